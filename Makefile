@@ -1,0 +1,56 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+# Where the end-to-end suite runs: local, vm, kind, or the path of a kubeconfig.
+CLUSTER ?= $(shell docker info >/dev/null 2>&1 && echo kind || echo local)
+
+.PHONY: help install demo test lint generate e2e cluster interop bench chaos fuzz constraints
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+install: .venv/installed ## Make .venv, with Curfew and all that its tests need
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install ## Show clocks and a stop on a throwaway local cluster
+	$(BIN)/python -m e2e.demo
+
+test: install ## Run the tests, and the end-to-end suite on the local cluster
+	$(BIN)/pytest tests --numprocesses 3
+	$(BIN)/python -m e2e.run local
+
+lint: install ## Check style, types, layers and generated files
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m scripts.generate --check
+
+generate: install ## Write the CRDs and the reference from the models
+	$(BIN)/python -m scripts.generate
+
+e2e: install ## Run the end-to-end suite on CLUSTER
+	$(BIN)/python -m e2e.run $(CLUSTER)
+
+cluster: install ## Keep CLUSTER up, with Curfew installed, until Ctrl-C
+	$(BIN)/python -m e2e.playground $(CLUSTER)
+
+interop: install ## Test against other SDKs, frameworks and servers
+	$(BIN)/pytest e2e/interop
+
+bench: install ## Measure Curfew beside its peers
+	$(BIN)/python -m e2e.bench $(ARGS)
+
+chaos: install ## Break things at random and check the promises
+	$(BIN)/python -m e2e.chaos $(ARGS)
+
+fuzz: install ## Fuzz the parsers
+	$(BIN)/pip install --quiet --constraint constraints.txt atheris
+	$(BIN)/python -m e2e.fuzz $(ARGS)
+
+constraints: install ## Pin what .venv holds
+	$(BIN)/pip freeze --exclude-editable > constraints.txt

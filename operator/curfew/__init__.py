@@ -1,0 +1,1 @@
+"""Curfew enforces the budgets of AI-agent runs."""
