@@ -1,0 +1,3 @@
+from curfew.cli import main
+
+main(prog_name="curfew")

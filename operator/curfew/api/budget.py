@@ -1,0 +1,18 @@
+"""`spec.budget`, which policies and status share."""
+
+from curfew.api.model import Count, Dollars, Duration, GracePeriod, Model, Timeout
+
+
+class Budget(Model):
+    timeout: Timeout | None = None
+    """The run's time, from its creation, queueing included. Required, here or by policy."""
+    wrap_up: Duration | None = None
+    """The last part of the timeout, kept for finishing: tool calls end, model calls go on. Default: 0s."""
+    grace_period: GracePeriod | None = None
+    """From SIGTERM to SIGKILL, after the deadline or a stop. Default: 10s."""
+    tool_calls: Count | None = None
+    """The most tool calls."""
+    tokens: Count | None = None
+    """The most model tokens: input, cached included, plus output."""
+    cost_usd: Dollars | None = None
+    """The most dollars, for models and paid tools together."""

@@ -1,0 +1,27 @@
+"""How a gateway is told things: by its pod's annotations, which RBAC governs."""
+
+from curfew.api.wire import Amount, Wire
+
+# On a run or its pod. Any value stops the run, and is the reason that tools and logs see.
+STOP_ANNOTATION = "curfew.dev/stop"
+# On the pod, beside a stop: its `Reason`. Without one it is StopRequested.
+STOP_REASON_ANNOTATION = "curfew.dev/stop-reason"
+# On a parent's pod: `Children`, as JSON.
+CHILDREN_ANNOTATION = "curfew.dev/children"
+
+# The preStop hook touches this file in the gateway's home folder.
+ENDING_FILE = "ending"
+
+MAX_STOP_TEXT_BYTES = 300
+
+
+class Children(Wire, kw_only=True):
+    """All that a run's children hold or have spent.
+
+    A child that ends leaves `claims` and adds to `spent` in one write, so the gateway can neither miss
+    nor repeat a settlement, whichever versions of the annotation it gets to see.
+    """
+
+    # By child UID, oldest first.
+    claims: dict[str, Amount] = {}
+    spent: Amount | None = None

@@ -1,0 +1,105 @@
+"""What a gateway is to enforce: a run's spec with every limit resolved. Times are seconds."""
+
+from datetime import datetime
+from decimal import Decimal
+
+import msgspec
+
+from curfew.api.wire import Ceilings, Wire
+from curfew.api.words import ModelAPI, Semantics, Transport
+
+# An environment variable, because a pod's env cannot be edited afterwards. Linux allows one 128 KiB.
+PLAN_VARIABLE = "CURFEW_PLAN"
+MAX_PLAN_BYTES = 120 * 1024
+
+
+class SecretKey(msgspec.Struct, kw_only=True, frozen=True, order=True):
+    """Read from `<secrets folder>/<name>/<key>` at each use, so that a rotation needs no restart."""
+
+    name: str
+    key: str
+
+
+Value = str | SecretKey
+
+
+class OAuthPlan(Wire, kw_only=True):
+    token_url: str
+    client_id: str
+    client_secret: SecretKey
+    scopes: tuple[str, ...] = ()
+
+
+class HttpPlan(Wire, kw_only=True, tag="http"):
+    url: str
+    transport: Transport = Transport.STREAMABLE_HTTP
+    headers: dict[str, Value] = {}
+    oauth: OAuthPlan | None = None
+
+
+class ProcessPlan(Wire, kw_only=True, tag="process"):
+    """A stdio server that the gateway starts."""
+
+    command: list[str]
+    env: dict[str, Value] = {}
+
+
+class PipesPlan(Wire, kw_only=True, tag="pipes"):
+    """A stdio server in a container of its own, behind the FIFOs `<pipes folder>/<server>/{in,out}`."""
+
+
+class ToolPlan(Wire, kw_only=True):
+    name: str
+    timeout: float
+    idle_timeout: float | None = None
+    semantics: Semantics | None = None
+    verify_with: str | None = None
+    record: tuple[str, ...] = ()
+    max_calls: int | None = None
+    cost_per_call_usd: Decimal = Decimal(0)
+    allow_during_wrap_up: bool = False
+
+
+class ServerPlan(Wire, kw_only=True):
+    name: str
+    link: HttpPlan | ProcessPlan | PipesPlan
+    timeout: float
+    idle_timeout: float | None = None
+    tools: list[ToolPlan] = []
+
+
+class PricePlan(Wire, kw_only=True):
+    model: str
+    input_usd_per_million_tokens: Decimal
+    output_usd_per_million_tokens: Decimal
+
+
+class ProviderPlan(Wire, kw_only=True):
+    name: str
+    api: ModelAPI
+    url: str
+    timeout: float
+    idle_timeout: float | None = None
+    api_key: SecretKey | None = None
+    headers: dict[str, Value] = {}
+    prices: list[PricePlan] = []
+
+
+class Parent(Wire, kw_only=True):
+    name: str
+    uid: str
+
+
+class Plan(Wire, kw_only=True):
+    namespace: str
+    run: str
+    run_uid: str
+    deadline: datetime
+    timeout: float
+    grace_period: float
+    wrap_up: float = 0.0
+    ceilings: Ceilings
+    image: str | None = None
+    parent: Parent | None = None
+    servers: list[ServerPlan] = []
+    providers: list[ProviderPlan] = []

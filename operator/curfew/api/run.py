@@ -1,0 +1,89 @@
+"""The AgentRun resource."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from curfew.api.budget import Budget
+from curfew.api.model import Duration, Label, Model, OpenModel, Rule, RunName, named_list
+from curfew.api.providers import ModelProvider
+from curfew.api.servers import ToolServer
+from curfew.api.status import RunStatus
+from curfew.api.template import PodTemplate
+from curfew.api.values import EnvVar, KeyRef
+
+
+class CABundle(Model):
+    config_map_key_ref: KeyRef
+    """A key of a ConfigMap that holds PEM certificates."""
+
+
+class GatewayOptions(Model):
+    resources: dict[str, Any] | None = None
+    """The gateway container's requests and limits."""
+    env: Annotated[list[EnvVar], *named_list(64)] = []
+    """Variables for the gateway alone, such as `HTTPS_PROXY` or `OTEL_EXPORTER_OTLP_ENDPOINT`."""
+    ca_bundle: CABundle | None = None
+    """Certificate authorities to trust beside the public ones."""
+
+
+class ParentRef(Model):
+    name: RunName
+    """An AgentRun in the same namespace."""
+
+
+class RunSpec(Model):
+    budget: Budget | None = None
+    """The run's ceilings. What is absent comes from policy."""
+    tool_servers: Annotated[list[ToolServer], *named_list(32)] = []
+    """The MCP servers that the agent reaches through the gateway."""
+    model_providers: Annotated[list[ModelProvider], *named_list(16)] = []
+    """The model APIs that the agent reaches through the gateway."""
+    parent_ref: ParentRef | None = None
+    """Makes this a child: it spends out of its parent's budget, and stops when its parent ends."""
+    gateway: GatewayOptions | None = None
+    """Settings of the gateway's container. Defaults come from the chart."""
+    ttl_after_finished: Duration | None = None
+    """Deletes the run and its pod so long after it finished. Default: keep. The one field that may change."""
+    template: PodTemplate
+    """The pod to run. Its first container is the agent."""
+
+    rules = (
+        Rule(
+            "must be shorter than the timeout, of which it is the last part",
+            "!has(self.budget) || !has(self.budget.wrapUp) || !has(self.budget.timeout)"
+            " || duration(self.budget.wrapUp) < duration(self.budget.timeout)",
+            lambda spec: not (b := spec.budget) or not b.wrap_up or not b.timeout or b.wrap_up < b.timeout,
+            field="budget.wrapUp",
+        ),
+    )
+
+
+class Metadata(OpenModel):
+    name: str | None = None
+    generate_name: str | None = None
+    namespace: Label | None = None
+    uid: str | None = None
+    resource_version: str | None = None
+    generation: int | None = None
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+    rules = (Rule("is required", "", lambda meta: meta.name or meta.generate_name, field="name"),)
+
+
+class RunMetadata(Metadata):
+    name: RunName | None = None
+
+
+class AgentRun(Model):
+    """A pod with a budget. When the budget ends or someone says stop, all that the agent started ends too."""
+
+    api_version: Literal["curfew.dev/v1alpha1"]
+    kind: Literal["AgentRun"]
+    metadata: RunMetadata
+    spec: RunSpec
+    """What to run, and its limits. Immutable, but for `ttlAfterFinished`."""
+    status: RunStatus | None = None
+    """What was seen of the run."""

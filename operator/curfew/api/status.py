@@ -1,0 +1,113 @@
+"""An AgentRun's `status`."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from curfew.api.budget import Budget
+from curfew.api.model import Count, Dollars, Model
+from curfew.api.words import Phase
+
+
+class StatusModel(Model):
+    # Written by programs: built by field name, and read past what a later release adds.
+    model_config = ConfigDict(extra="ignore", validate_by_name=True)
+
+
+class Condition(StatusModel):
+    type: str
+    """`Finished`, `Succeeded` (Unknown until the end) or `TeardownConfirmed`."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """Why, as a code."""
+    message: str = ""
+    """Why, as a sentence."""
+    last_transition_time: datetime
+    """When `status` last changed."""
+    observed_generation: int | None = None
+    """The generation that it describes."""
+
+
+class Usage(StatusModel):
+    tool_calls: Count = 0
+    """Tool calls sent, by the run and its descendants."""
+    tokens: Count = 0
+    """Model tokens, of the run and its descendants."""
+    cost_usd: Dollars = Decimal(0)
+    """Dollars, of the run and its descendants."""
+    in_flight: int = 0
+    """The run's calls that have not ended."""
+    timeouts: int = 0
+    """Calls that a clock ended."""
+    late_results: int = 0
+    """Results that came after their call's ending and were dropped."""
+    unknown_side_effects: int = 0
+    """Cut calls that may or may not have written."""
+
+
+class UnresolvedCall(StatusModel):
+    call: int
+    """The call's number in the ledger."""
+    server: str
+    """The server or provider."""
+    method: str
+    """The MCP method, or the model API's endpoint."""
+    tool: str | None = None
+    """The tool."""
+    outcome: str
+    """Why the agent stopped waiting."""
+    clock: str | None = None
+    """The clock that fired."""
+    reason: str | None = None
+    """A code for why it was cut."""
+    work: str
+    """What the server was seen to do."""
+    side_effect: str
+    """`None`, `Applied` or `Unknown`."""
+
+
+class Report(StatusModel):
+    achieved: bool
+    """Whether the agent says that it did its job."""
+    summary: str
+    """Its own words, 1 KiB at most."""
+
+
+class RunStatus(StatusModel):
+    phase: Phase = Phase.PENDING
+    """`Pending`, `Running`, `Stopping`, then one of `Succeeded`, `Failed` and `Stopped`."""
+    reason: str | None = None
+    """Why the run ended or is ending; the first cause wins. While Pending: why it waits."""
+    message: str | None = None
+    """The same, as a sentence."""
+    conditions: list[Condition] = []
+    """`Finished`, `Succeeded`, and `TeardownConfirmed`: the pod's end and the gateway's last word were seen."""
+    deadline: datetime | None = None
+    """When the run's time is up."""
+    start_time: datetime | None = None
+    """When the agent started."""
+    completion_time: datetime | None = None
+    """When the run finished."""
+    pod_name: str | None = None
+    """The run's one pod."""
+    pod_uid: str | None = None
+    """That pod's UID. No other pod is ever let start."""
+    parent_uid: str | None = None
+    """The UID of the parent run. Another run of the same name is not the parent."""
+    exit_code: int | None = None
+    """The agent's exit code."""
+    observed_generation: int | None = None
+    """The generation that this status describes."""
+    budget: Budget | None = None
+    """The budget in force, after policy and parent."""
+    usage: Usage | None = None
+    """What has been spent, and how calls have ended."""
+    unresolved_calls: list[UnresolvedCall] | None = None
+    """Calls cut by the run's end, and cut calls that wrote or may have: 20 at most, unknown side effects first."""
+    unresolved_call_count: int | None = None
+    """How many such calls there are in all."""
+    report: Report | None = None
+    """What the agent said through `report_result`. `Succeeded` only means that it exited 0."""

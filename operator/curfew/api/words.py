@@ -1,0 +1,101 @@
+"""The closed lists of codes that status, ledger and errors share."""
+
+from enum import StrEnum
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    STOPPING = "Stopping"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    STOPPED = "Stopped"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (Phase.SUCCEEDED, Phase.FAILED, Phase.STOPPED)
+
+
+class Reason(StrEnum):
+    # Why a run ends. Its calls are cancelled under the same code.
+    COMPLETED = "Completed"
+    AGENT_FAILED = "AgentFailed"
+    GATEWAY_FAILED = "GatewayFailed"
+    POD_LOST = "PodLost"
+    REJECTED = "Rejected"
+    STOP_REQUESTED = "StopRequested"
+    DEADLINE_EXCEEDED = "DeadlineExceeded"
+    TOOL_CALLS_EXHAUSTED = "ToolCallsExhausted"
+    TOKENS_EXHAUSTED = "TokensExhausted"
+    COST_EXHAUSTED = "CostExhausted"
+    PARENT_ENDED = "ParentEnded"
+    # The gateway is shut down without being told why: the agent exited, or the pod is going.
+    RUN_ENDED = "RunEnded"
+    # Why one call ends while its run goes on.
+    TOTAL_TIMEOUT = "TotalTimeout"
+    IDLE_TIMEOUT = "IdleTimeout"
+    WRAP_UP = "WrapUp"
+    AGENT_CANCELLED = "AgentCancelled"
+    MAX_CALLS_REACHED = "MaxCallsReached"
+    RETRY_BLOCKED = "RetryBlocked"
+    OVERLOADED = "Overloaded"
+    UNMETERED = "Unmetered"
+    UNREACHABLE = "Unreachable"
+    CONNECTION_LOST = "ConnectionLost"
+    GATEWAY_RESTARTED = "GatewayRestarted"
+    BAD_ANSWER = "BadAnswer"
+    SERVER_ERROR = "ServerError"
+
+
+class Kind(StrEnum):
+    TOOL = "Tool"
+    MODEL = "Model"
+
+
+class Outcome(StrEnum):
+    """Why the agent stopped waiting."""
+
+    COMPLETED = "Completed"
+    TOOL_ERROR = "ToolError"
+    PROTOCOL_ERROR = "ProtocolError"
+    UPSTREAM_LOST = "UpstreamLost"
+    TIMED_OUT = "TimedOut"
+    CANCELLED = "Cancelled"
+    REFUSED = "Refused"
+
+
+class Clock(StrEnum):
+    TOTAL = "Total"
+    IDLE = "Idle"
+    RUN = "Run"
+
+
+class Work(StrEnum):
+    """What the server was seen to do."""
+
+    NOT_STARTED = "NotStarted"
+    COMPLETED = "Completed"
+    STOPPED = "Stopped"
+    UNKNOWN = "Unknown"
+
+
+class SideEffect(StrEnum):
+    NONE = "None"
+    APPLIED = "Applied"
+    UNKNOWN = "Unknown"
+
+
+class Semantics(StrEnum):
+    READ_ONLY = "ReadOnly"
+    IDEMPOTENT = "Idempotent"
+    NON_IDEMPOTENT = "NonIdempotent"
+
+
+class ModelAPI(StrEnum):
+    OPENAI = "OpenAI"
+    ANTHROPIC = "Anthropic"
+
+
+class Transport(StrEnum):
+    STREAMABLE_HTTP = "StreamableHTTP"
+    SSE = "SSE"

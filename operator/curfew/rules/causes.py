@@ -1,0 +1,14 @@
+"""The sentences for why a run is stopped. Controller and gateway must agree on them, whichever is first."""
+
+from curfew.api.orders import MAX_STOP_TEXT_BYTES
+from curfew.api.text import clip, duration_text, printable
+
+
+def stop_message(annotation: str) -> str:
+    """A stop's message is the annotation's value, made fit for a log line."""
+    text = printable(annotation[: MAX_STOP_TEXT_BYTES + 1].strip())
+    return clip(text, MAX_STOP_TEXT_BYTES) or "no reason was given"
+
+
+def deadline_message(timeout: float) -> str:
+    return f"the run's timeout of {duration_text(timeout)} (budget.timeout) is over"

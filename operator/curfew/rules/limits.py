@@ -1,0 +1,133 @@
+"""Where each limit comes from: the tool, its server, the namespace's policies, the cluster's, the default."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from curfew.api.budget import Budget
+from curfew.api.policy import PolicyLimits, PolicySpec
+from curfew.api.run import RunSpec
+from curfew.api.servers import Tool, ToolServer
+from curfew.api.text import dollar_text, duration_text
+
+WRITTEN = "the manifest"
+BUILT_IN = "the built-in default"
+_BUILT_IN_VALUES = {"wrap_up": 0.0, "grace_period": 10.0, "tool_timeout": 60.0}
+
+
+class Rejection(Exception):
+    """A run that can never start. The text names the field and says what to write."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    # Seconds, a count or dollars; None is no limit.
+    value: Any
+    source: str
+
+    def __str__(self) -> str:
+        if isinstance(self.value, float):
+            return duration_text(self.value)
+        if isinstance(self.value, Decimal):
+            return dollar_text(self.value)
+        return "none" if self.value is None else str(self.value)
+
+
+@dataclass(frozen=True)
+class Policies:
+    # The policies of the run's namespace, by name.
+    namespace: Mapping[str, PolicySpec]
+    cluster: PolicySpec | None = None
+
+    def resolve(self, name: str, written: Any, field: str) -> Limit:
+        """The limit in force for a field of `Budget` or `PolicyLimits`."""
+        maximum = _smallest([*self._in_namespace("max", name), *self._in_cluster("max", name)])
+        if written is not None:
+            limit = Limit(written, WRITTEN)
+            if maximum and written > maximum.value:
+                raise Rejection(f"{field}: {limit} is over the maximum of {maximum} set by {maximum.source}")
+            return limit
+        limit = (
+            _smallest(list(self._in_namespace("default", name)))
+            or _smallest(list(self._in_cluster("default", name)))
+            or Limit(_BUILT_IN_VALUES.get(name), BUILT_IN)
+        )
+        if maximum and (limit.value is None or limit.value > maximum.value):
+            return Limit(maximum.value, f"the maximum of {maximum.source}")
+        return limit
+
+    def _in_namespace(self, section: str, name: str) -> Iterator[Limit]:
+        for policy, spec in sorted(self.namespace.items()):
+            yield from _stated(getattr(spec, section), name, f"AgentRunPolicy {policy}")
+
+    def _in_cluster(self, section: str, name: str) -> Iterator[Limit]:
+        return _stated(getattr(self.cluster, section, None), name, "the cluster's policy")
+
+
+def _stated(limits: PolicyLimits | None, name: str, source: str) -> Iterator[Limit]:
+    holder = limits.budget if limits and name in Budget.model_fields else limits
+    if (value := getattr(holder, name, None)) is not None:
+        yield Limit(value, source)
+
+
+def _smallest(limits: list[Limit]) -> Limit | None:
+    return min(limits, key=lambda limit: limit.value, default=None)
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    total: Limit
+    idle: Limit
+
+
+@dataclass(frozen=True)
+class Limits:
+    # By the name of the field of `Budget`.
+    budget_limits: dict[str, Limit]
+    # By server and tool entry; a server's own are under None.
+    timeouts: dict[tuple[str, str | None], Timeouts]
+
+    @property
+    def budget(self) -> Budget:
+        return Budget.model_construct(**{name: limit.value for name, limit in self.budget_limits.items()})
+
+
+def resolve_limits(spec: RunSpec, policies: Policies) -> Limits:
+    timeouts: dict[tuple[str, str | None], Timeouts] = {}
+    for index, server in enumerate(spec.tool_servers):
+        field = f"spec.toolServers[{index}]"
+        own = timeouts[server.name, None] = _resolve_timeouts(server, field, policies)
+        for position, tool in enumerate(server.tools):
+            written = _resolve_timeouts(tool, f"{field}.tools[{position}]", policies)
+            timeouts[server.name, tool.name] = Timeouts(
+                written.total if tool.timeout else _inherited(own.total),
+                written.idle if tool.idle_timeout else _inherited(own.idle),
+            )
+    return Limits(_resolve_budget(spec.budget or Budget(), policies), timeouts)
+
+
+def _resolve_timeouts(item: ToolServer | Tool, field: str, policies: Policies) -> Timeouts:
+    return Timeouts(
+        policies.resolve("tool_timeout", item.timeout, f"{field}.timeout"),
+        policies.resolve("tool_idle_timeout", item.idle_timeout, f"{field}.idleTimeout"),
+    )
+
+
+def _inherited(limit: Limit) -> Limit:
+    return Limit(limit.value, "the server") if limit.source == WRITTEN else limit
+
+
+def _resolve_budget(written: Budget, policies: Policies) -> dict[str, Limit]:
+    limits = {
+        name: policies.resolve(name, getattr(written, name), f"spec.budget.{field.alias}")
+        for name, field in Budget.model_fields.items()
+    }
+    timeout, wrap_up = limits["timeout"], limits["wrap_up"]
+    if timeout.value is None:
+        raise Rejection("spec.budget.timeout: is required, since no policy gives a default; write e.g. 15m")
+    if wrap_up.value >= timeout.value:
+        if wrap_up.source == WRITTEN:
+            raise Rejection(f"spec.budget.wrapUp: must be shorter than {timeout}, the timeout from {timeout.source}")
+        limits["wrap_up"] = Limit(timeout.value / 2, f"{wrap_up.source}, cut to half the timeout")
+    return limits

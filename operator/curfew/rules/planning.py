@@ -1,0 +1,138 @@
+"""Turns a run and its resolved limits into its gateway's plan."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from decimal import Decimal
+
+from curfew.api import plan
+from curfew.api.providers import ModelProvider
+from curfew.api.run import AgentRun, RunSpec
+from curfew.api.servers import Tool, ToolServer
+from curfew.api.values import NamedValue, SecretSource
+from curfew.api.wire import Ceilings, encode
+from curfew.api.words import ModelAPI
+from curfew.rules.limits import Limits, Rejection, Timeouts
+
+MODEL_TIMEOUT = 600.0
+_PROVIDER_URLS = {
+    ModelAPI.OPENAI: "https://api.openai.com/v1",
+    ModelAPI.ANTHROPIC: "https://api.anthropic.com",
+}
+
+
+def make_plan(
+    run: AgentRun, limits: Limits, deadline: datetime, *, in_pod: bool, parent: plan.Parent | None = None
+) -> plan.Plan:
+    """`in_pod` says whether a stdio server's `image` gets a container. Raises Rejection."""
+    _keep_secrets_from_the_agent(run.spec)
+    budget = limits.budget
+    made = plan.Plan(
+        namespace=run.metadata.namespace or "default",
+        run=run.metadata.name or "",
+        run_uid=run.metadata.uid or "",
+        deadline=deadline,
+        timeout=limits.budget_limits["timeout"].value,
+        grace_period=limits.budget_limits["grace_period"].value,
+        wrap_up=limits.budget_limits["wrap_up"].value,
+        ceilings=Ceilings(tool_calls=budget.tool_calls, tokens=budget.tokens, cost_usd=budget.cost_usd),
+        image=run.spec.template.spec.containers[0].image,
+        parent=parent,
+        servers=[_server(server, limits, in_pod) for server in run.spec.tool_servers],
+        providers=[_provider(provider) for provider in run.spec.model_providers],
+    )
+    if (size := len(encode(made))) > plan.MAX_PLAN_BYTES:
+        raise Rejection(
+            f"spec.toolServers: with the providers they come to {size // 1024} KiB, over the limit of "
+            f"{plan.MAX_PLAN_BYTES // 1024} KiB; let globs stand for tools with the same limits"
+        )
+    return made
+
+
+def gateway_secrets(spec: RunSpec, *, in_pod: bool) -> set[plan.SecretKey]:
+    """The Secret keys that the gateway reads as files."""
+    return {_secret(source) for source in _secret_sources(spec, in_pod) if source}
+
+
+def _secret_sources(spec: RunSpec, in_pod: bool) -> Iterator[SecretSource | None]:
+    for server in spec.tool_servers:
+        if server.http:
+            yield from (header.value_from for header in server.http.headers)
+            yield server.http.oauth.client_secret if server.http.oauth else None
+        elif server.stdio and not (in_pod and server.stdio.image):
+            yield from (variable.value_from for variable in server.stdio.env)
+    for provider in spec.model_providers:
+        yield provider.api_key
+        yield from (header.value_from for header in provider.headers)
+
+
+def _keep_secrets_from_the_agent(spec: RunSpec) -> None:
+    names = {secret.name for secret in gateway_secrets(spec, in_pod=True)}
+    for field, name in spec.template.secret_uses():
+        if name in names:
+            raise Rejection(
+                f"{field}: the Secret {name} holds the gateway's credentials, with which the agent could go "
+                "around the gateway; put what the agent needs in another Secret"
+            )
+
+
+def _server(server: ToolServer, limits: Limits, in_pod: bool) -> plan.ServerPlan:
+    timeouts = limits.timeouts[server.name, None]
+    return plan.ServerPlan(
+        name=server.name,
+        link=_link(server, in_pod),
+        timeout=timeouts.total.value,
+        idle_timeout=timeouts.idle.value,
+        tools=[_tool(tool, limits.timeouts[server.name, tool.name]) for tool in server.tools],
+    )
+
+
+def _link(server: ToolServer, in_pod: bool) -> plan.HttpPlan | plan.ProcessPlan | plan.PipesPlan:
+    if http := server.http:
+        link = plan.HttpPlan(url=http.url, transport=http.transport, headers=_values(http.headers))
+        if oauth := http.oauth:
+            link.oauth = plan.OAuthPlan(
+                token_url=oauth.token_url,
+                client_id=oauth.client_id,
+                client_secret=_secret(oauth.client_secret),
+                scopes=tuple(oauth.scopes),
+            )
+        return link
+    assert server.stdio
+    if in_pod and server.stdio.image:
+        return plan.PipesPlan()
+    return plan.ProcessPlan(command=server.stdio.command, env=_values(server.stdio.env))
+
+
+def _tool(tool: Tool, timeouts: Timeouts) -> plan.ToolPlan:
+    return plan.ToolPlan(
+        name=tool.name,
+        timeout=timeouts.total.value,
+        idle_timeout=timeouts.idle.value,
+        semantics=tool.semantics,
+        verify_with=tool.verify_with,
+        record=tuple(tool.record),
+        max_calls=tool.max_calls,
+        cost_per_call_usd=tool.cost_per_call_usd or Decimal(0),
+        allow_during_wrap_up=tool.allow_during_wrap_up,
+    )
+
+
+def _provider(provider: ModelProvider) -> plan.ProviderPlan:
+    return plan.ProviderPlan(
+        name=provider.name,
+        api=provider.api,
+        url=provider.url or _PROVIDER_URLS[provider.api],
+        timeout=provider.timeout or MODEL_TIMEOUT,
+        idle_timeout=provider.idle_timeout,
+        api_key=_secret(provider.api_key) if provider.api_key else None,
+        headers=_values(provider.headers),
+        prices=[plan.PricePlan(**dict(price)) for price in provider.prices],
+    )
+
+
+def _values(items: Sequence[NamedValue]) -> dict[str, plan.Value]:
+    return {item.name: _secret(item.value_from) if item.value_from else item.value or "" for item in items}
+
+
+def _secret(source: SecretSource) -> plan.SecretKey:
+    return plan.SecretKey(name=source.secret_key_ref.name, key=source.secret_key_ref.key)
