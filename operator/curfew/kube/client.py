@@ -1,0 +1,135 @@
+"""The few requests that Curfew makes."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+
+from curfew.api.model import API_VERSION
+from curfew.kube.errors import ApiError, KubeError
+from curfew.kube.login import Login
+
+Json = dict[str, Any]
+
+_PAGE_SIZE = 500
+_WATCH_SECONDS = 60
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=10)
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 15, connect=10)
+_LOG_TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=60)
+_MAX_OBJECT_BYTES = 4 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Resource:
+    api_version: str
+    plural: str
+
+    def path(self, namespace: str | None, *rest: str) -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        steps = (*(("namespaces", namespace) if namespace else ()), self.plural, *filter(None, rest))
+        return f"/{root}/{self.api_version}/" + "/".join(quote(step, safe="") for step in steps)
+
+
+RUNS = Resource(API_VERSION, "agentruns")
+POLICIES = Resource(API_VERSION, "agentrunpolicies")
+PODS = Resource("v1", "pods")
+EVENTS = Resource("v1", "events")
+
+
+class Kube:
+    """Every method raises KubeError. A namespace of None means all of them."""
+
+    def __init__(self, login: Login, session: aiohttp.ClientSession) -> None:
+        self.login = login
+        self.namespace = login.namespace
+        self._session = session
+
+    async def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        try:
+            return await self._call("GET", resource.path(namespace, name))
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def list(self, resource: Resource, namespace: str | None, labels: str = "") -> AsyncIterator[Json]:
+        params = {"limit": str(_PAGE_SIZE), "labelSelector": labels}
+        while True:
+            page = await self._call("GET", resource.path(namespace), params=params)
+            for item in page["items"]:
+                yield item
+            if not (token := page["metadata"].get("continue")):
+                return
+            params["continue"] = token
+
+    async def create(self, resource: Resource, namespace: str, body: Json, *, strict: bool = False) -> Json:
+        """`strict` refuses unknown fields, which the API server otherwise drops."""
+        params = {"fieldValidation": "Strict"} if strict else None
+        return await self._call("POST", resource.path(namespace), body, params)
+
+    async def patch(self, resource: Resource, namespace: str, name: str, body: Json, subresource: str = "") -> Json:
+        """A JSON merge patch. A `metadata.resourceVersion` or `metadata.uid` in it is a precondition."""
+        return await self._call("PATCH", resource.path(namespace, name, subresource), body)
+
+    async def delete(self, resource: Resource, namespace: str, name: str, **preconditions: str) -> Json:
+        """The preconditions are `uid` and `resourceVersion`."""
+        return await self._call("DELETE", resource.path(namespace, name), {"preconditions": preconditions})
+
+    async def watch(self, resource: Resource, namespace: str, name: str, since: str) -> AsyncIterator[tuple[str, Json]]:
+        """One object's changes after a resourceVersion, as (type, object). Ends within a minute."""
+        params = {
+            "watch": "true",
+            "fieldSelector": f"metadata.name={name}",
+            "resourceVersion": since,
+            "timeoutSeconds": str(_WATCH_SECONDS),
+        }
+        path = resource.path(namespace)
+        async with self._request("GET", path, params=params, timeout=_WATCH_TIMEOUT) as response:
+            while line := await response.content.readline(max_line_length=_MAX_OBJECT_BYTES):
+                event = msgspec.json.decode(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"]["code"], msgspec.json.encode(event["object"]))
+                yield event["type"], event["object"]
+
+    async def log(self, namespace: str, pod: str, container: str, *, previous: bool = False) -> AsyncIterator[bytes]:
+        """A container's log so far, in chunks that need not end at a line."""
+        params = {"container": container, "previous": str(previous).lower()}
+        path = PODS.path(namespace, pod, "log")
+        async with self._request("GET", path, params=params, timeout=_LOG_TIMEOUT) as response:
+            async for chunk in response.content.iter_any():
+                yield chunk
+
+    async def _call(
+        self, method: str, path: str, body: Json | None = None, params: dict[str, str] | None = None
+    ) -> Json:
+        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        data = None if body is None else msgspec.json.encode(body)
+        async with self._request(
+            method, path, params=params, data=data, headers=headers, timeout=_REQUEST_TIMEOUT
+        ) as response:
+            answer: Json = msgspec.json.decode(await response.read())
+            return answer
+
+    @asynccontextmanager
+    async def _request(self, method: str, path: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            async with self._session.request(method, self.login.server + path, **options) as response:
+                if not response.ok:
+                    raise ApiError(response.status, await response.read())
+                yield response
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+            why = str(error) or "no answer in time"
+            raise KubeError(f"cannot reach the cluster at {self.login.server}: {why}") from error
+
+
+@asynccontextmanager
+async def connect(context: str | None = None) -> AsyncIterator[Kube]:
+    login = Login(context)
+    await login.load()
+    async with login.session() as session:
+        yield Kube(login, session)
