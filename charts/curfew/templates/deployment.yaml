@@ -1,0 +1,68 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "curfew.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "curfew.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "curfew.selector" . | nindent 6 }}
+  # Two operators at once are safe, so the old one goes only when the new one is ready.
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  template:
+    metadata:
+      labels: {{- merge (include "curfew.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        # The file is read at the start, so a change to it must bring a new pod.
+        checksum/config: {{ include "curfew.config" . | sha256sum }}
+        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      serviceAccountName: {{ include "curfew.name" . }}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- if $value }}{{ dict $key $value | toYaml | nindent 6 }}{{ end }}
+      {{- end }}
+      containers:
+        - name: operator
+          image: {{ include "curfew.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - operator
+            - --config=/etc/curfew/config.yaml
+            - {{ printf "--listen=%s:8080" .Values.listenHost | quote }}
+            {{- range .Values.namespaces }}
+            - --namespace={{ . }}
+            {{- end }}
+          {{- with .Values.env }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 300
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # Fails when a watch has stalled, and a restart lists everything anew.
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/curfew, readOnly: true}
+      volumes:
+        - name: config
+          configMap:
+            name: {{ include "curfew.name" . }}

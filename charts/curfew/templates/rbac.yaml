@@ -1,0 +1,59 @@
+{{- $name := include "curfew.name" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "curfew.labels" . | nindent 4 }}
+{{- $kind := ternary "ClusterRole" "Role" (empty .Values.namespaces) }}
+{{- range $namespace := .Values.namespaces | default (list "") }}
+---
+# All that the operator may do. It cannot read Secrets or logs, or exec into a pod.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name }}-operator
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "curfew.labels" $ | nindent 4 }}
+rules:
+  # Follow runs, and delete one when its ttlAfterFinished is over.
+  - apiGroups: [curfew.dev]
+    resources: [agentruns]
+    verbs: [get, list, watch, patch, delete]
+  # Record what became of a run.
+  - apiGroups: [curfew.dev]
+    resources: [agentruns/status]
+    verbs: [update, patch]
+  # Resolve a run's limits.
+  - apiGroups: [curfew.dev]
+    resources: [agentrunpolicies]
+    verbs: [get, list, watch]
+  # Create and follow a run's pod. Patch lifts its scheduling gate, gives its gateway orders and
+  # lowers its deadline. Delete is for a pod that is stopped before it has a node.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  # Tell `kubectl describe` what happened.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}-operator
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "curfew.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ $name }}-operator
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name }}
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,78 @@
+# The one image, for the operator and for every run's gateway. None is published: build the
+# Dockerfile, and push it where your nodes can pull it.
+image:
+  # Required, as in registry.example.com/curfew.
+  repository: ""
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # As in sha256:..., and wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# For the operator's pod, as in [{name: registry}]. Runs have gateway.imagePullSecrets.
+imagePullSecrets: []
+
+# The namespaces whose runs this release handles. Empty means all. With names, the operator gets a
+# Role in each and no right outside them; they must exist.
+namespaces: []
+
+# Defaults for the gateway, the sidecar in each run's pod. A run's spec.gateway overrides them.
+gateway:
+  # Both requests and limits, so that a namespace's ResourceQuota admits the pod.
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {cpu: "1", memory: 256Mi}
+  # As a container's env: HTTPS_PROXY and NO_PROXY for an egress proxy, OTEL_* for traces.
+  env: []
+  # A private CA to trust as well, as in {configMapKeyRef: {name: company-ca, key: ca.crt}}.
+  # That ConfigMap must be in each run's namespace.
+  caBundle: {}
+  # Added to each run's pod. These Secrets must be in each run's namespace.
+  imagePullSecrets: []
+
+# The cluster-wide AgentRunPolicy. Each half takes budget, toolTimeout and toolIdleTimeout.
+policy:
+  # For what neither a run nor its namespace's policies set, as in {budget: {timeout: 30m}}.
+  default: {}
+  # A run that asks for more is Rejected, as in {budget: {timeout: 4h, costUSD: 50}}.
+  max: {}
+
+admissionPolicy:
+  # The operator makes a pod for whoever creates an AgentRun. This keeps that to those who may
+  # create pods in the namespace themselves. Turn it off only if you check the same elsewhere.
+  enabled: true
+
+userRoles:
+  # ClusterRoles for people and pipelines: <release>-viewer, -stopper and -editor.
+  create: true
+  # Add the viewer to the built-in `view` role, and the editor to `edit` and `admin`.
+  aggregate: true
+
+crds:
+  # Set to false for each release after the first, since only one can own the CRDs.
+  install: true
+
+# The rest is for the operator's own pod.
+
+# One is enough: budgets hold while it is down. Two are safe, and both work.
+replicas: 1
+# The address for probes and metrics, on port 8080. On an IPv6-only cluster use "[::]".
+listenHost: 0.0.0.0
+resources:
+  requests: {cpu: 100m, memory: 192Mi}
+  limits: {cpu: "2", memory: 512Mi}
+env: []
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# These two pass Pod Security `restricted`. The user is the image's, unless your platform sets one.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}

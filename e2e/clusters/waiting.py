@@ -1,0 +1,15 @@
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def until(look: Callable[[], T | None], what: str | Callable[[], str], timeout: float = 90) -> T:
+    """Polls until `look` returns something true, and returns that. `what` words the failure."""
+    deadline = time.monotonic() + timeout
+    while not (seen := look()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {timeout:g} s for {what() if callable(what) else what}")
+        time.sleep(0.2)
+    return seen
