@@ -48,6 +48,22 @@ userRoles:
   # Add the viewer to the built-in `view` role, and the editor to `edit` and `admin`.
   aggregate: true
 
+monitoring:
+  # For the ServiceMonitor and the PrometheusRule, where your Prometheus selects them by label.
+  labels: {}
+  # This and the alerts need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+  alerts:
+    enabled: false
+    # Alerts to leave out, as in [CurfewRunLost]. They are in monitoring/alerts.yaml.
+    except: []
+  # A ConfigMap, with the label that Grafana's sidecar looks for.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
 crds:
   # Set to false for each release after the first, since only one can own the CRDs.
   install: true

@@ -1,0 +1,73 @@
+# Every replica counts every run, so replicas are combined with max and never added.
+# A counter that Prometheus first sees above zero has no increase: `unless ... offset` catches those.
+
+- alert: CurfewUnknownSideEffect
+  expr: |-
+    max by (namespace) (
+      increase(curfew_unknown_side_effects_total[15m]) > 0
+      or (curfew_unknown_side_effects_total > 0 unless curfew_unknown_side_effects_total offset 15m)
+    )
+  labels: {severity: warning}
+  annotations:
+    summary: A run ended with a call that may or may not have written.
+    description: Find the run in namespace {{ $labels.namespace }}. `curfew timeline RUN` lists such calls first.
+
+- alert: CurfewRunLost
+  expr: |-
+    max by (namespace, reason) (
+      increase(curfew_runs_finished_total{reason=~"GatewayFailed|PodLost"}[15m]) > 0
+      or (curfew_runs_finished_total{reason=~"GatewayFailed|PodLost"} > 0 unless curfew_runs_finished_total offset 15m)
+    )
+  labels: {severity: warning}
+  annotations:
+    summary: A run failed through no fault of its agent.
+    description: A run in namespace {{ $labels.namespace }} ended as {{ $labels.reason }}. Its status.message says why.
+
+- alert: CurfewCallsTimingOut
+  expr: |-
+    max by (server, tool) (
+      sum without (outcome) (increase(curfew_call_duration_seconds_count{outcome="TimedOut"}[15m]))
+      / (sum without (outcome) (increase(curfew_call_duration_seconds_count[15m])) >= 10)
+    ) > 0.2
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: Many calls of one tool time out.
+    description: >-
+      {{ $value | humanizePercentage }} of calls to {{ $labels.server }}/{{ $labels.tool }} time out.
+      Check the server, or measure the tool with `curfew suggest`.
+
+- alert: CurfewStopsAreSlow
+  expr: |-
+    max(
+      increase(curfew_stop_to_cancellation_seconds_count[15m])
+      - ignoring (le) increase(curfew_stop_to_cancellation_seconds_bucket{le=~"5(\\.0)?"}[15m])
+    ) >= 1
+  labels: {severity: warning}
+  annotations:
+    summary: A stop took over 5 seconds to cancel its run's calls.
+    description: Check the API server, the kubelets, and that the nodes' clocks agree.
+
+- alert: CurfewOperatorDown
+  expr: absent(curfew_operator_queue_depth)
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: Prometheus sees no Curfew operator.
+    description: Budgets still hold, but no run starts. To stop a run now, annotate its pod with curfew.dev/stop.
+
+- alert: CurfewOperatorErrors
+  expr: max(increase(curfew_operator_errors_total[5m])) > 5
+  for: 10m
+  labels: {severity: warning}
+  annotations:
+    summary: The Curfew operator keeps failing and retrying.
+    description: Its log names the run and the error.
+
+- alert: CurfewOperatorBacklog
+  expr: max(min_over_time(curfew_operator_queue_depth[5m])) > 100
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: The Curfew operator does not keep up.
+    description: Runs start and finish late. Check the operator's CPU limit and the API server's throttling.
