@@ -4,8 +4,6 @@ import argparse
 import os
 import subprocess
 import sys
-from contextlib import nullcontext
-from pathlib import Path
 
 from pytest import ExitCode
 
@@ -38,10 +36,8 @@ def main() -> int:
     parser.add_argument("cluster", help="local, vm, kind, a kubeconfig, or the folder that `make cluster` printed")
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
     args = parser.parse_args()
-    home = Path(args.cluster)
-    kept = (home / "cluster.json").exists()
     try:
-        with nullcontext(Cluster.attach(home)) if kept else clusters.up(args.cluster) as cluster:
+        with clusters.up(args.cluster) as cluster:
             return run_suite(cluster, args.arguments)
     except KeyboardInterrupt:
         return 130

@@ -14,7 +14,13 @@ LANES = {"local": local.up, "vm": vm.up, "kind": existing.kind}
 
 @contextmanager
 def up(name: str, *, install: bool = True) -> Iterator[Cluster]:
-    """A cluster with the chart installed: `local`, `vm`, `kind`, or the path of a kubeconfig."""
+    """A cluster with the chart installed: `local`, `vm`, `kind`, or the path of a kubeconfig.
+
+    The folder that `make cluster` printed names the cluster that it keeps up.
+    """
+    if (Path(name) / "cluster.json").exists():
+        yield Cluster.attach(Path(name))
+        return
     if name not in LANES and not Path(name).is_file():
         raise SystemExit(f"{name!r} is neither a kubeconfig file nor one of: {', '.join(LANES)}")
     for ending in signal.SIGTERM, signal.SIGHUP:

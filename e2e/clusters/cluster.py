@@ -46,6 +46,10 @@ class Cluster:
         return cls(lane, home, image, agent_image)
 
     @property
+    def name(self) -> str:
+        return self.home.name.replace("_", "0")
+
+    @property
     def kubeconfig(self) -> Path:
         return self.home / "kubeconfig"
 
@@ -72,7 +76,7 @@ class Cluster:
     def namespace(self, name: str = "", labels: dict[str, str] | None = None) -> Namespace:
         """A namespace that is ready for pods: a fresh one, unless `name` exists."""
         namespace = Namespace(self, name or f"e2e-{secrets.token_hex(4)}")
-        metadata = {"name": namespace.name, "labels": {OURS: self.home.name.strip("_"), **(labels or {})}}
+        metadata = {"name": namespace.name, "labels": {OURS: self.name, **(labels or {})}}
         try:
             self.request("POST", api.path("namespaces"), {"metadata": metadata})
         except Refused as error:

@@ -48,6 +48,24 @@ def start(namespace):
 
 
 @pytest.fixture
+def hanging(start, tools):
+    """Like `start`, and returns once the agent is in a call that the tool will never answer."""
+
+    def run_until_it_hangs(script="call('hang'); sleep(600)", server=None, **spec):
+        run = start(script, toolServers=[tools.entry(**server or {})], **spec)
+        tools.wait("started", run)
+        return run
+
+    return run_until_it_hangs
+
+
+@pytest.fixture
+def short_timeout(cluster):
+    """Enough for a pod to start on a busy machine, and little more."""
+    return "60s" if cluster.lane == "vm" else "25s"
+
+
+@pytest.fixture
 def operator(cluster, request):
     """The operator, to disturb. It is put back as the chart's defaults have it."""
     assert request.node.get_closest_marker("disruptive"), "mark this test as disruptive"

@@ -16,6 +16,8 @@ from e2e.clusters.daemon import Daemon
 from e2e.clusters.programs import REPO
 
 PORT = 20250
+# A pod with this annotation reports its value as its address, so nothing reaches the real one.
+PUBLISHED_ADDRESS = "e2e.curfew.dev/published-address"
 RESERVED = "curfew.dev/reserved-node"
 
 

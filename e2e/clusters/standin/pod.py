@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from e2e.clusters import api
 from e2e.clusters.api import Object
 from e2e.clusters.control_plane import kubeconfig
-from e2e.clusters.standin import volumes
+from e2e.clusters.standin import PUBLISHED_ADDRESS, volumes
 from e2e.clusters.standin.client import now
 from e2e.clusters.standin.container import Container
 
@@ -202,11 +202,12 @@ class Pod:
         }.items():
             if self._conditions.get(kind, {}).get("status") != str(holds):
                 self._conditions[kind] = {"type": kind, "status": str(holds), "lastTransitionTime": now()}
+        address = self.manifest["metadata"].get("annotations", {}).get(PUBLISHED_ADDRESS, self.address)
         return {
             "phase": "Running" if all(container.attempts for container in self._main) else "Pending",
             "startTime": self._start_time,
             "hostIP": self.node.address,
-            **({"podIP": self.address, "podIPs": [{"ip": self.address}]} if self._mounted else {}),
+            **({"podIP": address, "podIPs": [{"ip": address}]} if self._mounted else {}),
             "conditions": list(self._conditions.values()),
             "initContainerStatuses": [container.status for container in self._init],
             "containerStatuses": [container.status for container in self._main],

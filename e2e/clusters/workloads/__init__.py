@@ -22,10 +22,10 @@ RESTRICTED = {
 }
 
 
-def python(file: str, *args: str) -> list[str]:
-    """A container's command that runs a script of this folder, which no image has."""
+def python(file: str, *args: str, escaped: bool = True) -> list[str]:
+    """A command that runs a script of this folder, which no image has; `escaped` for a kubelet."""
     words = "python", "-c", Path(__file__).with_name(file).read_text(), *args
-    return [word.replace("$", "$$") for word in words]
+    return [word.replace("$", "$$") if escaped else word for word in words]
 
 
 def json_lines(log: str) -> list[Object]:
@@ -150,3 +150,7 @@ class Run:
 
 def condition(status: Object, kind: str) -> str | None:
     return next((c["status"] for c in status.get("conditions", []) if c["type"] == kind), None)
+
+
+def ending(status: Object) -> tuple[str, str]:
+    return status["phase"], status["reason"]
