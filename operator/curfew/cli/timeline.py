@@ -1,0 +1,54 @@
+import asyncio
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+from rich.console import Console
+
+from curfew.cli.report_options import errors_shown, ledger_source, opened, warn
+from curfew.reports import files, terminal
+from curfew.reports.document import timeline_json
+from curfew.reports.page import timeline_html
+from curfew.reports.timeline import build_timeline
+
+
+@click.command("timeline")
+@click.argument("run", required=False)
+@ledger_source
+@click.option("-o", "--output", type=click.Choice(["text", "json"]), help="The format. Default: text.")
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Write a self-contained page there.")
+@click.option("--all", "everything", is_flag=True, help="Give every call a row, however many there are.")
+def command(
+    run: str | None,
+    namespace: str | None,
+    context: str | None,
+    ledgers: tuple[str, ...],
+    output: str | None,
+    html: Path | None,
+    everything: bool,
+) -> None:
+    """Draw a run's calls, phases and endings.
+
+    RUN is a run in the cluster, live or finished. With --ledger it is a name or UID, and is needed only
+    where the files hold several unrelated runs.
+    """
+    with errors_shown():
+        if html and html.exists() and any(path != "-" and html.samefile(path) for path in ledgers):
+            raise click.UsageError("--html would overwrite the ledger; give it another path.")
+        if ledgers:
+            archive = files.read_files(opened(ledgers))
+            root = files.the_run(archive, run, namespace)
+        elif run:
+            from curfew.reports.cluster import read_tree  # The Kubernetes client is slow to import.
+
+            archive, root = asyncio.run(read_tree(run, namespace, context))
+        else:
+            raise click.UsageError("Name a run in the cluster, or give --ledger PATH.")
+        timeline = build_timeline(archive, root, datetime.now(UTC))
+        if html:
+            html.write_text(timeline_html(timeline), encoding="utf-8")
+    if output == "json":
+        click.echo(timeline_json(timeline))
+    elif output or not html:
+        terminal.draw(timeline, Console(), everything=everything)
+    warn(timeline.warnings)

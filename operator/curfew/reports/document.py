@@ -1,0 +1,54 @@
+"""A timeline as JSON. A call keeps the ledger's field names, with what was learned later folded in."""
+
+import json
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from curfew.api.wire import encode
+from curfew.reports.timeline import Call, Run, Timeline
+
+_LINE_FIELDS = ("event", "v", "seq", "time", "namespace", "run", "runUID")
+
+
+def timeline_json(timeline: Timeline) -> str:
+    root, *descendants = map(_run, timeline.runs)
+    return json_text(root | {"descendants": descendants, "warnings": timeline.warnings})
+
+
+def json_text(document: object) -> str:
+    """Indented, and in ASCII, so that no control character in a tool's text reaches a terminal."""
+    return json.dumps(json.loads(encode(document)), indent=2)
+
+
+def _run(run: Run) -> dict[str, Any]:
+    history, (reason, message) = run.history, run.cause
+    return {
+        "namespace": history.namespace,
+        "run": history.name,
+        "runUID": history.uid,
+        "parentUID": history.parent_uid,
+        "finished": history.is_over,
+        "reason": reason,
+        "message": message,
+        "startTime": history.first_time,
+        "startMs": round(run.start_ms, 3),
+        "durationMs": round(run.duration_ms, 3),
+        "budget": history.started and history.started.budget,
+        "usage": {"toolCalls": run.spent.tool_calls, "tokens": run.spent.tokens, "costUSD": run.spent.cost_usd},
+        "report": run.report,
+        "unresolvedCalls": run.unresolved,
+        "unresolvedCallCount": len(run.unresolved) + run.unlisted,
+        "calls": [_call(call) for call in run.calls],
+    }
+
+
+def _call(call: Call) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for part in filter(None, (call.started, call.ended or call.cut)):
+        fields |= msgspec.to_builtins(part, builtin_types=[Decimal])
+    if call.recorded:
+        fields["recorded"] = call.recorded
+    own = {name: value for name, value in fields.items() if name not in _LINE_FIELDS}
+    return own | {"startMs": round(call.start_ms, 3), "durationMs": round(call.duration_ms, 3)}

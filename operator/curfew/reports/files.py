@@ -1,0 +1,58 @@
+"""Reads runs from ledger files and exported logs."""
+
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO
+
+from curfew.reports import ReportError
+from curfew.reports.history import Archive, RunHistory
+from curfew.reports.reader import LedgerReader
+from curfew.reports.wording import shown, time_text
+
+_CHUNK_BYTES = 256 * 1024
+_MAX_RUNS_NAMED = 10
+
+
+def read_files(files: Iterable[tuple[str, BinaryIO]]) -> Archive:
+    """Takes each file with its name."""
+    archive = Archive()
+    for name, file in files:
+        reader = LedgerReader(archive.add)
+        while chunk := file.read(_CHUNK_BYTES):
+            reader.feed(chunk)
+        archive.finish_reading(shown(name), reader)
+        if not reader.records:
+            archive.warnings.append(f"{shown(name)}: holds no ledger line")
+    if not archive.runs:
+        hint = "A ledger is UTF-8 text with a JSON object on each line; unpack or convert other forms first."
+        raise ReportError("\n".join([*archive.warnings, hint]))
+    return archive
+
+
+def matching(archive: Archive, names: Sequence[str], namespace: str | None) -> list[RunHistory]:
+    """The runs with these names or UIDs; with none given, all."""
+    runs = [run for run in archive.runs.values() if namespace in (None, run.namespace)]
+    known = {word for run in runs for word in (run.name, run.uid)}
+    absent = [shown(name) for name in names if name not in known]
+    if absent or not runs:
+        what = " ".join(["run", *absent, *([f"in namespace {shown(namespace)}"] if namespace else [])])
+        raise ReportError(f"the ledger has no {what}. It has:\n{_listing(list(archive.runs.values()))}")
+    return [run for run in runs if not names or run.name in names or run.uid in names]
+
+
+def the_run(archive: Archive, name: str | None, namespace: str | None) -> RunHistory:
+    """The run that is named; with none named, the only one that is not another's child."""
+    runs = matching(archive, [name] if name else [], namespace)
+    if not name:
+        runs = [run for run in runs if run.parent_uid not in archive.runs] or runs
+    if len(runs) > 1:
+        raise ReportError(f"the ledger has {len(runs)} such runs. Give one's name or UID:\n{_listing(runs)}")
+    return runs[0]
+
+
+def _listing(runs: list[RunHistory]) -> str:
+    newest = sorted(runs, key=lambda run: run.first_time, reverse=True)[:_MAX_RUNS_NAMED]
+    lines = [
+        f"  {shown(run.name)}  {shown(run.uid)}  namespace {shown(run.namespace)}  {time_text(run.first_time)}"
+        for run in newest
+    ]
+    return "\n".join([*lines, f"  and {len(runs) - len(newest)} older"] if len(runs) > len(newest) else lines)

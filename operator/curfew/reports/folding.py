@@ -1,0 +1,63 @@
+"""Keeps a long waterfall readable: the calls that tell the story keep a row, and those between are folded."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import groupby
+
+from curfew.api.words import Outcome
+from curfew.reports.timeline import Call, Run
+from curfew.reports.wording import call_name
+
+MAX_ROWS = 40
+MAX_UNRESOLVED_ROWS = 20
+MAX_SHARE_ROWS = 10
+# A run that is too long to show whole needs about a row for a fold beside each row for a call.
+_CALLS_KEPT = MAX_ROWS // 2
+_KEPT_OF_A_KIND = 3
+
+
+@dataclass
+class Fold:
+    calls: list[Call]
+
+    @property
+    def start_ms(self) -> float:
+        return min(call.start_ms for call in self.calls)
+
+    @property
+    def duration_ms(self) -> float:
+        return max(call.start_ms + call.duration_ms for call in self.calls) - self.start_ms
+
+    @property
+    def outcomes(self) -> Counter[Outcome | None]:
+        return Counter(call.outcome for call in self.calls)
+
+
+def rows(run: Run) -> list[Call | Fold]:
+    if len(run.calls) <= MAX_ROWS:
+        return list(run.calls)
+    kept = _telling_calls(run)
+    result: list[Call | Fold] = []
+    for is_kept, group in groupby(run.calls, key=lambda call: call.line.call in kept):
+        calls = list(group)
+        result += calls if is_kept or len(calls) == 1 else [Fold(calls)]
+    return result
+
+
+def _telling_calls(run: Run) -> set[int]:
+    """The slowest few of each tool and outcome: unresolved calls first, then others that went wrong."""
+    unresolved = {cut.call for cut in run.unresolved}
+    ranked = sorted(
+        run.calls,
+        key=lambda call: (call.line.call not in unresolved, call.outcome is Outcome.COMPLETED, -call.duration_ms),
+    )
+    kept: set[int] = set()
+    seen: Counter[tuple[str, Outcome | None]] = Counter()
+    for call in ranked:
+        kind = call_name(call.line), call.outcome
+        seen[kind] += 1
+        if seen[kind] <= _KEPT_OF_A_KIND:
+            kept.add(call.line.call)
+        if len(kept) == _CALLS_KEPT:
+            break
+    return kept

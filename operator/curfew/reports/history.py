@@ -1,0 +1,112 @@
+"""Sorts records, which may come twice or out of order, into runs and their calls."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import reduce
+from itertools import pairwise
+
+from curfew.api.ledger import CallEnded, CallLine, CallSettled, CallStarted, Record, RunEnded, RunStarted
+from curfew.api.status import RunStatus
+from curfew.reports.reader import MAX_LINE_BYTES, LedgerReader
+from curfew.reports.wording import count_text, shown
+from curfew.rules.endings import settle
+from curfew.rules.environment import BUILT_IN_SERVER
+
+_MAX_GAPS_NAMED = 5
+
+
+def is_tool_call(line: CallLine) -> bool:
+    return line.method == "tools/call" and line.server != BUILT_IN_SERVER
+
+
+@dataclass
+class RunHistory:
+    namespace: str
+    name: str
+    uid: str
+    first_time: datetime
+    last_time: datetime
+    parent_uid: str | None = None
+    # Known only for a run that was read from a cluster.
+    status: RunStatus | None = None
+    started: RunStarted | None = None
+    ended: RunEnded | None = None
+    # By call number.
+    starts: dict[int, CallStarted] = field(default_factory=dict)
+    seqs: set[int] = field(default_factory=set)
+    _endings: dict[int, CallEnded] = field(default_factory=dict)
+    _settlements: dict[int, list[CallSettled]] = field(default_factory=dict)
+
+    def add(self, record: Record) -> None:
+        if record.seq in self.seqs:
+            return
+        self.seqs.add(record.seq)
+        self.first_time = min(self.first_time, record.time)
+        self.last_time = max(self.last_time, record.time)
+        match record:
+            case RunStarted():
+                self.started = record
+                self.parent_uid = record.parent.uid if record.parent else None
+            case RunEnded():
+                self.ended = record
+            case CallStarted():
+                self.starts[record.call] = record
+            case CallEnded():
+                self._endings[record.call] = record
+            case CallSettled():
+                self._settlements.setdefault(record.call, []).append(record)
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.ended or (self.status and self.status.phase.is_final))
+
+    @property
+    def is_live(self) -> bool:
+        """Only a cluster can tell: a file with no last word may as well be cut short."""
+        return bool(self.status) and not self.is_over
+
+    def endings(self) -> dict[int, CallEnded]:
+        """By call number, each with what was learned after it."""
+        return {
+            call: reduce(settle, sorted(self._settlements.get(call, ()), key=lambda line: line.seq), ending)
+            for call, ending in self._endings.items()
+        }
+
+    def warnings(self) -> list[str]:
+        """What is known to be missing from the run's ledger."""
+        warnings = []
+        gaps = [(before + 1, after - 1) for before, after in pairwise([0, *sorted(self.seqs)]) if after > before + 1]
+        if gaps:
+            named = [str(first) if first == last else f"{first}-{last}" for first, last in gaps[:_MAX_GAPS_NAMED]]
+            more = ", ..." if len(gaps) > _MAX_GAPS_NAMED else ""
+            missing = count_text(sum(last - first + 1 for first, last in gaps), "line")
+            warnings.append(f"the ledger lacks {missing} (seq {', '.join(named)}{more})")
+        if not self.ended and not self.status:
+            warnings.append("the ledger has no run.ended: the run was still going, or its last lines are missing")
+        elif not self.ended and self.seqs and self.is_over:
+            warnings.append("the run has finished but its ledger has no run.ended: the last lines are missing")
+        return [f"{shown(self.name)}: {warning}" for warning in warnings]
+
+
+@dataclass
+class Archive:
+    """All that was read."""
+
+    # By UID.
+    runs: dict[str, RunHistory] = field(default_factory=dict)
+    # What went wrong in reading, as sentences that are fit to show.
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, record: Record) -> None:
+        uid = record.run_uid
+        if uid not in self.runs:
+            self.runs[uid] = RunHistory(record.namespace, record.run, uid, record.time, record.time)
+        self.runs[uid].add(record)
+
+    def finish_reading(self, source: str, reader: LedgerReader) -> None:
+        reader.end_line()
+        if reader.damaged_lines:
+            self.warnings.append(f"{source}: skipped {count_text(reader.damaged_lines, 'cut or damaged ledger line')}")
+        if reader.oversized_lines:
+            lines = count_text(reader.oversized_lines, "line")
+            self.warnings.append(f"{source}: skipped {lines} over the limit of {MAX_LINE_BYTES // 2**20} MiB")

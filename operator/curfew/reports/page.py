@@ -1,0 +1,172 @@
+"""Draws a timeline as one HTML file with no scripts, that loads nothing."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+from itertools import count, takewhile
+from xml.etree.ElementTree import Element, tostring
+
+from curfew.api.ledger import CallPhase
+from curfew.reports import story
+from curfew.reports.folding import MAX_SHARE_ROWS, MAX_UNRESOLVED_ROWS, Fold, rows
+from curfew.reports.timeline import Call, Run, Timeline
+from curfew.reports.wording import call_name, count_text, shown, span_text
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_MAX_TICKS = 8
+_TICK_STEPS_MS = (
+    *(1, 2, 5, 10, 20, 50, 100, 200, 500),
+    *(unit * step for unit in (1000, 60_000) for step in (1, 2, 5, 10, 15, 30)),
+    *(3_600_000 * hours for hours in (1, 2, 6, 12, 24, 48, 120)),
+)
+
+
+def timeline_html(timeline: Timeline) -> str:
+    root = timeline.root
+    head = _tag(
+        "head",
+        "",
+        Element("meta", charset="utf-8"),
+        Element("meta", {"http-equiv": "Content-Security-Policy"}, content=_POLICY),
+        Element("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        _tag("title", "", f"{shown(root.history.name)}: Curfew timeline"),
+        _tag("style", "", files(__package__).joinpath("page.css").read_text()),
+    )
+    body = _tag(
+        "body",
+        "",
+        _header(root),
+        *(_tag("p", "warning", warning) for warning in timeline.warnings),
+        *_unresolved(timeline),
+        _Waterfall(timeline).section(),
+        *_shares(timeline),
+    )
+    return "<!doctype html>\n" + tostring(_tag("html", "", head, body, lang="en"), "unicode", method="html")
+
+
+def _tag(name: str, classes: str, *content: Element | str, **attributes: str) -> Element:
+    """Holds either one text or elements. The page is built as a tree so that escaping cannot be forgotten."""
+    element = Element(name, {"class": classes} if classes else {}, **attributes)
+    for part in content:
+        if isinstance(part, str):
+            element.text = part
+        else:
+            element.append(part)
+    return element
+
+
+def _header(run: Run) -> Element:
+    state, tone = story.run_state(run)
+    namespace, name = shown(run.history.namespace), shown(run.history.name)
+    title = _tag("h1", "", _tag("span", "quiet", f"{namespace} / "), _tag("span", "", name))
+    facts = (_tag("div", "", _tag("dt", "", label), _tag("dd", "", value)) for label, value in story.run_facts(run))
+    return _tag(
+        "header",
+        "",
+        _tag("div", "", _tag("div", "title", title, _tag("span", f"badge {tone}", state)), *_paragraphs(run)),
+        _tag("dl", "", *facts),
+    )
+
+
+def _paragraphs(run: Run) -> list[Element]:
+    return [_tag("p", "quiet", note) for note in story.run_notes(run)]
+
+
+def _unresolved(timeline: Timeline) -> Iterator[Element]:
+    items = []
+    for item in timeline.unresolved():
+        verdict, tone = story.verdict(item)
+        where = f" in {shown(item.run.history.name)}" if item.run.depth else ""
+        how, *recorded = story.evidence(item)
+        cells = (
+            _tag("span", f"badge {tone}", verdict),
+            _tag("strong", "", f"#{item.cut.call} {call_name(item.cut)}{where}"),
+            _tag("div", "", _tag("span", "", how), *(_tag("code", "", value) for value in recorded)),
+        )
+        items.append(_tag("div", "unresolved", *cells))
+    if unlisted := sum(run.unlisted for run in timeline.runs):
+        items.append(_tag("p", "quiet", f"and {count_text(unlisted, 'call')} whose ledger lines are missing"))
+    if items:
+        yield _section("Unresolved calls", *_first(items, MAX_UNRESOLVED_ROWS))
+
+
+def _shares(timeline: Timeline) -> Iterator[Element]:
+    shares = timeline.shares()
+    items = []
+    for share in shares:
+        width = f"width:{share.milliseconds / max(shares[0].milliseconds, 1):.2%}"
+        cells = (
+            _tag("span", "name", share.name, title=share.name),
+            _tag("span", "track", _tag("i", "bar", style=width)),
+            _tag("span", "took", span_text(share.milliseconds)),
+            _tag("span", "quiet", story.share_summary(share)),
+        )
+        items.append(_tag("div", "row", *cells))
+    if items:
+        yield _section("Where the time went", *_first(items, MAX_SHARE_ROWS))
+
+
+def _section(title: str, *content: Element) -> Element:
+    return _tag("section", "", _tag("h2", "", title), *content)
+
+
+def _first(items: list[Element], limit: int) -> list[Element]:
+    if rest := items[limit:]:
+        return [*items[:limit], _tag("details", "", _tag("summary", "more", f"{len(rest):,} more"), *rest)]
+    return items
+
+
+class _Waterfall:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._span_ms = timeline.span_ms
+        steps = (step for step in _TICK_STEPS_MS if step * _MAX_TICKS >= self._span_ms)
+        self._tick_ms = next(steps, self._span_ms / _MAX_TICKS)
+
+    def section(self) -> Element:
+        root, *descendants = self._timeline.runs
+        times = takewhile(lambda time: time < self._span_ms, count(0, self._tick_ms))
+        ticks = (_tag("span", "", span_text(time), style=f"left:{time / self._span_ms:.2%}") for time in times)
+        axis = _tag("div", "row axis", _tag("h2", "", "Calls"), _tag("span", "ticks", *ticks))
+        content = *self._rows(root), *map(self._child, descendants)
+        return _tag("section", "waterfall", axis, *content, style=f"--tick:{self._tick_ms / self._span_ms:.3%}")
+
+    def _rows(self, run: Run) -> list[Element]:
+        drawn = [self._fold(row, run) if isinstance(row, Fold) else self._call(row, run) for row in rows(run)]
+        return drawn or [_tag("p", "quiet", "The ledger shows no calls.")]
+
+    def _call(self, call: Call, run: Run) -> Element:
+        ended, name = call.ended, call_name(call.line)
+        bar = self._bar(call, *(_phase(phase, call) for phase in (ended.phases if ended else ())))
+        if ended and ended.message:
+            bar.set("title", shown(ended.message))
+        label = _tag("span", "name", _tag("span", "number", f"#{call.line.call}"), _tag("span", "", name), title=name)
+        cells = self._cells(label, bar, span_text(call.duration_ms), story.ending(call, run), story.call_notes(call))
+        return _tag("div", f"row {story.TONES[call.outcome]}", *cells)
+
+    def _fold(self, fold: Fold, run: Run) -> Element:
+        label = _tag("span", "name", f"{len(fold.calls):,} calls")
+        summary = _tag(
+            "summary", "row fold", *self._cells(label, self._bar(fold), "", story.outcomes(fold.outcomes), [])
+        )
+        return _tag("details", "", summary, *(self._call(call, run) for call in fold.calls))
+
+    def _child(self, run: Run) -> Element:
+        state, tone = story.run_state(run)
+        label = _tag("span", "name", f"run {shown(run.history.name)}", style=f"padding-left:{run.depth - 1}em")
+        notes = [story.spending(run), *story.run_notes(run)]
+        cells = self._cells(label, self._bar(run), span_text(run.duration_ms), state, notes)
+        return _tag("details", "child", _tag("summary", f"row {tone}", *cells), *self._rows(run))
+
+    def _cells(self, label: Element, bar: Element, took: str, ending: str, notes: list[str]) -> list[Element]:
+        cells = [label, _tag("span", "track", bar), _tag("span", "took", took), _tag("span", "ending", ending)]
+        return [*cells, _tag("span", "notes", *(_tag("span", "", note) for note in notes))] if notes else cells
+
+    def _bar(self, item: Call | Fold | Run, *phases: Element) -> Element:
+        place = f"left:{item.start_ms / self._span_ms:.3%};width:{item.duration_ms / self._span_ms:.3%}"
+        return _tag("i", "bar", *phases, style=place)
+
+
+def _phase(phase: CallPhase, call: Call) -> Element:
+    whole, name = max(call.duration_ms, 1), shown(phase.name, 120)
+    place = f"left:{phase.start_ms / whole:.2%};width:{phase.duration_ms / whole:.2%}"
+    return _tag("i", "phase", _tag("span", "", name), style=place, title=f"{name}: {span_text(phase.duration_ms)}")

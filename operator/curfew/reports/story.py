@@ -1,0 +1,164 @@
+"""The sentences of a timeline, the same in the terminal and on the page. All come back fit to show."""
+
+from collections import Counter
+from typing import Literal
+
+from curfew.api.ledger import CallEnded
+from curfew.api.state import CutCall
+from curfew.api.text import dollar_text, duration_text
+from curfew.api.wire import Ceilings, encode
+from curfew.api.words import Clock, Outcome, Reason, SideEffect, Work
+from curfew.reports.timeline import Call, Run, Share, Unresolved
+from curfew.reports.wording import count_text, shown, span_text, time_text
+from curfew.rules.conclusion import final_phase
+
+Tone = Literal["good", "error", "timeout", "cancelled", "refused", "open"]
+
+TONES: dict[Outcome | None, Tone] = {
+    Outcome.COMPLETED: "good",
+    Outcome.TOOL_ERROR: "error",
+    Outcome.PROTOCOL_ERROR: "error",
+    Outcome.UPSTREAM_LOST: "error",
+    Outcome.TIMED_OUT: "timeout",
+    Outcome.CANCELLED: "cancelled",
+    Outcome.REFUSED: "refused",
+    None: "open",
+}
+_VERDICTS: dict[SideEffect, tuple[str, Tone]] = {
+    SideEffect.UNKNOWN: ("may have written", "error"),
+    SideEffect.APPLIED: ("did write", "timeout"),
+    SideEffect.NONE: ("wrote nothing", "refused"),
+}
+_WORK = {
+    Work.NOT_STARTED: "the call was never sent",
+    Work.COMPLETED: "the server finished the work",
+    Work.STOPPED: "the server said that it stopped",
+    Work.UNKNOWN: "the server never said how it ended",
+}
+_MAX_PHASES_TOLD = 3
+
+
+def run_state(run: Run) -> tuple[str, Tone]:
+    """`Stopped (StopRequested)`."""
+    status, ended = run.history.status, run.history.ended
+    if status:
+        phase = status.phase.value
+    elif ended and ended.reason is not Reason.RUN_ENDED:
+        phase = final_phase(ended.reason).value
+    else:
+        return ("Ended", "refused") if ended else ("No ending", "open")
+    tones: dict[str, Tone] = {"Succeeded": "good", "Failed": "error", "Stopped": "cancelled", "Stopping": "cancelled"}
+    reason, _ = run.cause
+    text = f"{phase} ({shown(reason)})" if reason and reason != Reason.COMPLETED else phase
+    return text, tones.get(phase, "open")
+
+
+def run_facts(run: Run) -> list[tuple[str, str]]:
+    started = run.history.started
+    budget = (started and started.budget) or Ceilings()
+    facts = [("Started", time_text(run.history.first_time))]
+    facts.append(("Took" if run.history.is_over else "So far", span_text(run.duration_ms)))
+    facts.append(("Tool calls", _of(f"{run.spent.tool_calls:,}", budget.tool_calls)))
+    if run.spent.tokens or budget.tokens is not None:
+        facts.append(("Tokens", _of(f"{run.spent.tokens:,}", budget.tokens)))
+    if run.spent.cost_usd or budget.cost_usd is not None:
+        limit = "" if budget.cost_usd is None else f" of {dollar_text(budget.cost_usd)}"
+        facts.append(("Cost", dollar_text(run.spent.cost_usd) + limit))
+    return facts
+
+
+def _of(used: str, limit: int | None) -> str:
+    return used if limit is None else f"{used} of {limit:,}"
+
+
+def run_notes(run: Run) -> list[str]:
+    _, message = run.cause
+    notes = [shown(message)] if message else []
+    if report := run.report:
+        notes.append(f"the agent reports {'success' if report.achieved else 'failure'}: {shown(report.summary, 1024)}")
+    return notes
+
+
+def spending(run: Run) -> str:
+    parts = [count_text(run.spent.tool_calls, "tool call")]
+    parts += [count_text(run.spent.tokens, "token")] if run.spent.tokens else []
+    parts += [dollar_text(run.spent.cost_usd)] if run.spent.cost_usd else []
+    return ", ".join(parts)
+
+
+def ending(call: Call, run: Run) -> str:
+    """`TimedOut (Idle, 10s)`."""
+    if known := call.ended or call.cut:
+        return _ending(known, call)
+    return "In flight" if run.history.is_live else "No ending"
+
+
+def _ending(known: CallEnded | CutCall, call: Call | None) -> str:
+    if known.clock:
+        started = call and call.started
+        limits = {Clock.TOTAL: started.timeout_ms, Clock.IDLE: started.idle_timeout_ms} if started else {}
+        limit = limits.get(known.clock)
+        return f"{known.outcome} ({known.clock}{f', {duration_text(limit / 1000)}' if limit else ''})"
+    return f"{known.outcome} ({known.reason})" if known.reason else known.outcome.value
+
+
+def call_notes(call: Call) -> list[str]:
+    ended, notes = call.ended, []
+    if call.line.retry_of is not None:
+        notes.append(f"retry of #{call.line.retry_of}")
+    if ended:
+        notes += _phases(ended)
+        # A clock's and a retry's message repeat what the row shows.
+        if ended.message and not ended.clock and ended.reason is not Reason.RETRY_BLOCKED:
+            notes.append(shown(ended.message))
+        if ended.late_result:
+            notes.append("late result dropped")
+        if ended.task_id:
+            notes.append(shown(f"task {ended.task_id} {ended.task_status or ''}".rstrip()))
+        notes += _charges(ended)
+    return notes + _recorded(call)
+
+
+def _phases(ended: CallEnded) -> list[str]:
+    waits: Counter[str] = Counter()
+    for phase in ended.phases:
+        waits[phase.name.removeprefix("waiting on ")] += phase.duration_ms
+    return [
+        f"{span_text(milliseconds)} of {span_text(ended.duration_ms)} waiting on {shown(name)}"
+        for name, milliseconds in waits.most_common(_MAX_PHASES_TOLD)
+    ]
+
+
+def _charges(ended: CallEnded) -> list[str]:
+    parts = []
+    if ended.input_tokens or ended.output_tokens:
+        parts.append(f"{ended.input_tokens or 0:,} tokens in, {ended.output_tokens or 0:,} out")
+    if ended.cost_usd:
+        parts.append(dollar_text(ended.cost_usd))
+    return [", ".join(parts) + (" (estimated)" if ended.estimated else "")] if parts else []
+
+
+def _recorded(call: Call) -> list[str]:
+    return [f"{shown(path, 128)} = {shown(encode(value).decode())}" for path, value in call.recorded.items()]
+
+
+def verdict(item: Unresolved) -> tuple[str, Tone]:
+    return _VERDICTS[item.side_effect]
+
+
+def evidence(item: Unresolved) -> list[str]:
+    """How an unresolved call was cut, and what to look it up by."""
+    call, recorded = item.call, _recorded(item.call) if item.call else []
+    if not isinstance(item.cut, CutCall):
+        return ["the ledger has its start but no ending", *recorded]
+    after = f" after {span_text(call.duration_ms)}" if call and call.ended else ""
+    late = ", and its late result was dropped" if call and call.ended and call.ended.late_result else ""
+    return [f"{_ending(item.cut, call)}{after}; {_WORK[item.cut.work]}{late}", *recorded]
+
+
+def outcomes(counts: Counter[Outcome | None]) -> str:
+    return ", ".join(f"{count:,} {outcome or 'with no ending'}" for outcome, count in counts.most_common())
+
+
+def share_summary(share: Share) -> str:
+    return outcomes(share.outcomes) + (f"; {dollar_text(share.cost_usd)}" if share.cost_usd else "")

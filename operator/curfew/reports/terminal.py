@@ -1,0 +1,157 @@
+"""Draws a timeline in a terminal. Text goes in as `Text`, so none of it is read as markup."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from rich.console import Console
+from rich.text import Text
+
+from curfew.reports import story
+from curfew.reports.folding import MAX_ROWS, MAX_SHARE_ROWS, MAX_UNRESOLVED_ROWS, Fold, rows
+from curfew.reports.timeline import Call, Run, Timeline
+from curfew.reports.wording import call_name, count_text, shown, span_text
+
+_STYLES: dict[story.Tone, str] = {
+    "good": "green",
+    "error": "red",
+    "timeout": "yellow",
+    "cancelled": "magenta",
+    "refused": "bright_black",
+    "open": "cyan",
+}
+_TOOK_WIDTH = 7
+_ENDING_WIDTH = 26
+_MIN_BAR_WIDTH = 10
+
+_Item = TypeVar("_Item")
+
+
+def draw(timeline: Timeline, console: Console, *, everything: bool = False) -> None:
+    drawing = _Drawing(timeline, console.width, everything)
+    for section in (drawing.head, drawing.unresolved, drawing.waterfall, drawing.children, drawing.shares):
+        for part in section():
+            # A row keeps its ending on a narrow terminal, and a sentence is wrapped by the terminal itself.
+            console.print(part, soft_wrap=True)
+
+
+class _Drawing:
+    def __init__(self, timeline: Timeline, width: int, everything: bool) -> None:
+        self._timeline = timeline
+        self._everything = everything
+        self._span_ms = timeline.span_ms
+        calls = timeline.root.calls
+        self._number_width = max((len(str(call.line.call)) for call in calls), default=1) + 2
+        names = [call_name(call.line) for call in calls] + [_child_name(run) for run in timeline.runs[1:]]
+        self._name_width = min(max([16, *map(len, names)]), max(16, width // 4))
+        used = self._number_width + self._name_width + _TOOK_WIDTH + _ENDING_WIDTH + 6
+        self._bar_width = max(_MIN_BAR_WIDTH, width - used)
+
+    def head(self) -> Iterator[Text]:
+        run = self._timeline.root
+        state, tone = story.run_state(run)
+        name = shown(f"{run.history.namespace}/{run.history.name}")
+        yield Text.assemble((name, "bold"), "  ", (state, f"bold {_STYLES[tone]}"))
+        yield from map(Text, story.run_notes(run))
+        yield Text("   ").join(Text.assemble((f"{label} ", "dim"), value) for label, value in story.run_facts(run))
+
+    def unresolved(self) -> Iterator[Text]:
+        items = self._timeline.unresolved()
+        unlisted = sum(run.unlisted for run in self._timeline.runs)
+        if items or unlisted:
+            yield _heading("Unresolved calls")
+        for item in self._first(items, MAX_UNRESOLVED_ROWS):
+            verdict, tone = story.verdict(item)
+            where = f" in {shown(item.run.history.name)}" if item.run.depth else ""
+            yield Text.assemble(
+                f"  #{item.cut.call} {call_name(item.cut)}{where}  ", (verdict, f"bold {_STYLES[tone]}")
+            )
+            yield from (Text(f"      {line}") for line in story.evidence(item))
+        yield from self._rest(items, MAX_UNRESOLVED_ROWS)
+        if unlisted:
+            yield Text(f"  and {count_text(unlisted, 'call')} whose ledger lines are missing")
+
+    def waterfall(self) -> Iterator[Text]:
+        run = self._timeline.root
+        if not run.calls:
+            yield Text("\nThe ledger shows no calls.")
+            return
+        yield self._axis("Calls")
+        shown_rows = run.calls if self._everything else rows(run)
+        for row in shown_rows:
+            yield from self._fold(row) if isinstance(row, Fold) else self._call(row, run)
+        if len(shown_rows) < len(run.calls):
+            yield Text(f"  --all shows each of the {len(run.calls):,} calls", "dim")
+
+    def children(self) -> Iterator[Text]:
+        runs = self._timeline.runs[1:]
+        if runs:
+            yield self._axis("Child runs")
+        for run in self._first(runs, MAX_ROWS):
+            state, tone = story.run_state(run)
+            yield self._row("", _child_name(run), self._bar(run, "█"), span_text(run.duration_ms), state, _STYLES[tone])
+            yield self._note(story.spending(run))
+        yield from self._rest(runs, MAX_ROWS)
+
+    def shares(self) -> Iterator[Text]:
+        shares = self._timeline.shares()
+        if not shares:
+            return
+        yield _heading("Where the time went")
+        largest = self._first(shares, MAX_SHARE_ROWS)
+        width = max(len(share.name) for share in largest)
+        for share in largest:
+            took = span_text(share.milliseconds)
+            yield Text(f"  {share.name:{width}} {took:>{_TOOK_WIDTH}}  {story.share_summary(share)}")
+        yield from self._rest(shares, MAX_SHARE_ROWS)
+
+    def _first(self, items: Sequence[_Item], limit: int) -> Sequence[_Item]:
+        return items if self._everything else items[:limit]
+
+    def _rest(self, items: Sequence[object], limit: int) -> Iterator[Text]:
+        if rest := len(items) - len(self._first(items, limit)):
+            yield Text(f"  and {rest:,} more, which --all shows", "dim")
+
+    def _axis(self, title: str) -> Text:
+        scale = "0s" + span_text(self._span_ms).rjust(self._bar_width - 2)
+        return _heading(title.ljust(self._number_width + self._name_width + 3)) + Text(scale, "not bold dim")
+
+    def _call(self, call: Call, run: Run) -> Iterator[Text]:
+        style = _STYLES[story.TONES[call.outcome]]
+        bar, took = self._bar(call, "█"), span_text(call.duration_ms)
+        yield self._row(f"#{call.line.call}", call_name(call.line), bar, took, story.ending(call, run), style)
+        yield from map(self._note, story.call_notes(call))
+
+    def _fold(self, fold: Fold) -> Iterator[Text]:
+        yield self._row(
+            "", f"{len(fold.calls):,} calls", self._bar(fold, "░"), "", story.outcomes(fold.outcomes), "dim"
+        )
+
+    def _row(self, number: str, name: str, bar: str, took: str, ending: str, style: str) -> Text:
+        label = Text(name)
+        label.truncate(self._name_width, overflow="ellipsis", pad=True)
+        return Text(" ").join(
+            [
+                Text(number.rjust(self._number_width + 1), "dim"),
+                label,
+                Text(bar, style),
+                Text(took.rjust(_TOOK_WIDTH)),
+                Text(f" {ending}", style),
+            ]
+        )
+
+    def _note(self, text: str) -> Text:
+        return Text(f"{'':{self._number_width + 4}}{text}", "dim")
+
+    def _bar(self, item: Call | Fold | Run, block: str) -> str:
+        cells = self._bar_width / self._span_ms
+        first = min(int(item.start_ms * cells), self._bar_width - 1)
+        length = min(round(item.duration_ms * cells), self._bar_width - first)
+        return (" " * first + (block * length or "▏")).ljust(self._bar_width)
+
+
+def _heading(title: str) -> Text:
+    return Text(f"\n{title}", "bold")
+
+
+def _child_name(run: Run) -> str:
+    return "  " * (run.depth - 1) + shown(run.history.name)

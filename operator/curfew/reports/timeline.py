@@ -1,0 +1,206 @@
+"""A run's calls on one time axis, and what they add up to. The terminal, the page and the JSON all draw on it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from curfew.api.ledger import CallEnded, CallStarted
+from curfew.api.state import AgentReport, CutCall
+from curfew.api.wire import Amount
+from curfew.api.words import Outcome, SideEffect, Work
+from curfew.reports.family import tree
+from curfew.reports.history import Archive, RunHistory, is_tool_call
+from curfew.reports.wording import call_name
+from curfew.rules.book import was_cut
+
+_MILLISECOND = timedelta(milliseconds=1)
+_DOUBT_ORDER = (SideEffect.UNKNOWN, SideEffect.APPLIED, SideEffect.NONE)
+
+
+@dataclass(slots=True)
+class Call:
+    # The latest that is known: the ending, else the start.
+    line: CallStarted | CallEnded
+    started: CallStarted | None
+    # From the start of the timeline's root.
+    start_ms: float
+    # Until the end of the run's ledger, for a call with no ending.
+    duration_ms: float
+    # Set where the ending's line is missing, but the run's last word or status has the call.
+    cut: CutCall | None = None
+
+    @property
+    def ended(self) -> CallEnded | None:
+        return self.line if isinstance(self.line, CallEnded) else None
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        return (self.started.recorded if self.started else {}) | self.line.recorded
+
+    @property
+    def outcome(self) -> Outcome | None:
+        known = self.ended or self.cut
+        return known.outcome if known else None
+
+
+@dataclass
+class Run:
+    history: RunHistory
+    # 0 for the root, 1 for its children.
+    depth: int
+    start_ms: float
+    duration_ms: float
+    calls: list[Call]
+    unresolved: list[CutCall]
+    # With its descendants', as in a status.
+    spent: Amount
+
+    @property
+    def cause(self) -> tuple[str | None, str | None]:
+        """The reason and message. A status knows more than the gateway did, such as the agent's exit code."""
+        status, ended = self.history.status, self.history.ended
+        if status and (status.reason or not ended):
+            return status.reason, status.message
+        return (ended.reason.value, ended.message) if ended else (None, None)
+
+    @property
+    def report(self) -> AgentReport | None:
+        status, ended = self.history.status, self.history.ended
+        if status and status.report:
+            return AgentReport(achieved=status.report.achieved, summary=status.report.summary)
+        return ended.report if ended else None
+
+    @property
+    def unlisted(self) -> int:
+        """Unresolved calls that the run counted, but whose lines are missing."""
+        counts = [source.unresolved_call_count or 0 for source in (self.history.ended, self.history.status) if source]
+        return max(0, counts[0] - len(self.unresolved)) if counts else 0
+
+
+@dataclass
+class Unresolved:
+    run: Run
+    # The start, for a tool call of which no ending is known.
+    cut: CutCall | CallStarted
+    # None where the ledger has no line of it.
+    call: Call | None
+
+    @property
+    def side_effect(self) -> SideEffect:
+        return self.cut.side_effect if isinstance(self.cut, CutCall) else SideEffect.UNKNOWN
+
+
+@dataclass
+class Share:
+    """All calls of one tool or model."""
+
+    name: str
+    milliseconds: float = 0
+    cost_usd: Decimal = Decimal(0)
+    outcomes: Counter[Outcome | None] = field(default_factory=Counter)
+
+
+@dataclass
+class Timeline:
+    # The root, then its descendants.
+    runs: list[Run]
+    warnings: list[str]
+
+    @property
+    def root(self) -> Run:
+        return self.runs[0]
+
+    @property
+    def span_ms(self) -> float:
+        return max(1.0, *(run.start_ms + run.duration_ms for run in self.runs))
+
+    def unresolved(self) -> list[Unresolved]:
+        """Of the whole tree, unknown side effects first."""
+        found = []
+        for run in self.runs:
+            calls = {call.line.call: call for call in run.calls}
+            found += [Unresolved(run, cut, calls.get(cut.call)) for cut in run.unresolved]
+            if not run.history.is_live:
+                unended = (call for call in run.calls if not call.outcome and is_tool_call(call.line))
+                found += [Unresolved(run, call.started, call) for call in unended if call.started]
+        return sorted(found, key=lambda item: _DOUBT_ORDER.index(item.side_effect))
+
+    def shares(self) -> list[Share]:
+        """Of the whole tree, the most time first."""
+        shares: dict[str, Share] = {}
+        for call in (call for run in self.runs for call in run.calls):
+            name = call_name(call.line)
+            share = shares.get(name) or shares.setdefault(name, Share(name))
+            share.milliseconds += call.duration_ms
+            share.cost_usd += (call.ended and call.ended.cost_usd) or 0
+            share.outcomes[call.outcome] += 1
+        return sorted(shares.values(), key=lambda share: -share.milliseconds)
+
+
+def build_timeline(archive: Archive, root: RunHistory, now: datetime) -> Timeline:
+    """`now` is where a live run's open calls end. For a file it is not used."""
+    runs = [_run(history, depth, root.first_time, now) for depth, history in tree(root, archive.runs.values())]
+    # A call whose start is missing, or a child on a node whose clock is behind, may lie before the root's first line.
+    earliest = min(0.0, *(run.start_ms for run in runs), *(call.start_ms for run in runs for call in run.calls))
+    by_uid = {run.history.uid: run for run in runs}
+    for run in reversed(runs):
+        if usage := run.history.status and run.history.status.usage:
+            run.spent = Amount(tool_calls=usage.tool_calls, tokens=usage.tokens, cost_usd=usage.cost_usd)
+        if run.depth and run.history.parent_uid:
+            by_uid[run.history.parent_uid].spent += run.spent
+        run.start_ms -= earliest
+        for call in run.calls:
+            call.start_ms -= earliest
+    return Timeline(runs, [*archive.warnings, *(warning for run in runs for warning in run.history.warnings())])
+
+
+def _run(history: RunHistory, depth: int, origin: datetime, now: datetime) -> Run:
+    end = max(now, history.last_time) if history.is_live else history.last_time
+    endings, listed = history.endings(), _listed_as_unresolved(history)
+    calls = []
+    for number in sorted(history.starts.keys() | endings.keys()):
+        started = history.starts.get(number)
+        if ended := endings.get(number):
+            start_ms = (ended.time - origin) / _MILLISECOND - ended.duration_ms
+            calls.append(Call(ended, started, start_ms, ended.duration_ms))
+        elif started:
+            start_ms, duration_ms = (started.time - origin) / _MILLISECOND, (end - started.time) / _MILLISECOND
+            calls.append(Call(started, started, start_ms, duration_ms, listed.get(number)))
+    unresolved = {number: cut for number, cut in listed.items() if number not in endings}
+    for number, ended in endings.items():
+        by_run_end = number in listed or (history.ended and ended.reason is history.ended.reason)
+        if was_cut(ended) and (by_run_end or ended.side_effect is not SideEffect.NONE):
+            unresolved[number] = msgspec.convert(ended, CutCall, from_attributes=True)
+    return Run(
+        history,
+        depth,
+        (history.first_time - origin) / _MILLISECOND,
+        (end - history.first_time) / _MILLISECOND,
+        calls,
+        [unresolved[number] for number in sorted(unresolved)],
+        history.ended.usage.spent if history.ended and history.ended.usage else _spent(calls),
+    )
+
+
+def _listed_as_unresolved(history: RunHistory) -> dict[int, CutCall]:
+    if history.ended:
+        return {cut.call: cut for cut in history.ended.unresolved_calls}
+    listed = (history.status and history.status.unresolved_calls) or []
+    return {call.call: msgspec.convert(call.as_json(), CutCall) for call in listed}
+
+
+def _spent(calls: Iterable[Call]) -> Amount:
+    spent = Amount()
+    for call in calls:
+        ended = call.ended
+        was_sent = not ended or ended.work is not Work.NOT_STARTED
+        spent.tool_calls += is_tool_call(call.line) and was_sent
+        if ended:
+            spent.tokens += (ended.input_tokens or 0) + (ended.output_tokens or 0)
+            spent.cost_usd += ended.cost_usd or 0
+    return spent

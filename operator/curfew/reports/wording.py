@@ -1,0 +1,35 @@
+"""How reports write numbers, times and other people's text."""
+
+from datetime import UTC, datetime
+
+from curfew.api.ledger import CallLine
+from curfew.api.state import CutCall
+from curfew.api.text import clip, duration_text, printable
+
+_MAX_SHOWN_BYTES = 400
+
+
+def shown(text: str, max_bytes: int = _MAX_SHOWN_BYTES) -> str:
+    """All text from a ledger passes through here on its way to a terminal or a page."""
+    return clip(printable(text[: max_bytes + 1]), max_bytes)
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def span_text(milliseconds: float) -> str:
+    """A measured time, to as many digits as a reader wants: `0.4ms`, `230ms`, `1.8s`, `17s`, `2m5s`."""
+    if 0 < milliseconds < 1:
+        return f"{max(milliseconds, 0.1):.1f}ms"
+    digits = 3 if milliseconds < 1000 else 1 if milliseconds < 10_000 else 0
+    return duration_text(round(milliseconds / 1000, digits))
+
+
+def time_text(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def call_name(call: CallLine | CutCall) -> str:
+    model = call.model if isinstance(call, CallLine) else None
+    return shown(f"{call.server}/{call.tool or model or call.method}", 200)
