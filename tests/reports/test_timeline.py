@@ -161,6 +161,11 @@ def test_other_people_s_text_cannot_drive_the_terminal(output):
     assert "[red]" in text
 
 
+def test_a_terminal_without_unicode_still_gets_the_timeline():
+    result = CliRunner(charset="ascii").invoke(main, ["timeline", "--ledger", "-"], input=str(order_ledger()))
+    assert "TimedOut (Total, 18s)" in row(result.stdout, 2)
+
+
 def test_the_page_runs_and_loads_nothing(tmp_path):
     page = Page(hostile_ledger(), tmp_path)
     assert "<script>alert(1)</script>" in page.text

@@ -23,7 +23,7 @@ def read_files(files: Iterable[tuple[str, BinaryIO]]) -> Archive:
         if not reader.records:
             archive.warnings.append(f"{shown(name)}: holds no ledger line")
     if not archive.runs:
-        hint = "A ledger is UTF-8 text with a JSON object on each line; unpack or convert other forms first."
+        hint = "A ledger is UTF-8 text with a JSON object on each line. Unpack an archive; split an array with jq."
         raise ReportError("\n".join([*archive.warnings, hint]))
     return archive
 

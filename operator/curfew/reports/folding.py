@@ -13,7 +13,7 @@ MAX_UNRESOLVED_ROWS = 20
 MAX_SHARE_ROWS = 10
 # A run that is too long to show whole needs about a row for a fold beside each row for a call.
 _CALLS_KEPT = MAX_ROWS // 2
-_KEPT_OF_A_KIND = 3
+_FAILURES_KEPT_OF_A_KIND = 3
 
 
 @dataclass
@@ -45,7 +45,7 @@ def rows(run: Run) -> list[Call | Fold]:
 
 
 def _telling_calls(run: Run) -> set[int]:
-    """The slowest few of each tool and outcome: unresolved calls first, then others that went wrong."""
+    """The slowest of each tool and outcome: unresolved calls first, then others that went wrong."""
     unresolved = {cut.call for cut in run.unresolved}
     ranked = sorted(
         run.calls,
@@ -56,7 +56,7 @@ def _telling_calls(run: Run) -> set[int]:
     for call in ranked:
         kind = call_name(call.line), call.outcome
         seen[kind] += 1
-        if seen[kind] <= _KEPT_OF_A_KIND:
+        if seen[kind] <= (1 if call.outcome is Outcome.COMPLETED else _FAILURES_KEPT_OF_A_KIND):
             kept.add(call.line.call)
         if len(kept) == _CALLS_KEPT:
             break

@@ -1,6 +1,7 @@
 """Draws a timeline in a terminal. Text goes in as `Text`, so none of it is read as markup."""
 
 from collections.abc import Iterator, Sequence
+from io import TextIOWrapper
 from typing import TypeVar
 
 from rich.console import Console
@@ -27,6 +28,8 @@ _Item = TypeVar("_Item")
 
 
 def draw(timeline: Timeline, console: Console, *, everything: bool = False) -> None:
+    if isinstance(console.file, TextIOWrapper):
+        console.file.reconfigure(errors="replace")  # Not every encoding has the bars.
     drawing = _Drawing(timeline, console.width, everything)
     for section in (drawing.head, drawing.unresolved, drawing.waterfall, drawing.children, drawing.shares):
         for part in section():
