@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from e2e.clusters.api import Object
@@ -49,6 +50,8 @@ class Launch:
             if not volume.exists():
                 volume.mkdir(parents=True)
             self._paths[mount["mountPath"].rstrip("/")] = volume
+            self._link_from_parent(Path(mount["mountPath"]), volume, folder / f"{spec['name']}.root")
+        has_token = ACCOUNT_MOUNT in self._paths and (self._paths[ACCOUNT_MOUNT] / "token").exists()
         self._address = pod["status"]["podIP"]
         self._ports = {
             str(port["containerPort"])
@@ -64,9 +67,18 @@ class Launch:
             "HOME": str(folder),
             "HOSTNAME": pod["metadata"]["name"],
             # Clients look for the account's token at a fixed path, so they get it as a kubeconfig.
-            **({"KUBECONFIG": str(folder / "kubeconfig")} if ACCOUNT_MOUNT in self._paths else {}),
+            **({"KUBECONFIG": str(folder / "kubeconfig")} if has_token else {}),
             **{name: self.rewrite(value) for name, value in env.items()},
         }
+
+    def _link_from_parent(self, mount: Path, volume: Path, root: Path) -> None:
+        """A folder that exists only to hold mounts is rewritten too, to one with links to them."""
+        if not mount.parent.exists():
+            parent = root / mount.parent.relative_to("/")
+            parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                (parent / mount.name).symlink_to(volume)
+            self._paths.setdefault(str(mount.parent), parent)
 
     def rewrite(self, text: str) -> str:
         paths = "|".join(map(re.escape, sorted(self._paths, key=len, reverse=True)))

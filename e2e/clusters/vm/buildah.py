@@ -25,7 +25,7 @@ buildah pull docker-archive:/base.tar
 buildah build --pull-never --network host --volume /wheels:/mnt/lent:ro {arguments} --tag built /context
 buildah inspect --type image built >/built.json
 container=$(buildah from --pull-never built)
-buildah run --network host $container -- sh -c 'id -u && curfew --help && /usr/local/bin/busybox true'
+buildah run --network host $container -- sh -c 'id -u && curfew gateway --help && /usr/local/bin/busybox true'
 cd $(buildah mount $container)
 {inventory} >/built.txt
 sync
@@ -49,7 +49,7 @@ def differences(work: Path) -> list[str]:
     with Guest(work, work / "guest.log", script, files, nic="none") as guest:
         guest.process.wait()
     console, finished, _ = guest.log.read_text(errors="replace").partition("buildah has finished")
-    print(console)
+    print(*(line for line in console.splitlines() if line.strip() and "\x1b" not in line), sep="\n")
     if not finished:
         raise SystemExit("buildah failed")
 
