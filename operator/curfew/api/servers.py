@@ -2,16 +2,20 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
-from curfew.api.model import Count, Dollars, Label, Model, OpenModel, Rule, Timeout, Url, named_list, text_like
+from curfew.api.model import Count, Dollars, Label, Model, Rule, Timeout, Url, named_list, text_like
+from curfew.api.template import VolumeMount
 from curfew.api.values import EnvVar, Header, SecretSource
 from curfew.api.words import Semantics, Transport
 
 ToolName = Annotated[str, Field(min_length=1, max_length=128)]
+_RECORD_PATH = "(arguments|result)([.][^.]+)+"
 RecordPath = Annotated[
     str,
-    *text_like("(arguments|result)([.][^.]+)+", 128, "must be a path such as arguments.id or result.content.0.text"),
+    *text_like(_RECORD_PATH, 128, "must be a path such as arguments.id or result.content.0.text"),
+    # A run may have so many that the API server finds a CEL rule too costly.
+    WithJsonSchema({"type": "string", "maxLength": 128, "pattern": f"^{_RECORD_PATH}$"}),
 ]
 
 
@@ -65,13 +69,6 @@ class Http(Model):
     """Headers for every request. The agent never sees them."""
     oauth: OAuth | None = None
     """Gets and renews a bearer token with the client-credentials grant."""
-
-
-class VolumeMount(OpenModel):
-    name: Label
-    """A volume of the pod template."""
-    mount_path: str
-    """Where the server sees it."""
 
 
 class Stdio(Model):

@@ -42,6 +42,15 @@ class ContainerEnv(OpenModel):
     )
 
 
+class VolumeMount(OpenModel):
+    name: Label
+    """A volume of the pod template."""
+    mount_path: str
+    """Where the container sees it."""
+
+    rules = (_NOT_OURS,)
+
+
 class Container(OpenModel):
     name: Label
     """The container's name."""
@@ -53,6 +62,8 @@ class Container(OpenModel):
     """The program's arguments."""
     env: Annotated[list[ContainerEnv], Field(max_length=512)] | None = None
     """Its environment, to which Curfew adds the gateway's URLs."""
+    volume_mounts: Annotated[list[VolumeMount], Field(max_length=128)] | None = None
+    """Its volumes. Those of the gateway cannot be mounted."""
     restart_policy: str | None = None
     """`Always` makes an init container a sidecar."""
 

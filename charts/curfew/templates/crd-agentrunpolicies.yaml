@@ -1,0 +1,180 @@
+{{- if .Values.crds.install }}
+# Written by `make generate` from operator/curfew/api. Edit the models, not this file.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: agentrunpolicies.curfew.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: curfew.dev
+  scope: Namespaced
+  names:
+    kind: AgentRunPolicy
+    singular: agentrunpolicy
+    plural: agentrunpolicies
+    categories:
+    - curfew
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Default-timeout
+      type: string
+      jsonPath: .spec.default.budget.timeout
+    - name: Max-timeout
+      type: string
+      jsonPath: .spec.max.budget.timeout
+    - name: Max-USD
+      type: number
+      jsonPath: .spec.max.budget.costUSD
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Defaults and maximums for the AgentRuns that are created in its namespace from now on.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The defaults and maximums.
+            type: object
+            properties:
+              default:
+                description: What a run gets where it writes nothing. Of several policies, the smallest value applies.
+                type: object
+                properties:
+                  budget:
+                    description: For each run's `spec.budget`.
+                    type: object
+                    properties:
+                      timeout:
+                        description: The run's time, from its creation, queueing included. Required, here or by policy.
+                        type: string
+                        maxLength: 24
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h
+                          rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                            >= duration('1ms') && duration(self) <= duration('720h')
+                      wrapUp:
+                        description: 'The last part of the timeout, kept for finishing: tool calls end, model calls go on.
+                          Default: 0s.'
+                        type: string
+                        maxLength: 24
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 500ms, 30s or 1h30m, from 0s to 720h
+                          rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                            >= duration('0s') && duration(self) <= duration('720h')
+                      gracePeriod:
+                        description: 'From SIGTERM to SIGKILL, after the deadline or a stop. Default: 10s.'
+                        type: string
+                        maxLength: 24
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 500ms, 30s or 1h30m, from 1s to 720h
+                          rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                            >= duration('1s') && duration(self) <= duration('720h')
+                      toolCalls:
+                        description: The most tool calls.
+                        type: integer
+                        maximum: 1000000000000000
+                        minimum: 0
+                      tokens:
+                        description: 'The most model tokens: input, cached included, plus output.'
+                        type: integer
+                        maximum: 1000000000000000
+                        minimum: 0
+                      costUSD:
+                        description: The most dollars, for models and paid tools together.
+                        type: number
+                        maximum: 1000000000
+                        minimum: 0
+                  toolTimeout:
+                    description: For the `timeout` of each tool server and tool.
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('1ms') && duration(self) <= duration('720h')
+                  toolIdleTimeout:
+                    description: For the `idleTimeout` of each tool server and tool.
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('1ms') && duration(self) <= duration('720h')
+              max:
+                description: A run that writes more is Rejected; a value that is absent or defaulted is clamped.
+                type: object
+                properties:
+                  budget:
+                    description: For each run's `spec.budget`.
+                    type: object
+                    properties:
+                      timeout:
+                        description: The run's time, from its creation, queueing included. Required, here or by policy.
+                        type: string
+                        maxLength: 24
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h
+                          rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                            >= duration('1ms') && duration(self) <= duration('720h')
+                      wrapUp:
+                        description: 'The last part of the timeout, kept for finishing: tool calls end, model calls go on.
+                          Default: 0s.'
+                        type: string
+                        maxLength: 24
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 500ms, 30s or 1h30m, from 0s to 720h
+                          rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                            >= duration('0s') && duration(self) <= duration('720h')
+                      gracePeriod:
+                        description: 'From SIGTERM to SIGKILL, after the deadline or a stop. Default: 10s.'
+                        type: string
+                        maxLength: 24
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 500ms, 30s or 1h30m, from 1s to 720h
+                          rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                            >= duration('1s') && duration(self) <= duration('720h')
+                      toolCalls:
+                        description: The most tool calls.
+                        type: integer
+                        maximum: 1000000000000000
+                        minimum: 0
+                      tokens:
+                        description: 'The most model tokens: input, cached included, plus output.'
+                        type: integer
+                        maximum: 1000000000000000
+                        minimum: 0
+                      costUSD:
+                        description: The most dollars, for models and paid tools together.
+                        type: number
+                        maximum: 1000000000
+                        minimum: 0
+                  toolTimeout:
+                    description: For the `timeout` of each tool server and tool.
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('1ms') && duration(self) <= duration('720h')
+                  toolIdleTimeout:
+                    description: For the `idleTimeout` of each tool server and tool.
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('1ms') && duration(self) <= duration('720h')
+        required:
+        - spec
+{{- end }}

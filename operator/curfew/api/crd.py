@@ -1,0 +1,110 @@
+"""The CustomResourceDefinitions, made from the models."""
+
+from typing import Any
+
+from curfew.api.model import GROUP, VALIDATIONS, VERSION, Model
+from curfew.api.policy import AgentRunPolicy
+from curfew.api.run import AgentRun
+
+Schema = dict[str, Any]
+
+_MUTABLE = ("ttlAfterFinished",)
+_NAME_RULE = {"rule": "size(self.metadata.name) <= 63", "message": "metadata.name: must be 63 characters at most"}
+_AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
+
+
+def definitions() -> list[Schema]:
+    return [_run_definition(), _policy_definition()]
+
+
+def _run_definition() -> Schema:
+    schema = _resource_schema(AgentRun)
+    schema[VALIDATIONS] = [_NAME_RULE]
+    spec = schema["properties"]["spec"]
+    spec[VALIDATIONS] += [_immutable(field) for field in spec["properties"] if field not in _MUTABLE]
+    columns = [
+        _column("Phase", "string", ".status.phase"),
+        _column("Reason", "string", ".status.reason"),
+        _column("Calls", "integer", ".status.usage.toolCalls"),
+        _column("In-flight", "integer", ".status.usage.inFlight"),
+        _column("Tokens", "integer", ".status.usage.tokens"),
+        _column("USD", "number", ".status.usage.costUSD"),
+        # As a date, kubectl would print a time in the future as <invalid>.
+        _column("Deadline", "string", ".status.deadline"),
+        _AGE,
+        _column("Parent", "string", ".spec.parentRef.name", wide=True),
+        _column("Pod", "string", ".status.podName", wide=True),
+        _column("Message", "string", ".status.message", wide=True),
+    ]
+    return _definition("AgentRun", "agentruns", schema, columns, subresources={"status": {}})
+
+
+def _policy_definition() -> Schema:
+    columns = [
+        _column("Default-timeout", "string", ".spec.default.budget.timeout"),
+        _column("Max-timeout", "string", ".spec.max.budget.timeout"),
+        _column("Max-USD", "number", ".spec.max.budget.costUSD"),
+        _AGE,
+    ]
+    return _definition("AgentRunPolicy", "agentrunpolicies", _resource_schema(AgentRunPolicy), columns)
+
+
+def _definition(kind: str, plural: str, schema: Schema, columns: list[Schema], **more: Schema) -> Schema:
+    version = {"name": VERSION, "served": True, "storage": True, **more, "additionalPrinterColumns": columns}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "singular": kind.lower(), "plural": plural, "categories": ["curfew"]},
+            "versions": [version | {"schema": {"openAPIV3Schema": schema}}],
+        },
+    }
+
+
+def _column(name: str, type: str, path: str, *, wide: bool = False) -> Schema:
+    return {"name": name, "type": type, "jsonPath": path} | ({"priority": 1} if wide else {})
+
+
+def _immutable(field: str) -> Schema:
+    return {
+        "rule": f"has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})",
+        "message": "cannot be changed; create a new run",
+        "fieldPath": f".{field}",
+    }
+
+
+def _resource_schema(model: type[Model]) -> Schema:
+    root = model.model_json_schema()
+    schema = _structural(root, root.pop("$defs"))
+    # These three are the API server's to describe and to check.
+    schema["properties"] |= {
+        "apiVersion": {"type": "string"},
+        "kind": {"type": "string"},
+        "metadata": {"type": "object"},
+    }
+    schema["required"] = ["spec"]
+    return schema
+
+
+def _structural(node: Schema, models: dict[str, Schema]) -> Schema:
+    """JSON Schema as Kubernetes takes it: no references and no nulls. Defaults are left to the controller."""
+    node = {key: value for key, value in node.items() if key not in ("title", "default")}
+    if choices := node.pop("anyOf", None):
+        [choice] = (choice for choice in choices if choice.get("type") != "null")
+        return _structural(choice | node, models)
+    if reference := node.pop("$ref", None):
+        return _structural(models[reference.rpartition("/")[2]] | node, models)
+    others = node.pop("additionalProperties", False)
+    if others is True:
+        node["x-kubernetes-preserve-unknown-fields"] = True
+    elif others:
+        node["additionalProperties"] = _structural(others, models)
+    if "items" in node:
+        node["items"] = _structural(node["items"], models)
+    if "properties" in node:
+        node["properties"] = {name: _structural(field, models) for name, field in node["properties"].items()}
+    first = {key: node[key] for key in ("description", "type") if key in node}
+    return first | node
