@@ -21,15 +21,15 @@ rules:
   # Follow runs, and delete one when its ttlAfterFinished is over.
   - apiGroups: [curfew.dev]
     resources: [agentruns]
-    verbs: [get, list, watch, patch, delete]
+    verbs: [get, list, watch, delete]
   # Record what became of a run.
   - apiGroups: [curfew.dev]
     resources: [agentruns/status]
-    verbs: [update, patch]
+    verbs: [patch]
   # Resolve a run's limits.
   - apiGroups: [curfew.dev]
     resources: [agentrunpolicies]
-    verbs: [get, list, watch]
+    verbs: [list]
   # Create and follow a run's pod. Patch lifts its scheduling gate, gives its gateway orders and
   # lowers its deadline. Delete is for a pod that is stopped before it has a node.
   - apiGroups: [""]

@@ -33,10 +33,12 @@ class Login:
         files = os.environ.get("KUBECONFIG") or "~/.kube/config"
         try:
             if any(Path(file).expanduser().is_file() for file in files.split(os.pathsep)):
-                loader = await config.load_kube_config(files, self._context, self._settings, persist_config=False)
+                loader = await config.load_kube_config(  # type: ignore[no-untyped-call]
+                    files, self._context, self._settings, persist_config=False
+                )
                 self.namespace = loader.current_context["context"].get("namespace") or "default"
             elif "KUBERNETES_SERVICE_HOST" in os.environ:
-                config.load_incluster_config(self._settings)
+                config.load_incluster_config(self._settings)  # type: ignore[no-untyped-call]
                 self.namespace = _POD_NAMESPACE.read_text().strip()
             else:
                 raise KubeError(f"no cluster: {files} does not exist, and this is no pod; set KUBECONFIG")
@@ -45,8 +47,10 @@ class Login:
 
     def session(self, *middlewares: Middleware) -> aiohttp.ClientSession:
         """A session whose requests are signed with the current token."""
+        tls = RESTClientObject(self._settings).ssl_context
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=RESTClientObject(self._settings).ssl_context, limit=0),
+            # Connections are kept for long, so that a stop seldom waits for a TLS handshake.
+            connector=aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=75),
             headers={"User-Agent": f"curfew/{version('curfew')}"},
             proxy=self._settings.proxy,
             middlewares=(*middlewares, self._sign),

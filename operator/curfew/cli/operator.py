@@ -1,0 +1,43 @@
+import logging
+import time
+from typing import BinaryIO
+
+import click
+
+
+def _address(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[str, int] | None:
+    if text is None:
+        return None
+    host, _, port = text.rpartition(":")
+    if not (host and port.isdecimal() and int(port) <= 65535):
+        raise click.BadParameter("must be HOST:PORT, such as 127.0.0.1:8080")
+    return host.strip("[]"), int(port)
+
+
+@click.command("operator")
+@click.option("--namespace", "namespaces", multiple=True, metavar="NS", help="May be repeated. Default: all.")
+@click.option("--config", "config_file", type=click.File("rb"), help="YAML with `gateway` defaults and a `policy`.")
+@click.option("--listen", callback=_address, metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics.")
+@click.option("--gateway-image", envvar="CURFEW_GATEWAY_IMAGE", show_envvar=True, help="Curfew's image, for gateways.")
+def command(
+    namespaces: tuple[str, ...], config_file: BinaryIO | None, listen: tuple[str, int] | None, gateway_image: str | None
+) -> None:
+    """Run the controller, with the usual kubeconfig or in-cluster login."""
+    import uvloop
+
+    from curfew.api.manifest import ManifestError
+    from curfew.controller.config import Config, read_config
+    from curfew.controller.program import operate
+    from curfew.kube import KubeError
+
+    logging.Formatter.converter = time.gmtime
+    logging.basicConfig(format="%(asctime)s.%(msecs)03dZ %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S")
+    logging.getLogger("curfew").setLevel(logging.INFO)
+    try:
+        config = read_config(config_file) if config_file else Config()
+        config.gateway.image = gateway_image or config.gateway.image
+        if not config.gateway.image:
+            raise click.UsageError("No image for gateways: give --gateway-image, or gateway.image in --config.")
+        uvloop.run(operate(config, sorted(set(namespaces)), listen))
+    except (ManifestError, KubeError, OSError) as error:
+        raise click.ClickException(str(error)) from error

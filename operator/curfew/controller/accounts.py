@@ -1,0 +1,145 @@
+"""Trees of runs: what a child is granted out of its parent's budget, and what it gives back.
+
+A parent's accounts are one annotation on its pod, written under a precondition. A child gets a claim there;
+the parent's gateway grants it; the child is listed as let start; only then is its gate lifted. At its end the
+claim is swapped, in one write, for what it is known or must be assumed to have spent.
+"""
+
+import msgspec
+
+from curfew.api.state import Grant, Verdict
+from curfew.api.wire import Amount, Ceilings
+from curfew.api.words import Reason
+from curfew.controller.facts import Facts
+from curfew.controller.marks import Accounts
+from curfew.controller.pod_view import Obstacle
+from curfew.controller.steps import WriteAccounts
+
+MAX_LEVELS = 8
+# All of a pod's annotations must fit in 256 KiB. Further children wait their turn.
+MAX_CLAIMS = 500
+
+WAITING_FOR_PARENT = "WaitingForParent"
+WAITING_FOR_GRANT = "WaitingForGrant"
+
+_NO_CEILINGS = Ceilings()
+
+
+def parent_is_ready(child: Facts) -> bool:
+    return bool(child.parent and child.parent.run.status.pod_uid and child.parent.terms)
+
+
+def may_start(run: Facts) -> bool:
+    return run.run.parent_name is None or bool(run.parent and run.run.uid in run.parent.accounts.let_start)
+
+
+def wait_for_grant(child: Facts) -> Obstacle:
+    grant = _grant(child.parent, child.run.uid) if child.parent else None
+    if grant and grant.message:
+        return Obstacle(WAITING_FOR_GRANT, grant.message)
+    return Obstacle(WAITING_FOR_GRANT, f"the parent {child.run.parent_name} has not yet granted this run's budget")
+
+
+def ending_from_above(child: Facts) -> tuple[Reason, str] | None:
+    """Why the child's place in its tree ends it."""
+    run, parent, lineage = child.run, child.parent, child.lineage
+    if run.name in lineage:
+        cycle = [run.name, *lineage[: lineage.index(run.name) + 1]]
+        return Reason.REJECTED, f"spec.parentRef: makes a cycle: {' -> '.join(cycle)}"
+    if len(lineage) >= MAX_LEVELS and len(set(lineage)) == len(lineage):
+        return Reason.REJECTED, f"spec.parentRef: a tree has {MAX_LEVELS} levels at most; name a parent higher up"
+    if parent is None:
+        return None
+    if reason := parent.run.recorded_reason:
+        if reason is Reason.PARENT_ENDED:
+            return reason, parent.run.status.message or ""
+        return Reason.PARENT_ENDED, f"the ancestor {parent.run.name} ended ({reason}): {parent.run.status.message}"
+    if parent.run.gone or parent.run.deleting:
+        return Reason.PARENT_ENDED, f"the ancestor {parent.run.name} was deleted"
+    grant = _grant(parent, run.uid)
+    # A gateway that is over refuses all, and its run's reason is about to be recorded.
+    if grant and grant.verdict is Verdict.REFUSED and _is_open(parent) and not may_start(child):
+        return Reason.REJECTED, f"spec.budget: {grant.message}"
+    return None
+
+
+def write(parent: Facts) -> WriteAccounts | None:
+    if not parent.children or parent.pod is None or parent.pod.gone or parent.pod_is_locked:
+        return None
+    before = parent.accounts
+    claims, names, let_start, spent = dict(before.claims), dict(before.names), set(before.let_start), before.spent
+    for uid, child in sorted(parent.children.items(), key=lambda item: (item[1].run.created, item[1].run.name)):
+        if uid in let_start and uid in claims:
+            if _has_ended(child):
+                spent = (spent or Amount()) + _charge(child, claims.pop(uid))
+        elif not child.run.is_pending:
+            claims.pop(uid, None)
+        elif _is_open(parent) and child.run.status.pod_uid and child.pod and child.pod.is_gated and child.terms:
+            if uid not in claims and len(claims) < MAX_CLAIMS:
+                claims[uid], names[uid] = _claim(child.terms.ceilings, _ceilings(parent)), child.run.name
+            if uid in claims and _is_granted(parent, uid):
+                let_start.add(uid)
+    after = Accounts(
+        claims=claims,
+        spent=spent,
+        names={uid: name for uid, name in names.items() if uid in claims},
+        let_start=[uid for uid in claims if uid in let_start],
+    )
+    return None if after == before else WriteAccounts(after)
+
+
+def spent_below(parent: Facts) -> Amount:
+    """What the run's descendants have spent so far."""
+    accounts = parent.accounts
+    live = (_reported(parent.children[uid]) for uid in accounts.let_start if uid in parent.children)
+    return sum(live, accounts.spent or Amount())
+
+
+def _is_open(parent: Facts) -> bool:
+    """Whether the run may still let children start."""
+    pod, state = parent.pod, parent.state
+    has_closed = state and (state.cause or state.closed_at)
+    return bool(pod and not (pod.is_over or pod.stop or has_closed or parent.run.recorded_reason))
+
+
+def _grant(parent: Facts, uid: str) -> Grant | None:
+    return parent.polled.grants.get(uid) if parent.polled and uid in parent.accounts.claims else None
+
+
+def _is_granted(parent: Facts, uid: str) -> bool:
+    grant = _grant(parent, uid)
+    return _ceilings(parent) == _NO_CEILINGS or bool(grant and grant.verdict is Verdict.GRANTED)
+
+
+def _ceilings(run: Facts) -> Ceilings:
+    assert run.terms
+    return run.terms.ceilings
+
+
+def _claim(child: Ceilings, parent: Ceilings) -> Amount:
+    limited = (name for name, limit in msgspec.structs.asdict(parent).items() if limit is not None)
+    return Amount(**{name: getattr(child, name) for name in limited})
+
+
+def _has_ended(child: Facts) -> bool:
+    return child.run.status.phase.is_final or (child.run.gone and (child.pod is None or child.pod.is_over))
+
+
+def _charge(child: Facts, claim: Amount) -> Amount:
+    """What a child that was let start costs its parent: all of its claim, unless less is proven."""
+    pod, state = child.pod, child.state
+    if pod and pod.terms and pod.is_over:
+        below = child.accounts
+        held = sum((below.claims.get(uid, Amount()) for uid in below.let_start), below.spent or Amount())
+        if pod.node is None or (pod.ended and not pod.gateway.ever_ran):
+            return held
+        if state and state.final:
+            return state.usage.spent + held
+    # The claim is zero for a budget that the parent does not limit.
+    reported = _reported(child)
+    return Amount(**{name: max(held, getattr(reported, name)) for name, held in msgspec.structs.asdict(claim).items()})
+
+
+def _reported(child: Facts) -> Amount:
+    usage = child.run.status.usage
+    return Amount(tool_calls=usage.tool_calls, tokens=usage.tokens, cost_usd=usage.cost_usd) if usage else Amount()

@@ -1,0 +1,98 @@
+"""Takes steps against the API server, and puts what it answers into the world."""
+
+import logging
+from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import assert_never
+
+from curfew.api.orders import CHILDREN_ANNOTATION, STOP_ANNOTATION, STOP_REASON_ANNOTATION
+from curfew.api.wire import encode
+from curfew.controller import marks, steps
+from curfew.controller.admission import admit
+from curfew.controller.config import Config
+from curfew.controller.events import Announcer
+from curfew.controller.facts import Attempt, Facts
+from curfew.controller.world import Entry, World
+from curfew.kube import PODS, RUNS, ApiError, Json, Kube
+
+log = logging.getLogger(__name__)
+
+_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Actions:
+    """Methods raise KubeError."""
+
+    def __init__(self, kube: Kube, config: Config, world: World, announcer: Announcer) -> None:
+        self._kube = kube
+        self._config = config
+        self._world = world
+        self._announcer = announcer
+
+    async def take(self, step: steps.Step, entry: Entry, facts: Facts) -> None:
+        kube, run, pod = self._kube, facts.run, facts.pod
+        match step:
+            case steps.Admit():
+                outcome = await admit(kube, self._config, facts, now())
+                if isinstance(outcome, Attempt):
+                    entry.attempt = outcome
+                else:
+                    self._world.pod_seen(outcome, now())
+            case steps.WriteStatus(status):
+                # Nulls are kept: in a merge patch they remove what no longer holds.
+                body = {"metadata": {"resourceVersion": str(run.version)}, "status": status.model_dump(mode="json")}
+                self._world.run_seen(await kube.patch(RUNS, run.namespace, run.name, body, "status"))
+                self._announcer.announce(run, status, now())
+            case steps.LiftGate():
+                assert pod
+                others = [{"name": gate} for gate in pod.gates if gate != marks.GATE]
+                await self._patch_pod(facts, {}, {"schedulingGates": others or None}, as_seen=True)
+            case steps.LowerDeadline(seconds):
+                await self._patch_pod(facts, {}, {"activeDeadlineSeconds": seconds}, as_seen=True)
+            case steps.WriteAccounts(accounts):
+                await self._patch_pod(facts, {CHILDREN_ANNOTATION: encode(accounts).decode()}, {}, as_seen=True)
+            case steps.OrderStop(cause):
+                order = {STOP_ANNOTATION: cause.message, STOP_REASON_ANNOTATION: cause.reason}
+                await self._patch_pod(facts, order | {marks.STOP_TIME_ANNOTATION: now()}, {})
+            case steps.Terminate():
+                await self._patch_pod(facts, {marks.TERMINATE_TIME_ANNOTATION: now()}, {"activeDeadlineSeconds": 1})
+            case steps.DeletePod(uid, version):
+                deleted = await kube.delete(PODS, run.namespace, run.pod_name, uid=uid, resourceVersion=str(version))
+                self._world.pod_seen(deleted, now(), gone="deletionTimestamp" not in deleted["metadata"])
+            case steps.DeleteRun():
+                # The version guards against a TTL that was just made longer.
+                await kube.delete(RUNS, run.namespace, run.name, uid=run.uid, resourceVersion=str(run.version))
+                run.deleting = True
+                log.info("%s/%s: deleted, since its ttlAfterFinished is over", run.namespace, run.name)
+            case steps.Reread():
+                await self.read(entry)
+            case _:
+                assert_never(step)
+
+    async def read(self, entry: Entry) -> None:
+        """Read a run and its pod live. Only this, or a watch's own word, shows that one is gone."""
+        run = await self._kube.get(RUNS, entry.namespace, entry.name)
+        if run is None or self._world.run_seen(run) is not entry:
+            self._world.run_missing(entry, now())
+        assert entry.run
+        # Taken before the read, so that a pod which is created meanwhile is not given up for lost.
+        expected = {*entry.pods, *filter(None, [entry.run.status.pod_uid])}
+        pod = await self._kube.get(PODS, entry.namespace, entry.run.pod_name)
+        if pod and self._world.pod_seen(pod, now()) is entry:
+            expected.discard(pod["metadata"]["uid"])
+        self._world.pods_missing(entry, expected, now())
+
+    async def _patch_pod(self, facts: Facts, annotations: Json, spec: Json, *, as_seen: bool = False) -> None:
+        assert facts.pod
+        # A stop must not lose a race with the kubelet's next status, so it asks only for the same pod.
+        precondition = {"resourceVersion": str(facts.pod.version)} if as_seen else {"uid": facts.pod.uid}
+        body = {"metadata": precondition | {"annotations": annotations}, "spec": spec}
+        self._world.pod_seen(await self._kube.patch(PODS, facts.run.namespace, facts.pod.name, body), now())
+
+
+def is_refusal(error: Exception) -> bool:
+    return isinstance(error, ApiError) and error.status in _REFUSALS

@@ -1,0 +1,130 @@
+"""Why a run ends. The first cause wins, even where the controller learns of it last."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from curfew.api.state import Cause
+from curfew.api.template import OWN_PREFIX
+from curfew.api.words import Phase, Reason
+from curfew.controller import accounts
+from curfew.controller.facts import Facts
+from curfew.controller.pod_view import Exit, PodView
+from curfew.rules.causes import deadline_message, stop_message
+from curfew.rules.conclusion import exit_cause, final_phase
+
+AT_ONCE = datetime.min.replace(tzinfo=UTC)
+# The time of a cause that carries none: whatever is known to have happened comes before it.
+_UNTIMED = datetime.max.replace(tzinfo=UTC)
+
+MAX_GATEWAY_RESTARTS = 3
+# A gateway that lived so long before it died is not in a crash loop.
+_STEADY_LIFE = timedelta(minutes=10)
+# After a gateway closes by itself, the kubelet has this long to say why: an exit, or an eviction.
+_EXPLANATION_WAIT = timedelta(seconds=10)
+
+
+def first_cause(facts: Facts, now: datetime) -> Cause | None:
+    reason = facts.run.recorded_reason
+    if reason is None:
+        return min(_causes(facts, now), key=lambda cause: cause.time, default=None)
+    recorded = Cause(reason=reason, message=facts.run.status.message or "", time=_time_of(reason, facts))
+    if reason is Reason.RUN_ENDED:
+        return _explanation(facts) or recorded
+    # The kubelet reports an exit late, so a stop may have been recorded for an agent that had already finished.
+    exited = facts.pod and not facts.pod.loss and _agent_exit(facts.pod)
+    if exited and final_phase(reason) is Phase.STOPPED and exited.time <= recorded.time:
+        return exited
+    return recorded
+
+
+def is_stop_wanted(facts: Facts, now: datetime) -> bool:
+    """Whether anything but the gateway's own verdict says that the run must end now."""
+    own = facts.state and facts.state.cause
+    return any(cause is not own for cause in _causes(facts, now))
+
+
+def unexplained_close_time(facts: Facts) -> datetime | None:
+    """When a gateway that has closed with no cause becomes a cause itself."""
+    closed_at, state = facts.closed_at, facts.state
+    return closed_at + _EXPLANATION_WAIT if closed_at and state and state.closed_at else closed_at
+
+
+def _causes(facts: Facts, now: datetime) -> Iterator[Cause]:
+    """All that hold. Of two with the same time, the one listed first wins."""
+    run, pod, terms, state = facts.run, facts.pod, facts.terms, facts.state
+    if pod:
+        yield from filter(None, (_agent_exit(pod), state and state.cause))
+        if pod.stop:
+            yield pod.stop if pod.stop_time else _untimed(pod.stop.reason, pod.stop.message)
+    if terms and terms.deadline <= now:
+        yield Cause(reason=Reason.DEADLINE_EXCEEDED, message=deadline_message(terms.timeout), time=terms.deadline)
+    if run.gone or run.deleting:
+        # It comes before the loss of the pod, which the garbage collector deletes.
+        deleted = pod.loss.time if pod and pod.loss else _UNTIMED
+        yield Cause(reason=Reason.STOP_REQUESTED, message="the run was deleted", time=deleted)
+    if pod and pod.loss:
+        yield pod.loss
+    if run.stop is not None:
+        yield _untimed(Reason.STOP_REQUESTED, stop_message(run.stop))
+    if ending := accounts.ending_from_above(facts):
+        yield _untimed(*ending)
+    if pod is None and facts.attempt and facts.attempt.is_rejection:
+        yield _untimed(Reason.REJECTED, facts.attempt.obstacle.message)
+    if pod and (failure := _pod_failure(pod)):
+        yield failure
+    if (closed := unexplained_close_time(facts)) and closed <= now:
+        yield _untimed(Reason.RUN_ENDED, "the gateway has closed; its last word will say why")
+
+
+def _agent_exit(pod: PodView) -> Cause | None:
+    if not (end := pod.agent.exit):
+        return None
+    reason, message = exit_cause(end.code)
+    # The time is cut to the second. Within that second, the other cause is what made the agent exit.
+    time = end.time + timedelta(seconds=1)
+    return Cause(reason=reason, message=_with_detail(message, end) if end.code else message, time=time)
+
+
+def _pod_failure(pod: PodView) -> Cause | None:
+    gateway = pod.gateway
+    if (init := pod.failed_init) and init.exit:
+        reason = Reason.GATEWAY_FAILED if init.name.startswith(OWN_PREFIX) else Reason.AGENT_FAILED
+        message = _with_detail(f"the init container {init.name} exited with code {init.exit.code}", init.exit)
+        return Cause(reason=reason, message=message, time=init.exit.time + timedelta(seconds=1))
+    if pod.is_over:
+        return _untimed(Reason.POD_LOST, "the pod is gone" if pod.gone else "the pod ended before its agent did")
+    crash = gateway.exit or gateway.previous_exit
+    if crash and gateway.restarts >= MAX_GATEWAY_RESTARTS and not gateway.started:
+        lived = crash.time - (crash.started_at or crash.time)
+        if lived < _STEADY_LIFE:
+            message = f"the gateway keeps crashing, last with exit code {crash.code}"
+            return _untimed(Reason.GATEWAY_FAILED, _with_detail(message, crash))
+    return None
+
+
+def _explanation(facts: Facts) -> Cause | None:
+    """Why the gateway closed, for a run that was torn down without knowing."""
+    if (state := facts.state) and state.cause:
+        return state.cause
+    pod = facts.pod
+    if pod is None:
+        return None
+    seen = (cause for cause in (_agent_exit(pod), pod.loss) if cause and cause.time <= (pod.stop_time or _UNTIMED))
+    return min(seen, key=lambda cause: cause.time, default=None)
+
+
+def _time_of(reason: Reason, facts: Facts) -> datetime:
+    if reason is Reason.DEADLINE_EXCEEDED and facts.run.status.deadline:
+        return facts.run.status.deadline
+    # The gateway's clock is the agent's, so it is the better witness.
+    if (state := facts.state) and state.cause:
+        return state.cause.time
+    return (facts.pod and facts.pod.stop_time) or AT_ONCE
+
+
+def _untimed(reason: Reason, message: str) -> Cause:
+    return Cause(reason=reason, message=message, time=_UNTIMED)
+
+
+def _with_detail(message: str, end: Exit) -> str:
+    return f"{message} ({end.detail})" if end.detail else message

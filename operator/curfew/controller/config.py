@@ -1,0 +1,28 @@
+"""The operator's settings, which the chart writes from its values."""
+
+from typing import BinaryIO
+
+from curfew.api.manifest import read_documents, validate
+from curfew.api.model import Model
+from curfew.api.policy import PolicySpec
+from curfew.api.run import GatewayOptions
+
+
+class PullSecret(Model):
+    name: str
+
+
+class GatewayDefaults(GatewayOptions):
+    image: str = ""
+    image_pull_policy: str | None = None
+    image_pull_secrets: list[PullSecret] = []
+
+
+class Config(Model):
+    gateway: GatewayDefaults = GatewayDefaults()
+    policy: PolicySpec | None = None
+
+
+def read_config(file: BinaryIO) -> Config:
+    """Raises ManifestError."""
+    return validate(Config, next(iter(read_documents(file)), {}), file.name)

@@ -1,0 +1,81 @@
+"""A run's life, in order of precedence."""
+
+from datetime import datetime, timedelta
+from math import ceil
+
+from curfew.controller import accounts, causes, status
+from curfew.controller.facts import Facts
+from curfew.controller.steps import (
+    Admit,
+    Decision,
+    DeletePod,
+    DeleteRun,
+    LiftGate,
+    LowerDeadline,
+    Priority,
+    Step,
+    earliest,
+)
+from curfew.controller.teardown import CANCELLATION_WAIT, tear_down
+
+# A shorter wait for a node is not worth a write.
+_QUEUEING_SLACK_SECONDS = 3
+_RETRY_LEAST, _RETRY_MOST = timedelta(seconds=1), timedelta(seconds=15)
+
+
+def decide(facts: Facts, now: datetime) -> Decision:
+    run, pod, stray = facts.run, facts.pod, facts.stray
+    if stray:
+        return Decision(DeletePod(stray.uid, stray.version))
+    if run.status.phase.is_final:
+        return _after_the_end(facts, now)
+    if cause := causes.first_cause(facts, now):
+        return tear_down(facts, cause, now)
+
+    wanted = status.under_way(facts)
+    wake_at = earliest(wanted.deadline, causes.unexplained_close_time(facts))
+    if pod is None:
+        retry_at = _next_attempt(facts)
+        step = Admit() if retry_at <= now else status.write(facts, wanted, now)
+        return Decision(step, earliest(wake_at, retry_at))
+    if run.status.pod_uid is None:
+        # At most once: the precondition on this write lets one pod be recorded, and only that one loses its gate.
+        return Decision(status.write(facts, wanted, now, Priority.START), wake_at)
+    if pod.is_gated and accounts.may_start(facts):
+        return Decision(LiftGate(), wake_at)
+    return Decision(_discount_queueing(facts) or accounts.write(facts) or status.write(facts, wanted, now), wake_at)
+
+
+def active_deadline_seconds(start: datetime, deadline: datetime) -> int:
+    """The ceiling that holds with no operator. It leaves the gateway time to cancel before the agent's SIGTERM."""
+    return max(1, ceil((deadline + CANCELLATION_WAIT - start).total_seconds()))
+
+
+def _discount_queueing(facts: Facts) -> Step | None:
+    pod, deadline = facts.pod, facts.run.status.deadline
+    if not (pod and pod.start_time and pod.active_deadline_seconds and deadline) or facts.pod_is_locked:
+        return None
+    seconds = active_deadline_seconds(pod.start_time, deadline)
+    return LowerDeadline(seconds) if pod.active_deadline_seconds - seconds > _QUEUEING_SLACK_SECONDS else None
+
+
+def _next_attempt(facts: Facts) -> datetime:
+    attempt, created = facts.attempt, facts.run.created
+    if attempt is None or (attempt.obstacle.reason == accounts.WAITING_FOR_PARENT and accounts.parent_is_ready(facts)):
+        return causes.AT_ONCE
+    return attempt.time + min(max((attempt.time - created) / 4, _RETRY_LEAST), _RETRY_MOST)
+
+
+def _after_the_end(facts: Facts, now: datetime) -> Decision:
+    run, pod = facts.run, facts.pod
+    if pod and pod.is_gated and not pod.is_over:
+        return Decision(DeletePod(pod.uid, pod.version))
+    if run.gone or run.deleting:
+        return Decision()
+    expiry = None
+    if run.ttl is not None and run.status.completion_time:
+        expiry = run.status.completion_time + timedelta(seconds=run.ttl)
+        if expiry <= now:
+            return Decision(DeleteRun())
+    # Its children end after it, and what they spent still counts as its own.
+    return Decision(accounts.write(facts) or status.write(facts, status.after_the_end(facts), now), expiry)

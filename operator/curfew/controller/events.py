@@ -1,0 +1,81 @@
+"""Tells of a change of status, once it is written: in the log, and as an Event for `kubectl describe`."""
+
+import asyncio
+import json
+import logging
+from datetime import datetime
+
+from curfew.api.model import API_VERSION
+from curfew.api.status import RunStatus
+from curfew.api.text import clip
+from curfew.api.words import Phase, Reason
+from curfew.controller.accounts import WAITING_FOR_GRANT, WAITING_FOR_PARENT
+from curfew.controller.facts import RunView
+from curfew.controller.status import STARTING
+from curfew.kube import EVENTS, Json, Kube, KubeError
+
+log = logging.getLogger(__name__)
+
+_MAX_BACKLOG = 2000
+_MAX_MESSAGE_BYTES = 1024
+_STARTED = "Started"
+_UNREMARKABLE = (_STARTED, WAITING_FOR_PARENT, Reason.COMPLETED, Reason.STOP_REQUESTED, Reason.PARENT_ENDED)
+
+
+class Announcer:
+    def __init__(self, kube: Kube) -> None:
+        self._kube = kube
+        self._backlog = asyncio.Queue[tuple[str, Json]](_MAX_BACKLOG)
+
+    def announce(self, run: RunView, after: RunStatus, now: datetime) -> None:
+        """`run` is as it was before the write."""
+        before, name = run.status, f"{run.namespace}/{run.name}"
+        if before.phase.is_final or (before.phase, before.reason) == (after.phase, after.reason):
+            return
+        if after.phase.is_final:
+            # The whole status, since the run may be deleted long before anyone asks.
+            log.info("%s: finished: %s", name, json.dumps({"uid": run.uid, **after.as_json()}))
+            self._post(run, str(after.reason), _summary(after), now)
+            return
+        log.info("%s: %s", name, ": ".join(filter(None, (after.phase, after.reason, after.message))))
+        if after.phase is Phase.RUNNING:
+            self._post(run, _STARTED, f"the agent started in the pod {after.pod_name}", now)
+        elif after.phase is Phase.PENDING and after.reason not in (None, STARTING.reason, WAITING_FOR_GRANT):
+            self._post(run, str(after.reason), str(after.message), now)
+
+    async def run(self) -> None:
+        """One at a time, so that Events never crowd out stops."""
+        while True:
+            namespace, event = await self._backlog.get()
+            try:
+                await self._kube.create(EVENTS, namespace, event)
+            except KubeError as error:
+                log.warning("%s: an Event was not posted: %s", namespace, error)
+
+    def _post(self, run: RunView, reason: str, message: str, now: datetime) -> None:
+        if self._backlog.full():
+            log.warning("%s/%s: an Event was dropped, since too many wait", run.namespace, run.name)
+            return
+        subject = {"namespace": run.namespace, "name": run.name, "uid": run.uid}
+        event = {
+            "metadata": {"generateName": f"{run.pod_name}-"},
+            "involvedObject": {"apiVersion": API_VERSION, "kind": "AgentRun", **subject},
+            "type": "Normal" if reason in _UNREMARKABLE else "Warning",
+            "reason": reason,
+            "message": clip(message, _MAX_MESSAGE_BYTES),
+            "source": {"component": "curfew"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        self._backlog.put_nowait((run.namespace, event))
+
+
+def _summary(status: RunStatus) -> str:
+    parts = [f"{status.phase}: {clip(status.message or '', _MAX_MESSAGE_BYTES // 2)}"]
+    if status.unresolved_call_count:
+        parts.append(f"unresolved calls: {status.unresolved_call_count}")
+    if status.usage and status.usage.unknown_side_effects:
+        parts.append(f"unknown side effects: {status.usage.unknown_side_effects}")
+    parts += (one.message for one in status.conditions if one.type == "TeardownConfirmed" and one.message)
+    return "; ".join(parts)

@@ -1,0 +1,131 @@
+"""What is known of one run when its next step is decided."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import msgspec
+from pydantic import TypeAdapter
+
+from curfew.api.model import Duration
+from curfew.api.orders import STOP_ANNOTATION
+from curfew.api.state import GatewayState
+from curfew.api.status import RunStatus
+from curfew.api.words import Phase, Reason
+from curfew.controller.marks import Accounts
+from curfew.controller.pod_view import Obstacle, PodView, Raw, Terms
+
+# A gateway is unready for a moment after it starts, too.
+READINESS_MARGIN = timedelta(seconds=5)
+
+_DURATION = TypeAdapter[float](Duration)
+
+
+class RunView(msgspec.Struct, kw_only=True):
+    namespace: str
+    name: str
+    uid: str
+    version: int = 0
+    generation: int = 1
+    created: datetime
+    deleting: bool = False
+    gone: bool = False
+    stop: str | None = None
+    parent_name: str | None = None
+    ttl: float | None = None
+    status: RunStatus = msgspec.field(default_factory=RunStatus)
+    # As JSON, and only until the run has its pod.
+    spec: bytes | None = None
+
+    @property
+    def pod_name(self) -> str:
+        return f"{self.name[:54].replace('.', '-').rstrip('-')}-{self.uid[:8]}"
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status.phase is Phase.PENDING and not self.gone
+
+    @property
+    def recorded_reason(self) -> Reason | None:
+        """Why the run is ending or has ended, as far as its status says."""
+        if self.status.phase in (Phase.PENDING, Phase.RUNNING):
+            return None
+        return next((reason for reason in Reason if reason == self.status.reason), Reason.RUN_ENDED)
+
+
+def view_run(run: Raw) -> RunView:
+    metadata, spec = run["metadata"], run["spec"]
+    status = RunStatus.model_validate(run.get("status", {}))
+    ttl = spec.get("ttlAfterFinished")
+    return RunView(
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        uid=metadata["uid"],
+        version=int(metadata["resourceVersion"]),
+        generation=metadata["generation"],
+        created=datetime.fromisoformat(metadata["creationTimestamp"]),
+        deleting="deletionTimestamp" in metadata,
+        stop=metadata.get("annotations", {}).get(STOP_ANNOTATION),
+        parent_name=spec.get("parentRef", {}).get("name"),
+        ttl=None if ttl is None else _DURATION.validate_python(ttl),
+        status=status,
+        spec=None if status.pod_uid or status.phase.is_final else msgspec.json.encode(spec),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """The last try at admitting a run, where it made no pod."""
+
+    time: datetime
+    obstacle: Obstacle
+    terms: Terms | None = None
+
+    @property
+    def is_rejection(self) -> bool:
+        return self.obstacle.reason == Reason.REJECTED
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    run: RunView
+    # The pod that the status names. Until it names one, the pod that has the run's pod name.
+    pod: PodView | None = None
+    # A later pod of that name, made by an operator that was behind. Its gate is never lifted.
+    stray: PodView | None = None
+    # The last answer of the state port, and when it came.
+    polled: GatewayState | None = None
+    polled_at: datetime | None = None
+    attempt: Attempt | None = None
+    # An admission rule keeps the operator from changing the pod.
+    pod_is_locked: bool = False
+    parent: "Facts | None" = None
+    # Until the run has a pod: the names that `parentRef` leads through, upwards.
+    lineage: Sequence[str] = ()
+    # By UID: the children that wait for a claim or hold one.
+    children: Mapping[str, "Facts"] = field(default_factory=dict)
+
+    @property
+    def state(self) -> GatewayState | None:
+        """The gateway's newest word. Of two equal ones the port's, since a termination message may be cut."""
+        states = filter(None, (self.polled, self.pod.termination_state if self.pod else None))
+        return max(states, key=lambda state: (state.version, state.final), default=None)
+
+    @property
+    def terms(self) -> Terms | None:
+        source = self.pod or self.attempt
+        return source.terms if source else None
+
+    @property
+    def accounts(self) -> Accounts:
+        return (self.pod and self.pod.accounts) or Accounts()
+
+    @property
+    def closed_at(self) -> datetime | None:
+        """When the gateway closed, by its word or, with its port out of reach, by its readiness. May lie ahead."""
+        if (state := self.state) and state.closed_at:
+            return state.closed_at
+        since = self.pod and self.pod.unready_since
+        if since and not (self.polled_at and self.polled_at >= since):
+            return since + READINESS_MARGIN
+        return None

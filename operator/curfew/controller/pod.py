@@ -1,0 +1,84 @@
+"""Builds a run's pod from its template."""
+
+from datetime import datetime
+from math import ceil
+
+from curfew.api.labels import RUN_LABEL
+from curfew.api.plan import Plan
+from curfew.api.run import AgentRun
+from curfew.controller import marks
+from curfew.controller.config import GatewayDefaults
+from curfew.controller.containers import NO_TOKEN_VOLUME, literal
+from curfew.controller.decide import active_deadline_seconds
+from curfew.controller.gateway_container import GATEWAY_ADDRESS, gateway_parts
+from curfew.controller.stdio_containers import stdio_parts
+from curfew.kube import Json
+from curfew.rules.environment import NO_PROXY_VARIABLES, agent_environment, with_localhost
+from curfew.rules.limits import Rejection
+
+
+def build_pod(run: AgentRun, name: str, plan: Plan, defaults: GatewayDefaults, now: datetime) -> Json:
+    """Raises Rejection."""
+    template = run.spec.template.as_json()
+    try:
+        spec = _spec(run, template["spec"], plan, defaults, now)
+    except (AttributeError, KeyError, TypeError) as error:
+        # The CRD leaves most of a template unchecked, so a list may turn up where a mapping belongs.
+        raise Rejection(f"spec.template: is not shaped like a pod ({error}); check its lists and mappings") from error
+    metadata, agent = template.get("metadata", {}), spec["containers"][0]["name"]
+    # With blockOwnerDeletion, the operator would need the right to change a run's finalizers.
+    owner = {"apiVersion": run.api_version, "kind": run.kind, "name": plan.run, "uid": plan.run_uid, "controller": True}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "labels": metadata.get("labels", {}) | {RUN_LABEL: plan.run, marks.RUN_UID_LABEL: plan.run_uid},
+            "annotations": {
+                "kubectl.kubernetes.io/default-container": agent,
+                **metadata.get("annotations", {}),
+                marks.AGENT_ANNOTATION: agent,
+            },
+            "ownerReferences": [owner],
+        },
+        "spec": spec,
+    }
+
+
+def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now: datetime) -> Json:
+    gateway, gateway_volumes = gateway_parts(run.spec, plan, defaults, spec)
+    servers, server_volumes = stdio_parts(run.spec, defaults, spec)
+    urls = agent_environment(plan, GATEWAY_ADDRESS)
+    pull_secrets = spec.get("imagePullSecrets", [])
+    added_secrets = [one.as_json() for one in defaults.image_pull_secrets if one.as_json() not in pull_secrets]
+    return spec | {
+        "restartPolicy": "Never",
+        "schedulingGates": [*spec.get("schedulingGates", []), {"name": marks.GATE}],
+        "activeDeadlineSeconds": active_deadline_seconds(now, plan.deadline),
+        "terminationGracePeriodSeconds": ceil(plan.grace_period),
+        # Sidecars end in reverse order, so stdio servers outlast the gateway that cancels their calls.
+        "initContainers": [*servers, gateway, *(_told(urls, one) for one in spec.get("initContainers", []))],
+        "containers": [_told(urls, container) for container in spec["containers"]],
+        "volumes": [*spec.get("volumes", []), *gateway_volumes, *server_volumes, NO_TOKEN_VOLUME],
+        "imagePullSecrets": [*pull_secrets, *added_secrets],
+    }
+
+
+def _told(urls: dict[str, str], container: Json) -> Json:
+    """Curfew's variables come first, so that the container's own can refer to them."""
+    ours = [{"name": name, "value": literal(value)} for name, value in urls.items()]
+    theirs = [variable for variable in container.get("env", []) if variable["name"] not in urls]
+    return container | {"env": [*ours, *_sparing_localhost(theirs, has_env_from=bool(container.get("envFrom")))]}
+
+
+def _sparing_localhost(env: list[Json], *, has_env_from: bool) -> list[Json]:
+    """Both spellings get the same hosts, since clients differ on which they read first."""
+    written = [variable for variable in env if variable["name"] in NO_PROXY_VARIABLES]
+    # Only the kubelet knows a value that comes from elsewhere, and it lets a later entry build on an earlier one.
+    hosts = [f"$({one['name']})" if "valueFrom" in one else one.get("value", "") for one in written]
+    if has_env_from and not written:
+        hosts = [f"$({name})" for name in NO_PROXY_VARIABLES]
+    value = with_localhost(",".join(dict.fromkeys(hosts)))
+    upper, lower = NO_PROXY_VARIABLES
+    kept = [variable for variable in env if variable not in written or "valueFrom" in variable]
+    return [*kept, {"name": upper, "value": value}, {"name": lower, "value": f"$({upper})"}]

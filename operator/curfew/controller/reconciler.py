@@ -1,0 +1,218 @@
+"""The loop: something is seen, a step is decided, the step is taken, and its result is seen."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import aiohttp
+
+from curfew.api.state import GatewayState
+from curfew.controller.actions import Actions, is_refusal, now
+from curfew.controller.config import Config
+from curfew.controller.decide import decide
+from curfew.controller.events import Announcer
+from curfew.controller.facts import Facts
+from curfew.controller.listener import Listener
+from curfew.controller.metrics import Metrics
+from curfew.controller.pod_view import Raw
+from curfew.controller.queue import WorkQueue
+from curfew.controller.steps import OrderStop, Priority, Step, Terminate, WriteStatus, earliest
+from curfew.controller.world import Entry, World
+from curfew.kube import ApiError, Kube, KubeError
+
+log = logging.getLogger(__name__)
+
+_ROUTINE_GAP = timedelta(seconds=2)
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 5.0
+# After so many refusals in a row, a pod that cannot be told to stop is deleted.
+_MAX_REFUSED_STOPS = 7
+# How long a run that is gone is remembered: watches may still bring its last changes.
+_MEMORY = timedelta(minutes=2)
+# Lets a stop's request go out between the looks at thousands of other runs.
+_LOOKS_PER_TURN = 20
+
+
+@dataclass(slots=True)
+class _Pace:
+    """When a run may next be worked on."""
+
+    timer: asyncio.TimerHandle | None = None
+    written_at: datetime | None = None
+    gone_at: datetime | None = None
+    failures: int = 0
+    refusals: int = 0
+    # A failed step is held back for a while, but nothing more urgent is.
+    held: tuple[Priority, datetime] | None = None
+    # What its parent and its children last had to know of it.
+    shown_above: object = None
+    shown_below: object = None
+
+    def not_before(self, priority: Priority) -> datetime | None:
+        if self.held and priority >= self.held[0]:
+            return self.held[1]
+        return self.written_at + _ROUTINE_GAP if self.written_at and priority is Priority.ROUTINE else None
+
+
+class Reconciler:
+    def __init__(self, kube: Kube, config: Config, gateways: aiohttp.ClientSession) -> None:
+        self.world = World()
+        self._queue = WorkQueue(self._work_on)
+        self.metrics = Metrics(queue_depth=lambda: len(self._queue))
+        self._announcer = Announcer(kube)
+        self._actions = Actions(kube, config, self.world, self._announcer)
+        self._listener = Listener(gateways, self._gateway_heard)
+        self._paces: dict[Entry, _Pace] = {}
+        self._suspects: set[Entry] = set()
+        self._changed: dict[Entry, None] = {}
+        self._has_changes = asyncio.Event()
+
+    def run_seen(self, run: Raw, *, gone: bool) -> None:
+        self._touch(self.world.run_seen(run, gone=gone))
+
+    def pod_seen(self, pod: Raw, *, gone: bool) -> None:
+        # A pod also leaves the watch when its label is taken off, and is then as good as gone.
+        if entry := self.world.pod_seen(pod, now(), gone=gone):
+            self._touch(entry)
+
+    def suspect(self, entry: Entry) -> None:
+        """Have a run read live, since its deletion or its pod's may have been missed."""
+        self._suspects.add(entry)
+        self._touch(entry)
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._queue.run())
+                tasks.create_task(self._announcer.run())
+                tasks.create_task(self._look_at_changes())
+        finally:
+            await self._listener.close()
+
+    def _gateway_heard(self, entry: Entry, state: GatewayState) -> None:
+        entry.polled, entry.polled_at = state, now()
+        self._touch(entry)
+
+    def _touch(self, entry: Entry) -> None:
+        self._changed[entry] = None
+        self._has_changes.set()
+
+    async def _look_at_changes(self) -> None:
+        while await self._has_changes.wait():
+            # The newest first: a stop is not kept waiting by a relisting.
+            for _ in range(min(len(self._changed), _LOOKS_PER_TURN)):
+                entry, _ = self._changed.popitem()
+                try:
+                    self._look_at(entry)
+                except Exception:
+                    # One odd object must not end the care for all the others.
+                    log.exception("%s/%s: no step could be decided", entry.namespace, entry.name)
+                    self.metrics.failed()
+            if not self._changed:
+                self._has_changes.clear()
+            await asyncio.sleep(0)
+
+    def _look_at(self, entry: Entry) -> None:
+        """Queue a run by its next step's priority, and set its alarm."""
+        if self.world.entries.get(entry.uid) is not entry:
+            return
+        pace, moment = self._paces.setdefault(entry, _Pace()), now()
+        priority: Priority | None = Priority.TEARDOWN
+        wake_at = None
+        if not self._to_read(entry):
+            facts = self.world.facts(entry)
+            self._spread(entry, facts, pace)
+            step, wake_at = decide(facts, moment)
+            priority = step.priority if step else None
+            if isinstance(step, OrderStop):
+                self.metrics.stop_ordered(entry.uid, moment)
+        if priority is not None and (not_before := pace.not_before(priority)) and not_before > moment:
+            priority, wake_at = None, earliest(wake_at, not_before)
+        self._queue.put(entry, priority)
+        if pace.timer:
+            pace.timer.cancel()
+        if entry.is_gone:
+            pace.gone_at = pace.gone_at or moment
+            if (wake_at := pace.gone_at + _MEMORY) <= moment:
+                self.world.forget(entry)
+                del self._paces[entry]
+                return
+        if wake_at and wake_at > moment:
+            # The loop's timers may fire a little early.
+            delay = (wake_at - moment).total_seconds() + 0.002
+            pace.timer = asyncio.get_running_loop().call_later(delay, self._touch, entry)
+
+    def _to_read(self, entry: Entry) -> list[Entry]:
+        return [entry] if entry in self._suspects else self.world.unknown_relatives(entry)
+
+    def _spread(self, entry: Entry, facts: Facts, pace: _Pace) -> None:
+        """Pass a change on to the metrics, the listener and the relatives that it matters to."""
+        run, pod, state = facts.run, facts.pod, facts.state
+        if run.gone:
+            self.metrics.run_gone(run.uid)
+        else:
+            self.metrics.run_seen(run.uid, run.namespace, run.status)
+            for heard in filter(None, (facts.polled, state)):
+                self.metrics.gateway_seen(run.uid, heard)
+        self._listener.update(entry)
+        if run.status.phase.is_final and pod and pod.termination_state and pod.termination_state.final:
+            entry.polled = None
+
+        common = (run.status.phase, run.status.pod_uid, run.gone, run.deleting, pod and pod.is_over)
+        above = (common, run.status.usage)
+        if above != pace.shown_above and (parent := self.world.parent(entry)) and parent.run:
+            self._touch(parent)
+        below = (common, pod and pod.accounts, state and state.grants)
+        if below != pace.shown_below:
+            for child in self.world.children(entry):
+                self._touch(child)
+        pace.shown_above, pace.shown_below = above, below
+
+    async def _work_on(self, entry: Entry) -> None:
+        pace, started, step = self._paces.get(entry), time.monotonic(), None
+        if pace is None:
+            return
+        try:
+            if unread := self._to_read(entry):
+                for one in unread:
+                    await self._read(one)
+            elif step := decide(facts := self.world.facts(entry), now()).step:
+                await self._take(step, entry, facts, pace)
+            pace.failures, pace.refusals, pace.held = 0, 0, None
+        except Exception as error:
+            self._hold_back(entry, pace, step, error)
+        self.metrics.reconciled(time.monotonic() - started)
+        self._touch(entry)
+
+    async def _take(self, step: Step, entry: Entry, facts: Facts, pace: _Pace) -> None:
+        try:
+            await self._actions.take(step, entry, facts)
+        except ApiError as error:
+            if error.is_outdated or is_refusal(error):
+                await self._read(entry)
+            raise
+        if isinstance(step, WriteStatus):
+            pace.written_at = now()
+
+    async def _read(self, entry: Entry) -> None:
+        await self._actions.read(entry)
+        self._suspects.discard(entry)
+        self._touch(entry)
+
+    def _hold_back(self, entry: Entry, pace: _Pace, step: Step | None, error: Exception) -> None:
+        pace.failures += 1
+        # Losing a race is ordinary, and what was just read leads to the next step.
+        if isinstance(error, ApiError) and error.is_outdated and pace.failures <= 3:
+            return
+        delay = min(_FIRST_RETRY_SECONDS * 2 ** min(pace.failures, 10), _LAST_RETRY_SECONDS)
+        pace.held = step.priority if step else Priority.TEARDOWN, now() + timedelta(seconds=delay)
+        if isinstance(step, OrderStop | Terminate) and is_refusal(error):
+            pace.refusals += 1
+            entry.pod_is_locked = pace.refusals >= _MAX_REFUSED_STOPS
+        self.metrics.failed()
+        what = type(step).__name__ if step else "Reading"
+        is_bug = not isinstance(error, KubeError)
+        log.warning(
+            "%s/%s: %s failed, and is tried again: %s", entry.namespace, entry.name, what, error, exc_info=is_bug
+        )

@@ -1,0 +1,153 @@
+"""The status that the facts call for, and how soon it must be written."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from curfew.api.budget import Budget
+from curfew.api.state import Cause
+from curfew.api.status import RunStatus, Usage
+from curfew.api.words import Phase, Reason
+from curfew.controller import accounts
+from curfew.controller.facts import Facts
+from curfew.controller.pod_view import Obstacle, Terms
+from curfew.controller.steps import Priority, WriteStatus
+from curfew.rules.conclusion import finished, with_conditions, with_gateway_state
+
+STARTING = Obstacle("Starting", "the pod is starting")
+
+# What the CRD takes. A provider may report more, and a status that is refused would leave the run unfinished.
+_MOST: dict[str, int | Decimal] = {"tool_calls": 10**15, "tokens": 10**15, "cost_usd": Decimal(10**9)}
+
+
+def under_way(facts: Facts) -> RunStatus:
+    status = _observed(facts)
+    if status.start_time:
+        return _changed(status, phase=Phase.RUNNING, reason=None, message=None)
+    obstacle = _obstacle(facts)
+    return _changed(status, reason=obstacle.reason, message=obstacle.message) if obstacle else status
+
+
+def stopping(facts: Facts, cause: Cause) -> RunStatus:
+    return _changed(_observed(facts), phase=Phase.STOPPING, reason=cause.reason.value, message=_message(facts, cause))
+
+
+def final(facts: Facts, cause: Cause, now: datetime) -> RunStatus:
+    reason, message = cause.reason, _message(facts, cause)
+    if reason is Reason.RUN_ENDED:
+        reason, message = Reason.GATEWAY_FAILED, "the gateway shut down or stopped answering while its agent ran"
+    return finished(_observed(facts), reason, message, now.replace(microsecond=0), doubt=_doubt(facts))
+
+
+def after_the_end(facts: Facts) -> RunStatus:
+    """Only what descendants spent may still be added."""
+    status = facts.run.status
+    if not (status.usage and facts.state and facts.pod and facts.pod.accounts):
+        return status
+    return _changed(status, usage=_never_less(status.usage, facts.state.usage.spent + accounts.spent_below(facts)))
+
+
+def write(facts: Facts, wanted: RunStatus, now: datetime, priority: Priority | None = None) -> WriteStatus | None:
+    """The step that brings the status to `wanted`, if it differs."""
+    current = facts.run.status
+    if facts.run.gone:
+        return None
+    wanted = _changed(wanted, observed_generation=facts.run.generation)
+    if wanted.as_json() == current.as_json():
+        return None
+    if not wanted.phase.is_final:
+        wanted = with_conditions(wanted, now.replace(microsecond=0))
+    return WriteStatus(wanted, _priority(current, wanted) if priority is None else priority)
+
+
+def _priority(current: RunStatus, wanted: RunStatus) -> Priority:
+    if wanted.phase is not current.phase and wanted.phase is not Phase.RUNNING:
+        return Priority.TEARDOWN
+    if (wanted.phase, wanted.reason, wanted.parent_uid) != (current.phase, current.reason, current.parent_uid):
+        return Priority.START
+    return Priority.ROUTINE
+
+
+def _observed(facts: Facts) -> RunStatus:
+    status, pod, terms = facts.run.status, facts.pod, facts.terms
+    if status.pod_uid is None:
+        if terms:
+            status = _changed(status, deadline=terms.deadline, budget=_budget(terms))
+        if pod:
+            status = _changed(status, pod_name=pod.name, pod_uid=pod.uid)
+        if facts.parent:
+            status = _changed(status, parent_uid=facts.parent.run.uid)
+    if pod and pod.agent.ever_ran:
+        end = pod.agent.exit
+        start_time = status.start_time or pod.agent.running_since or (end and end.started_at)
+        status = _changed(status, start_time=start_time, exit_code=end.code if end else None)
+    if state := facts.state:
+        before = status.usage
+        status = with_gateway_state(status, state)
+        assert status.usage
+        status.usage = _never_less(status.usage, state.usage.spent + accounts.spent_below(facts), before)
+    elif status.start_time and not status.usage:
+        status = _changed(status, usage=Usage())
+    return status
+
+
+def _never_less(usage: Usage, *amounts: object) -> Usage:
+    """Spending only grows, though a child may vanish and another operator may have heard more."""
+    sources = (usage, *filter(None, amounts))
+    spent = {name: min(max(getattr(one, name) for one in sources), most) for name, most in _MOST.items()}
+    return usage.model_copy(update=spent)
+
+
+def _budget(terms: Terms) -> Budget:
+    return Budget.model_construct(
+        timeout=terms.timeout,
+        wrap_up=terms.wrap_up,
+        grace_period=terms.grace_period,
+        **msgspec.structs.asdict(terms.ceilings),
+    )
+
+
+def _obstacle(facts: Facts) -> Obstacle | None:
+    if facts.pod is None:
+        return facts.attempt.obstacle if facts.attempt else None
+    if facts.pod.is_gated and not accounts.may_start(facts):
+        return accounts.wait_for_grant(facts)
+    return facts.pod.obstacle or STARTING
+
+
+def _message(facts: Facts, cause: Cause) -> str:
+    """A run that ran out of time before it started keeps the reason why it waited."""
+    status = facts.run.status
+    if cause.reason is not Reason.DEADLINE_EXCEEDED or not facts.run.is_pending:
+        return status.message if status.reason == cause.reason and status.message else cause.message
+    obstacle = None if facts.pod and facts.pod.agent.ever_ran else _obstacle(facts)
+    if (
+        obstacle in (None, STARTING)
+        and status.reason not in (None, STARTING.reason)
+        and facts.pod
+        and facts.pod.is_over
+    ):
+        obstacle = Obstacle(str(status.reason), str(status.message))
+    if obstacle is None:
+        return cause.message
+    return f"{cause.message}, and the agent never started ({obstacle.reason}: {obstacle.message})"
+
+
+def _doubt(facts: Facts) -> str | None:
+    """What was not seen of the teardown."""
+    pod, state = facts.pod, facts.state
+    if pod is None or (pod.terms and pod.node is None):
+        return None
+    if not pod.ended:
+        if pod.gone:
+            return "the pod was removed before its end was seen; its containers may have run on"
+        return f"the node {pod.node} did not report the pod's end; its containers may still run"
+    if pod.gateway.ever_ran and not (state and state.final):
+        return "the gateway left no last word; calls that were in flight may not have been cancelled"
+    return None
+
+
+def _changed(status: RunStatus, **fields: Any) -> RunStatus:
+    return status.model_copy(update=fields)

@@ -1,0 +1,63 @@
+"""The one stop path: order the gateway, record the reason, have the kubelet end the pod, finish."""
+
+from datetime import datetime, timedelta
+
+from curfew.api.state import Cause
+from curfew.api.words import Reason
+from curfew.controller import causes, status
+from curfew.controller.facts import Facts
+from curfew.controller.pod_view import PodView
+from curfew.controller.steps import Decision, DeletePod, OrderStop, Priority, Reread, Terminate, earliest
+
+# How long the agent's SIGTERM waits for the gateway's word that its calls are cancelled.
+CANCELLATION_WAIT = timedelta(seconds=2)
+# How long after the grace period a pod's end may take to be reported, before its node counts as lost.
+REPORT_MARGIN = timedelta(seconds=20)
+
+_EXHAUSTED = (Reason.TOOL_CALLS_EXHAUSTED, Reason.TOKENS_EXHAUSTED, Reason.COST_EXHAUSTED)
+
+
+def tear_down(facts: Facts, cause: Cause, now: datetime) -> Decision:
+    pod = facts.pod
+    if pod is None or pod.is_over:
+        return _finish(facts, cause, now)
+    write = status.write(facts, status.stopping(facts, cause), now)
+    if _is_draining(facts, cause, now):
+        return Decision(write, earliest(facts.run.status.deadline, facts.closed_at))
+
+    stoppable = pod.node is not None and not facts.pod_is_locked
+    if stoppable and not pod.stop_time and not pod.deletion_deadline:
+        # The order goes first, because calls are waiting. It records the cause as durably as the status does.
+        return Decision(OrderStop(cause))
+    if write and write.priority is not Priority.ROUTINE:
+        return Decision(write)
+
+    grace = timedelta(seconds=pod.terms.grace_period if pod.terms else 0)
+    if not (killed_by := earliest(pod.deletion_deadline, pod.terminate_time and pod.terminate_time + grace)):
+        if not stoppable:
+            return Decision(DeletePod(pod.uid, pod.version))
+        due = _termination_time(facts, pod, grace)
+        return Decision(Terminate()) if due <= now else Decision(write, due)
+
+    give_up = killed_by + REPORT_MARGIN
+    if now < give_up:
+        return Decision(write, give_up)
+    return Decision(Reread()) if pod.seen_at < give_up and not facts.run.gone else _finish(facts, cause, now)
+
+
+def _is_draining(facts: Facts, cause: Cause, now: datetime) -> bool:
+    """A run that has spent its budget gives the calls already admitted their time. The gateway then closes."""
+    is_closed = facts.closed_at is not None and facts.closed_at <= now
+    return cause.reason in _EXHAUSTED and not is_closed and not causes.is_stop_wanted(facts, now)
+
+
+def _termination_time(facts: Facts, pod: PodView, grace: timedelta) -> datetime:
+    assert pod.stop_time
+    if pod.agent.exit and not pod.has_stragglers:
+        # The kubelet ends the sidecars unasked, and the pod keeps the phase that its agent earned.
+        return pod.stop_time + grace + CANCELLATION_WAIT
+    return causes.AT_ONCE if facts.state and facts.state.closed_at else pod.stop_time + CANCELLATION_WAIT
+
+
+def _finish(facts: Facts, cause: Cause, now: datetime) -> Decision:
+    return Decision(status.write(facts, status.final(facts, cause, now), now))

@@ -1,0 +1,187 @@
+"""What this operator has seen, from its watches, its own requests and the gateways."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from curfew.api.labels import RUN_LABEL
+from curfew.api.state import GatewayState
+from curfew.controller.accounts import MAX_LEVELS
+from curfew.controller.facts import Attempt, Facts, RunView, view_run
+from curfew.controller.marks import RUN_UID_LABEL
+from curfew.controller.pod_view import PodView, Raw, vanished_pod, view_pod
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One run. It outlives its run and pod for a while, so that a parent can still settle with it."""
+
+    namespace: str
+    name: str
+    uid: str
+    # None until the run has been seen, or looked up and found gone.
+    run: RunView | None = None
+    pods: dict[str, PodView] = field(default_factory=dict)
+    polled: GatewayState | None = None
+    polled_at: datetime | None = None
+    attempt: Attempt | None = None
+    pod_is_locked: bool = False
+
+    @property
+    def pod(self) -> PodView | None:
+        run = self.run
+        if run is None:
+            return None
+        if run.status.pod_uid:
+            return self.pods.get(run.status.pod_uid)
+        # An unrecorded pod never ran, so another may take its place.
+        named = [pod for pod in self.pods.values() if pod.name == run.pod_name and (run.gone or not pod.gone)]
+        return max(named, key=lambda pod: (pod.node is not None, pod.version), default=None)
+
+    @property
+    def is_known(self) -> bool:
+        """False while something is missing that a watch may merely not have brought yet."""
+        return self.run is not None and (self.pod is not None or not self.run.status.pod_uid)
+
+    @property
+    def is_gone(self) -> bool:
+        return self.run is not None and self.run.gone and all(pod.gone for pod in self.pods.values())
+
+
+class World:
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}
+        self._by_name: dict[tuple[str, str], Entry] = {}
+        # By the namespace and name that their parentRef gives.
+        self._children: defaultdict[tuple[str, str], set[Entry]] = defaultdict(set)
+
+    def entry(self, namespace: str, name: str, uid: str) -> Entry:
+        if uid not in self.entries:
+            self.entries[uid] = Entry(namespace, name, uid)
+        return self.entries[uid]
+
+    def run_seen(self, raw: Raw, *, gone: bool = False) -> Entry:
+        metadata = raw["metadata"]
+        entry = self.entry(metadata["namespace"], metadata["name"], metadata["uid"])
+        # The answer to a write overtakes the watch, which then brings older versions.
+        if entry.run is None or (int(metadata["resourceVersion"]) > entry.run.version and not entry.run.gone):
+            run = entry.run = view_run(raw)
+            entry.namespace, entry.name = run.namespace, run.name
+            holder = self._by_name.get((run.namespace, run.name))
+            if holder is None or holder.run is None or holder.run.version < run.version:
+                self._by_name[run.namespace, run.name] = entry
+            if run.parent_name:
+                self._children[run.namespace, run.parent_name].add(entry)
+        entry.run.gone |= gone
+        return entry
+
+    def run_missing(self, entry: Entry, now: datetime) -> None:
+        entry.run = entry.run or RunView(namespace=entry.namespace, name=entry.name, uid=entry.uid, created=now)
+        entry.run.gone = True
+
+    def pod_seen(self, raw: Raw, now: datetime, *, gone: bool = False) -> Entry | None:
+        metadata = raw["metadata"]
+        labels = metadata.get("labels", {})
+        if not (labels.get(RUN_LABEL) and labels.get(RUN_UID_LABEL)):
+            return None
+        entry = self.entry(metadata["namespace"], labels[RUN_LABEL], labels[RUN_UID_LABEL])
+        if entry.namespace != metadata["namespace"]:
+            return None
+        pod = entry.pods.get(metadata["uid"])
+        if pod is None or int(metadata["resourceVersion"]) > pod.version:
+            gone |= bool(pod and pod.gone)
+            pod = entry.pods[metadata["uid"]] = view_pod(raw, now, pod)
+        pod.gone |= gone
+        pod.seen_at = now
+        return entry
+
+    def pods_missing(self, entry: Entry, uids: set[str], now: datetime) -> None:
+        assert entry.run
+        for uid in uids:
+            entry.pods.setdefault(uid, vanished_pod(entry.run.pod_name, uid, now)).gone = True
+
+    def forget(self, entry: Entry) -> None:
+        del self.entries[entry.uid]
+        if self._by_name.get((entry.namespace, entry.name)) is entry:
+            del self._by_name[entry.namespace, entry.name]
+        if entry.run and entry.run.parent_name:
+            siblings = self._children[entry.namespace, entry.run.parent_name]
+            siblings.discard(entry)
+            if not siblings:
+                del self._children[entry.namespace, entry.run.parent_name]
+
+    def parent(self, entry: Entry) -> Entry | None:
+        """The run that the status or the pod has pinned, and before that whichever run has the name."""
+        run, pod = entry.run, entry.pod
+        planned = pod and pod.terms and pod.terms.parent
+        if planned:
+            return self.entry(entry.namespace, planned.name, planned.uid)
+        if run is None or run.parent_name is None:
+            return None
+        if run.status.parent_uid:
+            return self.entry(entry.namespace, run.parent_name, run.status.parent_uid)
+        return self._named(entry.namespace, run.parent_name)
+
+    def children(self, entry: Entry) -> Iterator[Entry]:
+        """The runs that name this one as their parent and have not finished."""
+        for child in self._children.get((entry.namespace, entry.name), ()):
+            if child.run and not (child.run.status.phase.is_final or child.run.gone):
+                yield child
+
+    def unknown_relatives(self, entry: Entry) -> list[Entry]:
+        """The entries that must be read live before a step is decided for this one."""
+        if not entry.is_known:
+            return [entry]
+        return [one for one in (self._living_parent(entry), *self._claimants(entry)) if one and not one.is_known]
+
+    def facts(self, entry: Entry) -> Facts:
+        own, parent = _own_facts(entry), self._living_parent(entry)
+        children = self._claimants(entry)
+        children += (child for child in self.children(entry) if child.is_known and self.parent(child) is entry)
+        if not (children or own.run.parent_name):
+            return own
+        return replace(
+            own,
+            parent=_own_facts(parent) if parent else None,
+            lineage=() if own.pod else self._lineage(entry),
+            children={child.uid: _own_facts(child) for child in children},
+        )
+
+    def _living_parent(self, entry: Entry) -> Entry | None:
+        """The parent, as long as it matters to the run."""
+        run = entry.run
+        return self.parent(entry) if run and not (run.gone or run.status.phase.is_final) else None
+
+    def _claimants(self, entry: Entry) -> list[Entry]:
+        pod = entry.pod
+        names = pod.accounts.names if pod and pod.accounts and not entry.is_gone else {}
+        return [self.entry(entry.namespace, name, uid) for uid, name in names.items()]
+
+    def _named(self, namespace: str, name: str) -> Entry | None:
+        entry = self._by_name.get((namespace, name))
+        return entry if entry and entry.run and not entry.run.gone else None
+
+    def _lineage(self, entry: Entry) -> list[str]:
+        names: list[str] = []
+        above: Entry | None = entry
+        while above and above.run and above.run.parent_name and len(names) < MAX_LEVELS:
+            names.append(above.run.parent_name)
+            above = self._named(entry.namespace, above.run.parent_name)
+        return names
+
+
+def _own_facts(entry: Entry) -> Facts:
+    assert entry.run
+    pod, name = entry.pod, entry.run.pod_name
+    strays = (one for one in entry.pods.values() if one is not pod and one.name == name and one.is_gated)
+    is_polled = pod and entry.polled and entry.polled.pod_uid == pod.uid
+    return Facts(
+        run=entry.run,
+        pod=pod,
+        stray=next((one for one in strays if not one.is_over), None) if entry.run.status.pod_uid else None,
+        polled=entry.polled if is_polled else None,
+        polled_at=entry.polled_at,
+        attempt=entry.attempt,
+        pod_is_locked=entry.pod_is_locked,
+    )
