@@ -12,6 +12,9 @@ CHILDREN_ANNOTATION = "curfew.dev/children"
 # The preStop hook touches this file in the gateway's home folder.
 ENDING_FILE = "ending"
 
+# A file of this suffix there names a stdio server's process group, for `curfew run` to end after a crash.
+GROUP_FILE_SUFFIX = ".group"
+
 MAX_STOP_TEXT_BYTES = 300
 
 

@@ -47,6 +47,21 @@ class Reason(StrEnum):
     SERVER_ERROR = "ServerError"
 
 
+RUN_REASONS = (
+    Reason.COMPLETED,
+    Reason.AGENT_FAILED,
+    Reason.GATEWAY_FAILED,
+    Reason.POD_LOST,
+    Reason.REJECTED,
+    Reason.STOP_REQUESTED,
+    Reason.DEADLINE_EXCEEDED,
+    Reason.TOOL_CALLS_EXHAUSTED,
+    Reason.TOKENS_EXHAUSTED,
+    Reason.COST_EXHAUSTED,
+    Reason.PARENT_ENDED,
+)
+
+
 class Kind(StrEnum):
     TOOL = "Tool"
     MODEL = "Model"

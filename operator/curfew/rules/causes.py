@@ -1,7 +1,9 @@
 """The sentences for why a run is stopped. Controller and gateway must agree on them, whichever is first."""
 
 from curfew.api.orders import MAX_STOP_TEXT_BYTES
+from curfew.api.state import Cause
 from curfew.api.text import clip, duration_text, printable
+from curfew.api.words import Reason
 
 
 def stop_message(annotation: str) -> str:
@@ -12,3 +14,12 @@ def stop_message(annotation: str) -> str:
 
 def deadline_message(timeout: float) -> str:
     return f"the run's timeout of {duration_text(timeout)} (budget.timeout) is over"
+
+
+def stop_sentence(cause: Cause | None) -> tuple[Reason, str]:
+    """What a run's calls are cancelled or refused with."""
+    if cause is None:
+        return Reason.RUN_ENDED, "the run is ending: its agent exited, or its pod is being removed"
+    if cause.reason in (Reason.COMPLETED, Reason.AGENT_FAILED):
+        return cause.reason, f"the run has ended: {cause.message}"
+    return cause.reason, f"the run was stopped: {cause.message}"

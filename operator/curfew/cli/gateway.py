@@ -1,0 +1,52 @@
+import os
+import socket
+import ssl
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from curfew.api.plan import PLAN_VARIABLE, Plan
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _listen_on(context: click.Context, parameter: click.Parameter, address: str) -> socket.socket:
+    host, _, port = address.rpartition(":")
+    try:
+        if host == "fd":
+            return socket.socket(fileno=int(port))
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host.strip("[]"), int(port)), family=family)
+    except (OSError, ValueError, OverflowError) as error:
+        raise click.BadParameter(f"cannot listen on {address}: {error}") from error
+
+
+@click.command("gateway")
+@click.option("--listen", "agent_socket", required=True, callback=_listen_on, help="HOST:PORT or fd:N for the agent.")
+@click.option("--state", "state_socket", required=True, callback=_listen_on, help="The same for probes and state.")
+@click.option("--home", required=True, type=_FOLDER, help="A private folder that outlives a restart.")
+@click.option("--pod-uid", default="", help="Given in the state, so that the controller knows whose it is.")
+@click.option("--orders", type=_FILE, help="The pod's annotations, as the downward API writes them.")
+@click.option("--secrets", type=_FOLDER, help="Holds each Secret's keys as NAME/KEY.")
+@click.option("--pipes", type=_FOLDER, help="Holds SERVER/in and SERVER/out for servers in other containers.")
+@click.option("--ca-bundle", type=_FILE, help="Certificate authorities to trust beside the public ones.")
+@click.option("--termination-log", type=_FILE, help="Where to leave the last word.")
+@click.option("--exit-with-stdin", is_flag=True, help="End the run when standard input is closed.")
+def command(**options: Any) -> None:
+    """Run a run's sidecar. The operator and `curfew run` start it, with its plan in $CURFEW_PLAN."""
+    import uvloop
+
+    from curfew.gateway.app import Setup, serve
+
+    try:
+        plan = msgspec.json.decode(os.environ[PLAN_VARIABLE], type=Plan)
+    except (KeyError, msgspec.DecodeError) as error:
+        raise click.ClickException(f"${PLAN_VARIABLE} must hold the run's plan: {error}") from error
+    options["home"].mkdir(parents=True, exist_ok=True)
+    try:
+        uvloop.run(serve(plan, Setup(**options)))
+    except ssl.SSLError as error:
+        raise click.ClickException(f"gateway.caBundle holds no PEM certificates: {error.reason}") from error

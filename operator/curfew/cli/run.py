@@ -1,0 +1,97 @@
+import asyncio
+import json
+import os
+import sys
+from datetime import UTC, datetime
+from typing import BinaryIO, NoReturn, TextIO
+
+import click
+
+from curfew.api.manifest import ManifestError, read_manifests
+from curfew.api.plan import SecretKey
+from curfew.api.text import printable
+from curfew.local.environments import Environments, RunFailure
+from curfew.local.preparation import prepare
+from curfew.local.review import ignored_without_a_cluster
+from curfew.local.runner import Runner
+from curfew.rules.aftermath import OWN_FAILURE, aftermath
+from curfew.rules.limits import Rejection
+
+_AGENT_COMMAND = "curfew.agent_command"
+
+
+class _CommandAfterDashes(click.Command):
+    """Keeps what follows `--` apart from the files, and its own mistakes apart from the agent's exit codes."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta[_AGENT_COMMAND] = args[end + 1 :]
+        try:
+            return super().parse_args(ctx, args[:end])
+        except click.UsageError as error:
+            error.show()
+            sys.exit(OWN_FAILURE)
+
+
+def _secret_variables(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[SecretKey, str]:
+    variables = {}
+    for pair in pairs:
+        reference, _, variable = pair.partition("=")
+        name, _, key = reference.partition("/")
+        if not (name and key and variable):
+            raise click.BadParameter("must be NAME/KEY=VARIABLE, with the name of a variable and not its value")
+        variables[SecretKey(name=name, key=key)] = variable
+    return variables
+
+
+@click.command("run", cls=_CommandAfterDashes)
+@click.argument("files", metavar="FILE... [-- COMMAND...]", nargs=-1, required=True, type=click.File("rb"))
+@click.option("--ledger", metavar="PATH", default=os.devnull, help="Write the ledger here.")
+@click.option("--status", metavar="PATH", default=os.devnull, help="Write the final status here, as JSON.")
+@click.option(
+    "--secret",
+    "secrets",
+    metavar="NAME/KEY=VARIABLE",
+    multiple=True,
+    callback=_secret_variables,
+    help="Read a Secret's key from this variable, not from the one of the key's name.",
+)
+@click.pass_context
+def command(
+    context: click.Context, files: tuple[BinaryIO, ...], ledger: str, status: str, secrets: dict[SecretKey, str]
+) -> NoReturn:
+    """Run a manifest with no cluster: the same gateway, and the agent as a local process group.
+
+    The agent is COMMAND, else the first container's. AgentRunPolicies in the files apply. Exits with the
+    agent's code; 124 when a budget ends the run, 125 on a bad manifest or a failure of its own, 130 on
+    Ctrl-C and 143 on SIGTERM.
+    """
+    try:
+        manifests = read_manifests(files)
+        if len(manifests.runs) != 1:
+            names = ", ".join(file.name for file in files)
+            raise RunFailure(f"{names}: must hold one AgentRun, and holds {len(manifests.runs)}")
+        prepared = prepare(manifests.runs[0], manifests, datetime.now(UTC))
+        runner = Runner(prepared, Environments(prepared, os.environ, secrets), context.meta[_AGENT_COMMAND])
+        for note in ignored_without_a_cluster(prepared.run.spec):
+            _tell(note)
+        # Opened last, so that a mistake above leaves the record of an earlier run as it was.
+        with open(ledger, "wb") as ledger_file, open(status, "w", encoding="utf-8") as status_file:
+            sys.exit(_run(runner, prepared.plan.run, ledger_file, status_file))
+    except (ManifestError, Rejection, RunFailure) as error:
+        click.echo(f"Error: {error}", err=True)
+    except OSError as error:
+        click.echo(f"Error: {error.filename or 'curfew run'}: {error.strerror}", err=True)
+    sys.exit(OWN_FAILURE)
+
+
+def _run(runner: Runner, name: str, ledger_file: BinaryIO, status_file: TextIO) -> int:
+    status, code = asyncio.run(runner.run(ledger_file))
+    status_file.write(json.dumps(status.as_json(), indent=2) + "\n")
+    for line in (f"{status.phase}: {status.reason}: {status.message}", *aftermath(status)):
+        _tell(f"{name}: {line}")
+    return code
+
+
+def _tell(line: str) -> None:
+    click.echo(f"curfew: {printable(line)}", err=True)

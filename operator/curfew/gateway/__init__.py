@@ -1,0 +1,1 @@
+"""The sidecar that clocks, meters, cancels and records a run's calls."""

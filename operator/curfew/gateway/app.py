@@ -1,0 +1,168 @@
+"""Puts the gateway together, and runs it until it is told to exit."""
+
+import asyncio
+import logging
+import os
+import re
+import resource
+import signal
+import socket
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+
+from curfew.api.orders import ENDING_FILE
+from curfew.api.plan import Plan
+from curfew.api.state import termination_message
+from curfew.api.words import Kind
+from curfew.gateway.calls import Calls
+from curfew.gateway.ledger import Ledger
+from curfew.gateway.mcp.builtin import BuiltinServer
+from curfew.gateway.mcp.endpoint import Endpoint
+from curfew.gateway.mcp.leg import logging_failure
+from curfew.gateway.mcp.servers import make_relay
+from curfew.gateway.network import Network
+from curfew.gateway.orders import Orders
+from curfew.gateway.outlet import Outlet, OutletHandler
+from curfew.gateway.secrets import Secrets
+from curfew.gateway.state_port import StatePort
+from curfew.rules.entries import Opened
+from curfew.rules.environment import BUILT_IN_SERVER, mcp_path
+
+if TYPE_CHECKING:
+    from curfew.gateway.tracing import Tracer
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+_LOOPBACK = re.compile(r"(https?://)?(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+_FLUSH_TIMEOUT = 0.3
+
+
+@dataclass(frozen=True)
+class Setup:
+    agent_socket: socket.socket
+    state_socket: socket.socket
+    home: Path
+    pod_uid: str = ""
+    orders: Path | None = None
+    secrets: Path | None = None
+    pipes: Path | None = None
+    ca_bundle: Path | None = None
+    termination_log: Path | None = None
+    exit_with_stdin: bool = False
+
+
+class Gateway:
+    def __init__(self, plan: Plan, setup: Setup, ledger: Ledger, calls: Calls) -> None:
+        self._setup, self._ledger, self.calls = setup, ledger, calls
+        self._network = Network(Secrets(setup.secrets), setup.ca_bundle)
+        buffers, pipes = self._network.buffers, setup.pipes or setup.home
+        self._relays = {
+            server.name: make_relay(server, calls, self._network, setup.home, pipes) for server in plan.servers
+        }
+        self._handlers: dict[str, Handler] = {
+            mcp_path(name): Endpoint(relay, buffers).handle for name, relay in self._relays.items()
+        }
+        self._handlers[mcp_path(BUILT_IN_SERVER)] = BuiltinServer(calls, buffers).handle
+        self._orders = Orders(calls, setup.orders, setup.home / ENDING_FILE)
+        self._state_port = StatePort(ledger, setup.pod_uid)
+        self._runners: list[web.BaseRunner] = []
+
+    async def start(self) -> None:
+        """Recover, and hear the orders that are already there, before listening."""
+        calls, setup = self.calls, self._setup
+        calls.start(self._cancel_orphan)
+        self._orders.check()
+        calls.background.spawn(self._orders.follow())
+        calls.background.spawn(self._keep_termination_message())
+        if not calls.closing.is_set():
+            for relay in self._relays.values():
+                relay.upstream.start()
+        await self._listen(setup.agent_socket, self._route)
+        await self._listen(setup.state_socket, self._state_port.handle)
+
+    async def shut_down(self) -> None:
+        self._orders.check()
+        await self.calls.finish()
+        self._write_termination_message()
+        await asyncio.gather(self._state_port.drain(), *(relay.upstream.close() for relay in self._relays.values()))
+        await asyncio.gather(*(runner.cleanup() for runner in self._runners))
+        await self.calls.background.cancel()
+        await self._network.close()
+
+    async def _listen(self, listener: socket.socket, handler: Handler) -> None:
+        # With handler_cancellation, an agent that dies or hangs up is noticed at once.
+        runner = web.ServerRunner(web.Server(handler, handler_cancellation=True, access_log=None), shutdown_timeout=0.1)
+        self._runners.append(runner)
+        await runner.setup()
+        await web.SockSite(runner, listener, backlog=4096).start()
+
+    async def _route(self, request: web.BaseRequest) -> web.StreamResponse:
+        # Under `curfew run` a browser shares this localhost, and no web page may spend the run's credentials.
+        for header in ("Host", "Origin"):
+            if not _LOOPBACK.fullmatch(request.headers.get(header, "localhost")):
+                raise web.HTTPForbidden(text=f"Curfew: the {header} header must name localhost")
+        path = request.rel_url.raw_path
+        if not (handler := self._handlers.get("/".join(path.split("/", 3)[:3]))):
+            raise web.HTTPNotFound(text=f"Curfew: this run has only {', '.join(self._handlers)}")
+        if "Expect" in request.headers:
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        return await handler(request)
+
+    async def _cancel_orphan(self, opened: Opened, reason: str) -> None:
+        if opened.line.kind is Kind.TOOL:
+            relay = self._relays[opened.line.server]
+            await logging_failure(relay.cancel_orphan(opened, reason), relay.label)
+
+    async def _keep_termination_message(self) -> None:
+        """A gateway that is killed leaves at least what it knew a second before."""
+        while not self._ledger.book.ended:
+            version = self._ledger.book.version
+            self._write_termination_message()
+            await self._ledger.changed(version, timeout=3600)
+
+    def _write_termination_message(self) -> None:
+        if path := self._setup.termination_log:
+            with suppress(OSError):
+                path.write_bytes(termination_message(self._ledger.book.state(self._setup.pod_uid)))
+
+
+async def serve(plan: Plan, setup: Setup) -> None:
+    log = Outlet(sys.stderr.fileno())
+    logging.basicConfig(handlers=[OutletHandler(log)], format="%(message)s", level=logging.INFO)
+    # Each call in flight has two sockets, and a third for its cancellation.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    told_to_exit = asyncio.Event()
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signal_number, told_to_exit.set)
+    if setup.exit_with_stdin:
+        asyncio.get_running_loop().add_reader(sys.stdin, told_to_exit.set)
+
+    ledger, tracer = Ledger(plan, setup.home, sys.stdout.fileno()), _tracer(plan)
+    gateway = Gateway(plan, setup, ledger, Calls(plan, ledger, tracer))
+    await gateway.start()
+    await told_to_exit.wait()
+    if setup.exit_with_stdin:
+        asyncio.get_running_loop().remove_reader(sys.stdin)
+    await gateway.shut_down()
+    ledger.flush(_FLUSH_TIMEOUT)
+    log.flush(_FLUSH_TIMEOUT)
+    if tracer:
+        tracer.flush(_FLUSH_TIMEOUT)
+
+
+def _tracer(plan: Plan) -> "Tracer | None":
+    env = os.environ
+    has_endpoint = env.get("OTEL_EXPORTER_OTLP_ENDPOINT") or env.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    exporter = env.get("OTEL_TRACES_EXPORTER") or ("otlp" if has_endpoint else "none")
+    if "otlp" not in exporter.split(",") or env.get("OTEL_SDK_DISABLED", "").lower() == "true":
+        return None
+    from curfew.gateway.tracing import Tracer
+
+    return Tracer(plan)

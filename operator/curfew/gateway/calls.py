@@ -1,0 +1,248 @@
+"""The one owner of a run's calls: it admits them, and ends them all when the run ends."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from curfew.api.ledger import RunEnded, RunStarted
+from curfew.api.orders import Children
+from curfew.api.plan import Plan
+from curfew.api.state import AgentReport, Cause
+from curfew.api.words import Clock, Outcome, Reason, Work
+from curfew.gateway.background import Background
+from curfew.gateway.call import Call
+from curfew.gateway.ledger import Ledger
+from curfew.rules.admission import Ask, Refusal, Wait, admit
+from curfew.rules.causes import deadline_message, stop_sentence
+from curfew.rules.endings import Seen, Why, ending
+from curfew.rules.entries import Caused, Closed, Closing, Ended, Opened, Reported
+from curfew.rules.explanation import explain
+from curfew.rules.grants import share_out
+from curfew.rules.meter import COUNTED, overrun, usage_text
+
+if TYPE_CHECKING:
+    from curfew.gateway.tracing import Tracer
+
+# How long a cancellation may take to deliver, and how long a cut call's server is listened to afterwards.
+CANCEL_TIMEOUT = 10.0
+LISTEN_TIMEOUT = 30.0
+# At the run's end the same must fit in the 2 s that the controller, and then the kubelet, will wait.
+_CLOSING_TIMEOUT = 1.0
+_LAST_LISTEN_TIMEOUT = 0.5
+
+_EXHAUSTIONS = tuple(budget.exhausted for budget in COUNTED)
+
+# Cancels, after a restart, a call that the gateway before this one had sent.
+CancelOrphan = Callable[[Opened, str], Coroutine[Any, Any, None]]
+
+
+class Calls:
+    def __init__(
+        self, plan: Plan, ledger: Ledger, tracer: "Tracer | None" = None, now: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.plan, self.ledger, self.book, self.tracer, self.now = plan, ledger, ledger.book, tracer, now
+        self.background = Background()
+        # Set as soon as nothing new may be forwarded.
+        self.closing = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        # Turned into monotonic time once, so that setting the node's clock moves nothing.
+        self._deadline = now() + (plan.deadline - datetime.now(UTC)).total_seconds()
+        self._live: dict[Call, None] = {}
+        self._waiting: dict[Call, None] = {}
+        self._cancellations = Background()
+        self._listeners = Background()
+        self._children: Children | None = None
+        self._review_is_due = False
+        ledger.on_journal_failure = lambda error: self.stop(
+            Reason.GATEWAY_FAILED, f"the gateway cannot write its journal: {error.strerror}"
+        )
+
+    def start(self, cancel_orphan: CancelOrphan) -> None:
+        """Begin the run, or take it up where a crashed gateway left it."""
+        plan, book = self.plan, self.book
+        if not book.seq:
+            stamp = self.ledger.stamp()
+            self.ledger.write(
+                RunStarted(**stamp, image=plan.image, deadline=plan.deadline, budget=plan.ceilings, parent=plan.parent)
+            )
+        for opened in book.cut_by_closing:
+            self.send_cancellation(cancel_orphan(opened, stop_sentence(book.cause)[1]))
+        for opened in list(book.open.values()):
+            self.send_cancellation(cancel_orphan(opened, self._end_orphan(opened)))
+        if book.closing or (book.cause and book.cause.reason not in _EXHAUSTIONS):
+            self.close()
+        elif book.cause:
+            self._close_after_wrap_up(book.cause)
+        self._watch_deadline()
+
+    # One call
+
+    def open(self, ask: Ask, on_cut: Callable[[], None]) -> Call:
+        """A call that is admitted, waiting, or, with no `on_cut`, already refused: see `Call.admitted`."""
+        self.check_deadline()
+        call = Call(self, ask, on_cut)
+        verdict = admit(ask, self.plan, self.book, in_flight=len(self._live), wrapping_up=self.is_wrapping_up)
+        self._live[call] = None
+        if isinstance(verdict, Wait):
+            self._waiting[call] = None
+            call.wait_for_room()
+        elif isinstance(verdict, Refusal):
+            call.end(self._refuse(verdict))
+        else:
+            call.admit(verdict)
+        return call
+
+    def release(self, call: Call) -> None:
+        del self._live[call]
+        self._waiting.pop(call, None)
+        if call.reservation and (budget := overrun(self.plan.ceilings, self.book.spent)):
+            # Only a call whose worst case could not be known beforehand gets here.
+            self._exhaust(budget.exhausted, usage_text(budget, self.plan.ceilings, self.book.spent))
+        if (self._waiting or self._children) and not self._review_is_due:
+            self._review_is_due = True
+            self._loop.call_soon(self._review)
+
+    def send_cancellation(self, delivery: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Deliver a cancellation beside all else. The run's close waits a moment for it; no ending does."""
+        task = self._cancellations.spawn(delivery)
+        self._cancellations.bound(task, CANCEL_TIMEOUT)
+        return task
+
+    def keep_listening(self, task: asyncio.Task[None]) -> None:
+        """Let a task that reads from an ended call's server go on for a while, to learn how the work ended."""
+        self._listeners.bound(task, LISTEN_TIMEOUT)
+
+    # Time
+
+    @property
+    def time_left(self) -> float:
+        return max(0.0, self._deadline - self.now())
+
+    @property
+    def is_wrapping_up(self) -> bool:
+        return self.time_left <= self.plan.wrap_up
+
+    def cutoff(self, ask: Ask) -> float:
+        return self._deadline - self.plan.wrap_up if ask.ends_at_wrap_up else self._deadline
+
+    def at(self, deadline: float, callback: Callable[[], None]) -> asyncio.TimerHandle:
+        # The loop counts whole milliseconds, and would spin on less.
+        return self._loop.call_later(max(deadline - self.now(), 0.001), callback)
+
+    def check_deadline(self) -> bool:
+        """Stop the run if its time is up."""
+        if expired := self.now() >= self._deadline:
+            self.stop(Reason.DEADLINE_EXCEEDED, deadline_message(self.plan.timeout))
+        return expired
+
+    def _watch_deadline(self) -> None:
+        if not self.check_deadline():
+            self.at(self._deadline, self._watch_deadline)
+
+    # Budgets
+
+    def share_with(self, children: Children) -> None:
+        self._children = children
+        self._review()
+
+    def _review(self) -> None:
+        """Something was settled, so what waited may fit now, or never."""
+        self._review_is_due = False
+        if self._children and not self.book.ended:
+            self._share_out(self._children)
+        for call in list(self._waiting):
+            if call not in self._waiting:
+                continue
+            verdict = admit(call.ask, self.plan, self.book, in_flight=0, wrapping_up=self.is_wrapping_up)
+            if isinstance(verdict, Refusal):
+                call.cut(self._refuse(verdict))
+            elif not isinstance(verdict, Wait):
+                del self._waiting[call]
+                call.admit(verdict)
+
+    def _share_out(self, children: Children) -> None:
+        shares = share_out(children, self.plan.ceilings, self.book)
+        if shares != self.book.shares:
+            self.ledger.write(shares)
+
+    def _refuse(self, refusal: Refusal) -> Why:
+        if refusal.exhausts:
+            self._exhaust(refusal.reason, refusal.message)
+        return Why(Outcome.REFUSED, refusal.reason, refusal.message)
+
+    def _exhaust(self, reason: Reason, message: str) -> None:
+        if cause := self._set_cause(reason, message):
+            self._close_after_wrap_up(cause)
+
+    def _close_after_wrap_up(self, cause: Cause) -> None:
+        passed = (datetime.now(UTC) - cause.time).total_seconds()
+        self.at(self.now() + max(self.plan.wrap_up, self.plan.grace_period) - passed, self.close)
+
+    # The run's end
+
+    def report(self, report: AgentReport) -> None:
+        self.ledger.write(Reported(report=report))
+
+    def stop(self, reason: Reason, message: str) -> None:
+        self._set_cause(reason, message)
+        self.close()
+
+    def close(self) -> None:
+        """Forward nothing new, and cancel all in flight."""
+        if self.closing.is_set():
+            return
+        self.closing.set()
+        self.ledger.write(Closing())
+        reason, sentence = stop_sentence(self.book.cause)
+        if reason is Reason.DEADLINE_EXCEEDED:
+            why = Why(Outcome.TIMED_OUT, reason, sentence, Clock.RUN)
+        else:
+            why = Why(Outcome.CANCELLED, reason, sentence)
+        for call in list(self._live):
+            call.cut(why)
+        self._closed = self.background.spawn(self._confirm_closed())
+
+    async def finish(self) -> None:
+        """Close, hear what the servers have to say to that, and write the last line."""
+        self.close()
+        await self._closed
+        await self._listeners.wait(_LAST_LISTEN_TIMEOUT)
+        book = self.book
+        if not book.ended:
+            reason, sentence = stop_sentence(book.cause)
+            last_line = RunEnded(
+                **self.ledger.stamp(),
+                reason=reason,
+                message=book.cause.message if book.cause else sentence,
+                usage=book.usage,
+                unresolved_calls=book.unresolved_calls(),
+                unresolved_call_count=book.unresolved_count,
+                report=book.report,
+            )
+            self.ledger.write(last_line)
+        for tasks in (self._cancellations, self._listeners):
+            await tasks.cancel()
+
+    def _set_cause(self, reason: Reason, message: str) -> Cause | None:
+        """The first cause wins. Returns it if it is this one."""
+        if self.book.cause or self.book.ended:
+            return None
+        self.ledger.write(Caused(cause=Cause(reason=reason, message=message, time=datetime.now(UTC))))
+        return self.book.cause
+
+    async def _confirm_closed(self) -> None:
+        await self._cancellations.wait(_CLOSING_TIMEOUT)
+        if not self.book.closed_at:
+            self.ledger.write(Closed(time=datetime.now(UTC)))
+
+    def _end_orphan(self, opened: Opened) -> str:
+        """Nothing is known of it, so it is charged in full and may have written."""
+        message = "the gateway restarted while the call was in flight"
+        stamp, seen = self.ledger.stamp(), Seen(work=Work.UNKNOWN, task_id=self.book.task_ids.get(opened.line.call))
+        duration = max(0.0, (stamp["time"] - opened.line.time).total_seconds())
+        line = ending(stamp, opened, Why(Outcome.UPSTREAM_LOST, Reason.GATEWAY_RESTARTED, message), seen, duration, 0)
+        explanation = explain(line, seen.trail, opened.terms.verify_with, run_is_over=False)
+        self.ledger.write(Ended(line=line, explanation=explanation))
+        return message

@@ -1,0 +1,44 @@
+"""What can go wrong between the gateway and a server."""
+
+from curfew.api.words import Outcome, Reason
+from curfew.rules.endings import Why
+
+
+class Fault(Exception):
+    """No usable answer came. The text is safe for the ledger and the agent."""
+
+    outcome = Outcome.UPSTREAM_LOST
+    reason = Reason.CONNECTION_LOST
+    # The server's own words. They may repeat a payload, so the agent gets them and the ledger does not.
+    quote = ""
+
+    @property
+    def why(self) -> Why:
+        return Why(self.outcome, self.reason, str(self))
+
+
+class Unreachable(Fault):
+    """The request did not reach the server, so no work began."""
+
+    reason = Reason.UNREACHABLE
+
+
+class ServerFailed(Fault):
+    reason = Reason.SERVER_ERROR
+
+    def __init__(self, text: str, quote: str) -> None:
+        super().__init__(text)
+        self.quote = quote
+
+
+class BadAnswer(Fault):
+    outcome = Outcome.PROTOCOL_ERROR
+    reason = Reason.BAD_ANSWER
+
+
+class TooLarge(BadAnswer):
+    pass
+
+
+class Overloaded(Fault):
+    reason = Reason.OVERLOADED

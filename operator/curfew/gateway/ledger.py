@@ -1,0 +1,94 @@
+"""Keeps the run's record: each entry goes to the journal, into the book, and, if it is public, to stdout."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from curfew.api.ledger import LEDGER_VERSION, Line
+from curfew.api.plan import Plan
+from curfew.api.wire import encode
+from curfew.gateway.journal import Journal
+from curfew.gateway.outlet import Outlet
+from curfew.rules.endings import Stamp
+from curfew.rules.entries import Caused, Closed, Ended, Entry, Opened, Shares
+
+# How long a change of mere usage is kept from watchers, so that a busy run wakes the controller once a second.
+_USAGE_DELAY = 1.0
+
+
+class Ledger:
+    def __init__(self, plan: Plan, home: Path, descriptor: int) -> None:
+        self._plan = plan
+        self._journal: Journal | None = Journal(home / "journal")
+        self._printed = os.open(home / "printed", os.O_RDWR | os.O_CREAT)
+        self._outlet = Outlet(descriptor, on_written=self._note_printed)
+        self._changed, self._urgent = asyncio.Event(), asyncio.Event()
+        self.on_journal_failure: Callable[[OSError], None] | None = None
+
+        self.book, entries = self._journal.read()
+        printed = int.from_bytes(os.read(self._printed, 8))
+        for entry in entries:
+            self.book.apply(entry)
+            if self.book.seq > printed:
+                self._print(entry)
+        self._journal.start_over(self.book)
+        self._urgent_version = self.book.version
+
+    def stamp(self) -> Stamp:
+        """The common fields of the next line."""
+        plan = self._plan
+        return {
+            "v": LEDGER_VERSION,
+            "seq": self.book.seq + 1,
+            "time": datetime.now(UTC),
+            "namespace": plan.namespace,
+            "run": plan.run,
+            "run_uid": plan.run_uid,
+        }
+
+    def write(self, entry: Entry) -> None:
+        self._keep(entry)
+        self.book.apply(entry)
+        self._print(entry)
+        self._changed.set()
+        if isinstance(entry, Caused | Closed | Shares) or self.book.ended:
+            self._urgent_version = self.book.version
+            self._urgent.set()
+
+    async def changed(self, after: int, timeout: float) -> None:
+        """Wait until the book has a version other than `after`, or for `timeout`."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                if self.book.version == after and not self.book.ended:
+                    self._changed.clear()
+                    await self._changed.wait()
+                if self._urgent_version <= after < self.book.version:
+                    self._urgent.clear()
+                    await asyncio.wait_for(self._urgent.wait(), _USAGE_DELAY)
+
+    def flush(self, timeout: float) -> None:
+        self._outlet.flush(timeout)
+
+    def _keep(self, entry: Entry) -> None:
+        if not self._journal:
+            return
+        try:
+            if self._journal.is_full:
+                self._journal.start_over(self.book)
+            self._journal.append(entry)
+        except OSError as error:
+            self._journal = None
+            if self.on_journal_failure:
+                asyncio.get_running_loop().call_soon(self.on_journal_failure, error)
+
+    def _print(self, entry: Entry) -> None:
+        line = entry.line if isinstance(entry, Opened | Ended) else entry
+        if isinstance(line, Line):
+            self._outlet.put(encode(line) + b"\n", line.seq)
+
+    def _note_printed(self, seq: int) -> None:
+        """So that a restarted gateway prints the lines that its crash kept from stdout."""
+        os.pwrite(self._printed, seq.to_bytes(8), 0)

@@ -1,0 +1,58 @@
+"""Words a call's ending in the form that each kind of request must be answered in."""
+
+from typing import Any
+
+import msgspec
+
+from curfew.api.ledger import CallEnded, Line
+from curfew.api.wire import encode
+from curfew.api.words import Reason
+from curfew.gateway.mcp import jsonrpc
+from curfew.gateway.mcp.jsonrpc import Message
+from curfew.gateway.mcp.revisions import RELATED_TASK_KEY, Era
+
+CALL_KEY = "dev.curfew/call"
+# `recorded` can hold values from a result that the agent must not get.
+_NOT_FOR_THE_AGENT = (*Line.__struct_encode_fields__, "event", "recorded")
+
+
+def call_fields(line: CallEnded) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.json.decode(encode(line))
+    return {name: value for name, value in fields.items() if name not in _NOT_FOR_THE_AGENT}
+
+
+def ending_answer(request: Message, era: Era, line: CallEnded, explanation: str) -> bytes:
+    """The answer to any request that belongs to a call which Curfew has ended."""
+    if request.method == "tasks/get" or (request.method == "tasks/cancel" and not era.task_holds_result):
+        return jsonrpc.result(request.id, era.complete | ended_task(era, line, explanation))
+    if request.method == "tasks/cancel":
+        return jsonrpc.result(request.id, era.complete)
+    # A client that asked for a task can read nothing but a task or an error.
+    if line.tool and request.method in ("tools/call", "tasks/result") and "task" not in request.params:
+        return jsonrpc.result(request.id, _tool_error(era, line, explanation))
+    return jsonrpc.error(request.id, jsonrpc.ENDED_BY_CURFEW, explanation, {CALL_KEY: call_fields(line)})
+
+
+def ended_task(era: Era, line: CallEnded, explanation: str) -> dict[str, Any]:
+    """A cut call's task as the agent sees it, whatever has become of it on the server."""
+    time = line.time.isoformat()
+    task = {
+        "taskId": line.task_id,
+        "statusMessage": explanation,
+        "createdAt": time,
+        "lastUpdatedAt": time,
+        era.ttl_field: None,
+    }
+    if line.reason is Reason.AGENT_CANCELLED:
+        return task | {"status": "cancelled"}
+    if era.task_holds_result:
+        return task | {"status": "completed", "result": _tool_error(era, line, explanation)}
+    return task | {"status": "failed"}
+
+
+def _tool_error(era: Era, line: CallEnded, explanation: str) -> dict[str, Any]:
+    """Only an `isError` result reaches the model, as text, in every framework."""
+    meta = {CALL_KEY: call_fields(line)}
+    if line.task_id and not era.task_holds_result:
+        meta[RELATED_TASK_KEY] = {"taskId": line.task_id}
+    return {**era.complete, "content": [{"type": "text", "text": explanation}], "isError": True, "_meta": meta}

@@ -1,0 +1,153 @@
+"""The built-in MCP server, through which an agent asks about its own run. Its calls are free."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from curfew.api.state import AgentReport
+from curfew.api.text import clip, printable
+from curfew.api.wire import encode
+from curfew.gateway.buffers import Buffers
+from curfew.gateway.calls import Calls
+from curfew.gateway.mcp import jsonrpc
+from curfew.gateway.mcp.answers import call_fields
+from curfew.gateway.mcp.endpoint import read_body
+from curfew.gateway.mcp.jsonrpc import Message, read
+from curfew.gateway.mcp.revisions import HANDSHAKE, REVISION_HEADER, REVISION_KEY, STATELESS, Era, era_of
+from curfew.rules.meter import room
+
+# With its JSON around it, a report stays within 1 KiB.
+MAX_SUMMARY_BYTES = 960
+
+_ABOUT = {"capabilities": {"tools": {}}, "instructions": "Tells this run's budget, and what became of cut calls."}
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+_READ_ONLY = {"readOnlyHint": True}
+_TOOLS = [
+    {
+        "name": "run_status",
+        "description": "The time and budget that this run has left, and its calls whose effect is unresolved.",
+        "inputSchema": {"type": "object", "properties": {}},
+        "annotations": _READ_ONLY,
+    },
+    {
+        "name": "call_status",
+        "description": "What is known by now of a call that timed out or was cancelled: whether its work stopped, "
+        "whether it took effect, and whether a late result came. A late result's content is never given.",
+        "inputSchema": {
+            "type": "object",
+            "properties": {"call": {"type": "integer", "description": "The call's number, from its error."}},
+            "required": ["call"],
+        },
+        "annotations": _READ_ONLY,
+    },
+    {
+        "name": "report_result",
+        "description": "Say whether the job was done, for the people who started this run. The last report counts.",
+        "inputSchema": {
+            "type": "object",
+            "properties": {
+                "achieved": {"type": "boolean", "description": "Whether the job was done."},
+                "summary": {"type": "string", "description": "A few sentences on what was done and what was not."},
+            },
+            "required": ["achieved", "summary"],
+        },
+        "annotations": {"idempotentHint": True, "destructiveHint": False},
+    },
+]
+
+
+class _CallQuery(msgspec.Struct):
+    call: int
+
+
+class _Misuse(Exception):
+    """Told to the model as a tool error, so that it can do better."""
+
+
+class BuiltinServer:
+    def __init__(self, calls: Calls, buffers: Buffers) -> None:
+        self._calls, self._buffers = calls, buffers
+        self._tools: dict[str, Callable[[bytes], dict[str, Any]]] = {
+            "run_status": self._run_status,
+            "call_status": self._call_status,
+            "report_result": self._report_result,
+        }
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.method != "POST":
+            raise web.HTTPMethodNotAllowed(request.method, ["POST"])
+        with self._buffers.lease() as lease:
+            parsed = await read_body(request, lease)
+        answers = [
+            self._answer(message, era_of(request.headers.get(REVISION_HEADER) or read(message.meta, REVISION_KEY, str)))
+            for message in (parsed if isinstance(parsed, list) else [parsed])
+            if message.is_request
+        ]
+        if not answers:
+            return web.Response(status=202)
+        body = b"[%b]" % b",".join(answers) if isinstance(parsed, list) else answers[0]
+        return web.Response(body=body, content_type="application/json")
+
+    def _answer(self, request: Message, era: Era) -> bytes:
+        content: dict[str, Any]
+        match request.method:
+            case "initialize":
+                offered = read(request.params, "protocolVersion", str)
+                revision = offered if offered in HANDSHAKE.revisions else HANDSHAKE.revisions[-1]
+                content = _ABOUT | {"protocolVersion": revision, "serverInfo": {"name": "curfew", "version": "1"}}
+            case "server/discover":
+                content = {**_ABOUT, **_UNCACHED, "supportedVersions": STATELESS.revisions}
+            case "ping":
+                content = {}
+            case "tools/list":
+                content = {"tools": _TOOLS, **({} if era.has_handshake else _UNCACHED)}
+            case "tools/call" if tool := self._tools.get(read(request.params, "name", str) or ""):
+                content = _run_tool(tool, bytes(request.params.get("arguments", b"{}")))
+            case "tools/call":
+                return jsonrpc.error(request.id, jsonrpc.INVALID_PARAMS, f"the tools are {', '.join(self._tools)}")
+            case _:
+                return jsonrpc.error(request.id, jsonrpc.METHOD_NOT_FOUND, "this server has only tools")
+        return jsonrpc.result(request.id, era.complete | content)
+
+    def _run_status(self, _: bytes) -> dict[str, Any]:
+        calls, plan, book = self._calls, self._calls.plan, self._calls.book
+        spent = book.spent
+        return {
+            "run": plan.run,
+            "deadline": plan.deadline,
+            "timeLeftMs": int(calls.time_left * 1000),
+            "wrapUpInMs": int(max(0, calls.time_left - plan.wrap_up) * 1000),
+            "wrappingUp": calls.is_wrapping_up,
+            **({"reason": book.cause.reason, "message": book.cause.message} if book.cause else {}),
+            "budget": plan.ceilings,
+            "usage": msgspec.structs.replace(book.usage, **msgspec.structs.asdict(spent)),
+            "remaining": room(plan.ceilings, book.committed),
+            "unresolvedCalls": book.unresolved_calls(),
+        }
+
+    def _call_status(self, arguments: bytes) -> dict[str, Any]:
+        number, book = msgspec.json.decode(arguments, type=_CallQuery, strict=False).call, self._calls.book
+        if cut := book.cut.get(number):
+            return {"lateResult": False} | call_fields(cut.line)
+        if not 0 < number <= book.last_call:
+            raise _Misuse(f"this run has no call {number}")
+        if number in book.open:
+            return {"call": number, "message": "the call is in flight"}
+        return {"call": number, "message": "the call has ended, and nothing is on record beyond its answer"}
+
+    def _report_result(self, arguments: bytes) -> dict[str, Any]:
+        report = msgspec.json.decode(arguments, type=AgentReport)
+        summary = clip(printable(" ".join(report.summary[: 4 * MAX_SUMMARY_BYTES].split())), MAX_SUMMARY_BYTES)
+        self._calls.report(AgentReport(achieved=report.achieved, summary=summary))
+        return {"achieved": report.achieved, "summary": summary}
+
+
+def _run_tool(tool: Callable[[bytes], dict[str, Any]], arguments: bytes) -> dict[str, Any]:
+    try:
+        content = encode(tool(arguments))
+    except (_Misuse, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        return {"content": [{"type": "text", "text": str(error)}], "isError": True}
+    text = {"type": "text", "text": content.decode()}
+    return {"content": [text], "structuredContent": msgspec.Raw(content), "isError": False}

@@ -1,0 +1,142 @@
+"""What the manifest and the server say of a server's tools, and so what each request asks for."""
+
+import math
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from curfew.api.plan import ServerPlan, ToolPlan
+from curfew.api.text import clip
+from curfew.api.words import Kind, Semantics
+from curfew.gateway.mcp.jsonrpc import INVALID_PARAMS, MAX_NAME_LENGTH, Fields, Malformed, Message, members, read
+from curfew.gateway.mcp.revisions import SERVER_INFO_KEY
+from curfew.gateway.mcp.upstream import Route
+from curfew.rules.admission import Ask
+from curfew.rules.matching import best_match
+
+TIMEOUT_KEY = "dev.curfew/timeoutMs"
+TIMEOUT_HEADER = "Curfew-Timeout-Ms"
+MAX_RECORDED_BYTES = 256
+MAX_HINTED_TOOLS = 10_000
+
+# 1 and 1.0 are the same argument.
+_decode_arguments = msgspec.json.Decoder(float_hook=lambda text: _plain_number(float(text))).decode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+# Reading larger arguments would stall the clocks, so they are compared as they are written.
+_MAX_NORMALIZED_BYTES = 1024 * 1024
+
+
+class Catalog:
+    def __init__(self, plan: ServerPlan) -> None:
+        self.server_version: str | None = None
+        self._plan = plan
+        self._entries = {tool.name: tool for tool in plan.tools}
+        self._unlisted = ToolPlan(name="*", timeout=plan.timeout, idle_timeout=plan.idle_timeout)
+        self._hints: dict[str, Semantics] = {}
+
+    def ask_for(self, request: Message, route: Route) -> Ask:
+        """Raises Malformed."""
+        plan = self._plan
+        ask = Ask(
+            kind=Kind.TOOL,
+            server=plan.name,
+            method=request.method or "",
+            timeout=plan.timeout,
+            idle_timeout=plan.idle_timeout,
+            request_id=request.id,
+            trace=_trace_context(request, route),
+        )
+        if request.method == "tools/call":
+            self._describe_tool_call(ask, request.params)
+        if (wish := _agents_timeout(request, route)) < ask.timeout:
+            ask.timeout, ask.timeout_is_agents = wish, True
+        return ask
+
+    def learn(self, method: str | None, answer: Message) -> None:
+        if info := answer.meta.get(SERVER_INFO_KEY) or (method == "initialize" and answer.result.get("serverInfo")):
+            version = read(members(info), "version", str)
+            self.server_version = clip(version, 64) if version else None
+        if method == "tools/list":
+            for tool in map(members, read(answer.result, "tools", list[Raw]) or ()):
+                name = read(tool, "name", str)
+                if name and (name in self._hints or len(self._hints) < MAX_HINTED_TOOLS):
+                    self._hints[name[:MAX_NAME_LENGTH]] = _hinted(members(tool.get("annotations")))
+
+    def _describe_tool_call(self, ask: Ask, params: Fields) -> None:
+        tool = read(params, "name", str)
+        if not tool or len(tool) > MAX_NAME_LENGTH:
+            raise Malformed(f"params.name must be a tool's name, {MAX_NAME_LENGTH} characters at most", INVALID_PARAMS)
+        entry = best_match(self._entries, tool) or self._unlisted
+        ask.tool, ask.entry, ask.timeout, ask.idle_timeout = tool, entry, entry.timeout, entry.idle_timeout
+        ask.semantics = entry.semantics or self._hints.get(tool, Semantics.NON_IDEMPOTENT)
+        ask.fingerprint = _fingerprint(ask.server, tool, params.get("arguments"))
+        if entry.record:
+            ask.recorded = pick(entry.record, "arguments", params.get("arguments"))
+
+
+def pick(paths: Iterable[str], root: str, document: Raw | None) -> dict[str, Any]:
+    """The values at those of the paths that start at `root`. A long one becomes the start of its text."""
+    picked = {}
+    for path in paths:
+        first, *steps = path.split(".")
+        if first == root and (node := _walk(document, steps)) is not None:
+            text = bytes(memoryview(node)[: MAX_RECORDED_BYTES + 1])
+            is_short = len(text) <= MAX_RECORDED_BYTES
+            picked[path] = _value(text) if is_short else clip(text.decode(errors="replace").lstrip('"'), len(text) - 1)
+    return picked
+
+
+def _value(text: bytes) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return text.decode(errors="replace")
+
+
+def _walk(node: Raw | None, steps: list[str]) -> Raw | None:
+    for step in steps:
+        if node is None:
+            break
+        items = read({"": node}, "", list[Raw]) if step.isdecimal() else None
+        node = members(node).get(step) if items is None else items[int(step)] if int(step) < len(items) else None
+    return node
+
+
+def _hinted(annotations: Fields) -> Semantics:
+    if read(annotations, "readOnlyHint", bool):
+        return Semantics.READ_ONLY
+    return Semantics.IDEMPOTENT if read(annotations, "idempotentHint", bool) else Semantics.NON_IDEMPOTENT
+
+
+def _fingerprint(server: str, tool: str, arguments: Raw | None) -> str:
+    """The same for the same arguments, however they are ordered or spaced."""
+    digest = blake2b(f"{server}/{tool}/".encode(), digest_size=16)
+    if arguments is not None and len(arguments) > _MAX_NORMALIZED_BYTES:
+        digest.update(arguments)
+        return digest.hexdigest()
+    try:
+        digest.update(_encode_sorted((arguments is not None and _decode_arguments(arguments)) or {}))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Malformed(f"params.arguments cannot be read: {error}", INVALID_PARAMS) from None
+    return digest.hexdigest()
+
+
+def _plain_number(number: float) -> int | float:
+    return int(number) if number.is_integer() else number
+
+
+def _agents_timeout(request: Message, route: Route) -> float:
+    in_meta, in_header = read(request.meta, TIMEOUT_KEY, float), route.headers.get(TIMEOUT_HEADER, "")
+    wishes = (math.inf if in_meta is None else in_meta, float(in_header) if in_header.isdecimal() else math.inf)
+    return max(min(wishes), 1) / 1000
+
+
+def _trace_context(request: Message, route: Route) -> dict[str, str] | None:
+    if "traceparent" in request.meta:
+        return {key: read(request.meta, key, str) or "" for key in ("traceparent", "tracestate")}
+    if "traceparent" in route.headers:
+        return {key: route.headers.get(key, "") for key in ("traceparent", "tracestate")}
+    return None

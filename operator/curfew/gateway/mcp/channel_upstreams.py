@@ -1,0 +1,130 @@
+"""The two kinds of server that have no Streamable HTTP sessions, for which the gateway makes them up."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from itertools import count
+from pathlib import Path
+from uuid import uuid4
+
+from curfew.gateway.background import Background
+from curfew.gateway.faults import Fault
+from curfew.gateway.mcp import jsonrpc
+from curfew.gateway.mcp.channel import Channel, Link
+from curfew.gateway.mcp.jsonrpc import Message, RequestId
+from curfew.gateway.mcp.revisions import SESSION_HEADER
+from curfew.gateway.mcp.upstream import HttpRefusal, Listener, Route, Stray
+
+logger = logging.getLogger(__name__)
+
+# Past this, the stream of the session that has been idle longest is closed until it is next used.
+MAX_SSE_SESSIONS = 256
+
+
+class _ChannelUpstream(ABC):
+    outlives_gateway = False
+
+    def __init__(self, label: str, connect: Callable[[], Awaitable[Link]], stray: Stray, greeting: Path) -> None:
+        self._label, self._connect, self._stray, self._greeting = label, connect, stray, greeting
+        self._ids = count(1)
+        self._background = Background()
+
+    @abstractmethod
+    def _channel(self, route: Route) -> Channel: ...
+
+    def wire_id(self, agents_id: RequestId) -> RequestId:
+        """Two sessions may use the same id, and one may use it again while a cut call still runs."""
+        return next(self._ids)
+
+    def hears_cancellation(self, route: Route) -> bool:
+        return True
+
+    def is_prepared(self, request: Message, route: Route) -> bool:
+        return request.method != "initialize" and self._channel(route).is_open_for(route)
+
+    async def prepare(self, request: Message, route: Route) -> None:
+        if request.method == "initialize":
+            route.session = uuid4().hex
+        await self._channel(route).prepare(request, route)
+
+    async def ask(self, request_id: RequestId, method: str, body: bytes, route: Route, listener: Listener) -> Message:
+        channel = self._channel(route)
+        if method != "initialize":
+            return await channel.ask(request_id, body, listener)
+        welcome = channel.welcome()
+        listener.opened({SESSION_HEADER: route.session or ""} if welcome.error is None else {}, streaming=False)
+        return welcome
+
+    async def tell(self, method: str | None, body: bytes, route: Route) -> None:
+        await self._channel(route).tell(method, body)
+
+    async def listen(self, route: Route, listener: Listener) -> None:
+        """What the server says unasked comes as strays, so there is only a stream to hold open."""
+        listener.opened({}, streaming=True)
+        await asyncio.Future()
+
+
+class StdioUpstream(_ChannelUpstream):
+    """One process for the run."""
+
+    is_process = True
+
+    def __init__(self, label: str, connect: Callable[[], Awaitable[Link]], stray: Stray, greeting: Path) -> None:
+        super().__init__(label, connect, stray, greeting)
+        self._shared = Channel(label, connect, lambda message: stray(message, None), greeting)
+
+    def start(self) -> None:
+        self._background.spawn(self._start())
+
+    async def end_session(self, route: Route) -> None:
+        pass
+
+    async def close(self) -> None:
+        await self._background.cancel()
+        await self._shared.close()
+
+    def _channel(self, route: Route) -> Channel:
+        return self._shared
+
+    async def _start(self) -> None:
+        try:
+            await self._shared.connect()
+        except Fault as fault:
+            logger.warning("%s", fault)
+
+
+class SseUpstream(_ChannelUpstream):
+    """One event stream for each of the agent's sessions."""
+
+    is_process = False
+
+    def __init__(self, label: str, connect: Callable[[], Awaitable[Link]], stray: Stray, greeting: Path) -> None:
+        super().__init__(label, connect, stray, greeting)
+        self._sessions: dict[str, Channel] = {}
+
+    def start(self) -> None:
+        pass
+
+    async def end_session(self, route: Route) -> None:
+        if channel := self._sessions.pop(route.session or "", None):
+            await channel.close()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(channel.close() for channel in self._sessions.values()))
+
+    def _channel(self, route: Route) -> Channel:
+        if not (session := route.session):
+            body = jsonrpc.error(None, jsonrpc.INVALID_REQUEST, f"{self._label} needs a session: send initialize")
+            raise HttpRefusal(400, {"Content-Type": "application/json"}, body)
+        channel = self._sessions.pop(session, None)
+        if not channel:
+            self._make_room()
+            channel = Channel(self._label, self._connect, lambda message: self._stray(message, session), self._greeting)
+        self._sessions[session] = channel
+        return channel
+
+    def _make_room(self) -> None:
+        idle = (session for session, channel in self._sessions.items() if not channel.is_busy)
+        if len(self._sessions) >= MAX_SSE_SESSIONS and (oldest := next(idle, None)):
+            self._background.spawn(self._sessions.pop(oldest).close())

@@ -1,0 +1,181 @@
+"""A Streamable HTTP server. Its sessions and the agent's ids pass through unchanged."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+import aiohttp
+from multidict import CIMultiDict
+
+from curfew.api.text import clip, printable
+from curfew.gateway import sse
+from curfew.gateway.faults import BadAnswer, Fault, ServerFailed
+from curfew.gateway.mcp.jsonrpc import Malformed, Message, RequestId, parse_all
+from curfew.gateway.mcp.upstream import HttpRefusal, Listener, Route
+from curfew.gateway.network import Gate, Peer
+
+_JSON = "application/json"
+_PASSED_BACK = ("mcp-", "retry-after", "www-authenticate", "allow")
+_LEAST_RESUME_DELAY = 0.05
+# A stream that ends this soon after its answer leaves a connection that can be used again.
+_STREAM_END_TIMEOUT = 1.0
+
+
+class HttpUpstream:
+    is_process = False
+    outlives_gateway = True
+
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
+
+    def start(self) -> None:
+        pass
+
+    def wire_id(self, agents_id: RequestId) -> RequestId:
+        return agents_id
+
+    def hears_cancellation(self, route: Route) -> bool:
+        return route.session is not None and route.era.notifies_on_http
+
+    def is_prepared(self, request: Message, route: Route) -> bool:
+        return True
+
+    async def prepare(self, request: Message, route: Route) -> None:
+        pass
+
+    async def ask(self, request_id: RequestId, method: str, body: bytes, route: Route, listener: Listener) -> Message:
+        response = await self._send("POST", route, body, listener.sending)
+        streaming = response.content_type == sse.CONTENT_TYPE
+        listener.opened(_passed_back(response), streaming=streaming)
+        if not streaming:
+            return await self._read_json(response, request_id, listener)
+        while True:
+            parser = sse.Parser()
+            try:
+                if answer := await self._read_stream(response, parser, request_id, listener):
+                    return answer
+                lost = Fault(f"{self._peer.label} ended its stream with no answer")
+            except aiohttp.ClientError as error:
+                lost = self._peer.lost(error)
+            route = _resuming(route, parser, lost)
+            response = await self._resume(route, parser, lost)
+
+    async def tell(self, method: str | None, body: bytes, route: Route) -> None:
+        _release_soon(await self._send("POST", route, body))
+
+    async def listen(self, route: Route, listener: Listener) -> None:
+        response = await self._send("GET", route)
+        listener.opened(_passed_back(response), streaming=True)
+        try:
+            await self._read_stream(response, sse.Parser(), None, listener)
+        except aiohttp.ClientError as error:
+            raise self._peer.lost(error) from error
+
+    async def end_session(self, route: Route) -> None:
+        _release_soon(await self._send("DELETE", route))
+
+    async def close(self) -> None:
+        pass
+
+    async def _send(
+        self, verb: str, route: Route, body: bytes | None = None, gate: Gate | None = None
+    ) -> aiohttp.ClientResponse:
+        headers = route.headers.copy()
+        headers["Accept"] = sse.CONTENT_TYPE if verb == "GET" else f"{_JSON}, {sse.CONTENT_TYPE}"
+        response = await self._peer.request(verb, headers, body, gate=gate)
+        await raise_for_status(self._peer, response)
+        return response
+
+    async def _read_json(self, response: aiohttp.ClientResponse, request_id: RequestId, listener: Listener) -> Message:
+        try:
+            with self._peer.network.buffers.lease() as lease:
+                body = await lease.read(response.content, response.content_length)
+        except aiohttp.ClientError as error:
+            raise self._peer.lost(error) from error
+        finally:
+            response.release()
+        for message in read_messages(body, self._peer.label):
+            if _answers(message, request_id):
+                return message
+            listener.hear(message)
+        raise BadAnswer(f"{self._peer.label} sent no answer with the request's id")
+
+    async def _read_stream(
+        self, response: aiohttp.ClientResponse, parser: sse.Parser, request_id: RequestId | None, listener: Listener
+    ) -> Message | None:
+        try:
+            async with aclosing(stream_messages(self._peer, response, parser)) as messages:
+                async for message in messages:
+                    if request_id is not None and _answers(message, request_id):
+                        _release_soon(response)
+                        return message
+                    listener.hear(message)
+        except BaseException:
+            # Closing the stream is how a server without a session is cancelled.
+            response.close()
+            raise
+        return None
+
+    async def _resume(self, route: Route, parser: sse.Parser, lost: Fault) -> aiohttp.ClientResponse:
+        await asyncio.sleep(max((parser.retry_ms or 0) / 1000, _LEAST_RESUME_DELAY))
+        try:
+            return await self._send("GET", route)
+        except (Fault, HttpRefusal) as error:
+            raise lost from error
+
+
+def _resuming(route: Route, parser: sse.Parser, lost: Fault) -> Route:
+    """A server that gave its events ids may close the stream, and answer on one that is resumed."""
+    last_id = parser.last_id.decode(errors="replace") if parser.last_id else route.headers.get("Last-Event-ID")
+    if not last_id or not last_id.isprintable() or not route.era.has_handshake:
+        raise lost
+    resumed = route.for_own("")
+    resumed.headers["Last-Event-ID"] = last_id
+    return resumed
+
+
+async def raise_for_status(peer: Peer, response: aiohttp.ClientResponse) -> None:
+    if response.status < 400:
+        return
+    async with response:
+        body = await peer.error_body(response)
+    if response.status < 500:
+        headers = _passed_back(response)
+        headers["Content-Type"] = response.headers.get("Content-Type", "text/plain")
+        raise HttpRefusal(response.status, headers, body)
+    # Passing a 5xx on would crash some clients' whole session.
+    detail = printable(clip(body.decode(errors="replace"), 200))
+    raise ServerFailed(f"{peer.label} answered HTTP {response.status}", detail)
+
+
+async def stream_messages(
+    peer: Peer, response: aiohttp.ClientResponse, parser: sse.Parser
+) -> AsyncGenerator[Message, None]:
+    with peer.network.buffers.lease() as lease:
+        async for event in sse.read_events(response.content, parser, lease):
+            if event.name == b"message" and event.data:
+                for message in read_messages(event.data, peer.label):
+                    yield message
+
+
+def read_messages(data: bytes, label: str) -> list[Message]:
+    try:
+        return parse_all(data)
+    except Malformed as error:
+        raise BadAnswer(f"{label} sent something that is not JSON-RPC: {error}") from error
+
+
+def _answers(message: Message, request_id: RequestId) -> bool:
+    """A server that could not read a request answers it with no id."""
+    return message.is_answer and message.id in (request_id, None)
+
+
+def _passed_back(response: aiohttp.ClientResponse) -> CIMultiDict[str]:
+    return CIMultiDict([item for item in response.headers.items() if item[0].lower().startswith(_PASSED_BACK)])
+
+
+def _release_soon(response: aiohttp.ClientResponse) -> None:
+    if response.content.is_eof():
+        response.release()
+    else:
+        asyncio.get_running_loop().call_later(_STREAM_END_TIMEOUT, response.release)

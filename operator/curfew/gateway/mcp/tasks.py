@@ -1,0 +1,130 @@
+"""Follows a call that became an MCP task. It is work in flight until it ends, whether the agent polls or not."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from curfew.api.text import clip
+from curfew.api.words import Outcome, Reason, Work
+from curfew.gateway.call import Call
+from curfew.gateway.faults import Fault
+from curfew.gateway.mcp import jsonrpc
+from curfew.gateway.mcp.jsonrpc import Fields, Message, members, read
+from curfew.gateway.mcp.upstream import HttpRefusal, Route, Upstream, ask_about_task
+from curfew.gateway.mcp.verdicts import judge
+from curfew.rules.endings import Why
+
+_FINAL = ("completed", "failed", "cancelled")
+_DEFAULT_POLL_INTERVAL = 1.0
+_LEAST_POLL_INTERVAL = 0.05
+
+
+def created_task(request: Message, answer: Message) -> Fields | None:
+    """The task that an answer hands back in place of a result."""
+    if "task" in request.params:
+        task = members(answer.result.get("task"))
+    elif read(answer.result, "resultType", str) == "task":
+        task = answer.result
+    else:
+        return None
+    return task if 0 < len(read(task, "taskId", str) or "") <= jsonrpc.MAX_NAME_LENGTH else None
+
+
+class Task:
+    def __init__(self, call: Call, upstream: Upstream, route: Route, conclude: Callable[[Why, bool], None]) -> None:
+        """`conclude` gets how the task ended, and whether there was a result."""
+        assert call.seen.task_id
+        self.id = call.seen.task_id
+        self._call, self._upstream, self._route, self._conclude = call, upstream, route, conclude
+        self._interval = _DEFAULT_POLL_INTERVAL
+        self._last_news: tuple[str | None, ...] = ()
+        self._look_now = asyncio.Event()
+        self.is_over = False
+
+    async def follow(self) -> None:
+        while not self.is_over:
+            if self._call.seen.task_status in _FINAL and not self._route.era.task_holds_result:
+                await self._fetch_result()
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._look_now.wait(), self._interval)
+            self._look_now.clear()
+            if not self.is_over and self._call.seen.task_status not in _FINAL:
+                await self._poll()
+
+    async def cancel(self) -> None:
+        answer = await ask_about_task(self._upstream, self._route, "tasks/cancel", self.id)
+        self.observe(answer.result)
+        self._look_now.set()
+
+    def observe(self, task: Fields) -> None:
+        """The task's state, from anyone's poll or from a notification."""
+        status, seen = read(task, "status", str), self._call.seen
+        if self.is_over or not status or seen.task_status in _FINAL:
+            return
+        self._note_pace(task)
+        words = read(task, "statusMessage", str)
+        if (news := (status, words, read(task, "lastUpdatedAt", str))) != self._last_news:
+            self._last_news = news
+            self._call.progress(words)
+        if (status == "input_required") != (seen.task_status == "input_required"):
+            self._call.pause() if status == "input_required" else self._call.resume()
+        has_outcome = "result" in task or "error" in task
+        if status in ("completed", "failed") and self._route.era.task_holds_result and not has_outcome:
+            return  # The next poll brings it.
+        seen.task_status = clip(status, 32)
+        if status == "cancelled":
+            seen.work = Work.STOPPED
+            self._end(Why(Outcome.UPSTREAM_LOST, Reason.SERVER_ERROR, "the server cancelled the task"), False)
+        elif status in _FINAL and has_outcome:
+            self._end(judge(task, members(task.get("result")), self._call.ask, seen), True)
+        elif status in _FINAL:
+            self._look_now.set()
+
+    def observe_result(self, answer: Message) -> None:
+        """The answer to anyone's `tasks/result`."""
+        seen = self._call.seen
+        if not self.is_over and (answer.error is None or seen.task_status in _FINAL):
+            why = judge(answer.fields, answer.result, self._call.ask, seen)
+            if seen.task_status not in _FINAL:
+                seen.task_status = "completed" if seen.succeeded else "failed"
+            self._end(why, answer.error is None)
+
+    def _note_pace(self, task: Fields) -> None:
+        era = self._route.era
+        interval_ms, ttl_ms = read(task, era.poll_interval_field, float), read(task, era.ttl_field, float)
+        interval = self._interval if interval_ms is None else interval_ms / 1000
+        # The TTL is how long the server keeps the task, not a deadline: look before it may be gone.
+        self._interval = max(min(interval, ttl_ms / 2000) if ttl_ms else interval, _LEAST_POLL_INTERVAL)
+
+    async def _poll(self) -> None:
+        try:
+            answer = await ask_about_task(self._upstream, self._route, "tasks/get", self.id)
+        except HttpRefusal as refusal:
+            if refusal.status in (400, 404):
+                self._lose("the server no longer knows the task")
+        except Fault as fault:
+            # Over HTTP a task outlives a connection, so only the call's clocks give up on it.
+            if self._upstream.is_process:
+                self._lose(str(fault))
+        else:
+            if answer.error and read(answer.error, "code", int) == jsonrpc.INVALID_PARAMS:
+                self._lose("the server no longer knows the task")
+            self.observe(answer.result)
+
+    async def _fetch_result(self) -> None:
+        """`completed` may still be a tool error; only the result tells."""
+        try:
+            self.observe_result(await ask_about_task(self._upstream, self._route, "tasks/result", self.id))
+        except (Fault, HttpRefusal):
+            self._call.seen.work = Work.COMPLETED
+            self._lose("the task has ended, but its result could not be fetched")
+
+    def _lose(self, message: str) -> None:
+        self._end(Why(Outcome.UPSTREAM_LOST, Reason.CONNECTION_LOST, message), False)
+
+    def _end(self, why: Why, has_result: bool) -> None:
+        if not self.is_over:
+            self.is_over = True
+            self._look_now.set()
+            self._conclude(why, has_result)

@@ -1,0 +1,71 @@
+"""Obeys the pod's annotations, which the kubelet writes to a file, and the preStop hook's marker."""
+
+import ast
+import asyncio
+import logging
+import os
+from pathlib import Path
+
+import msgspec
+
+from curfew.api.orders import CHILDREN_ANNOTATION, STOP_ANNOTATION, STOP_REASON_ANNOTATION, Children
+from curfew.api.words import RUN_REASONS, Reason
+from curfew.gateway.calls import Calls
+from curfew.rules.causes import stop_message
+
+logger = logging.getLogger(__name__)
+
+# Polled, because a node allows each user only 128 inotify instances, and its pods share users.
+_POLL_INTERVAL = 0.025
+_ORDERS = (STOP_ANNOTATION, STOP_REASON_ANNOTATION, CHILDREN_ANNOTATION)
+
+
+class Orders:
+    def __init__(self, calls: Calls, annotations: Path | None, ending: Path) -> None:
+        self._calls, self._annotations, self._ending = calls, annotations, ending
+        self._version: tuple[int, int, int] | None = None
+
+    async def follow(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_INTERVAL)
+            self.check()
+
+    def check(self) -> None:
+        if self._annotations:
+            try:
+                self._read_if_changed(self._annotations)
+            except FileNotFoundError:
+                self._version = None  # The kubelet is swapping the file.
+        if os.access(self._ending, os.F_OK):
+            self._calls.close()
+
+    def _read_if_changed(self, path: Path) -> None:
+        stat = os.stat(path)
+        version = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
+        if version != self._version:
+            self._version = version
+            self._obey(parse_annotations(path.read_text(encoding="utf-8", errors="replace")))
+
+    def _obey(self, orders: dict[str, str]) -> None:
+        if STOP_ANNOTATION in orders:
+            reasons = {reason.value: reason for reason in RUN_REASONS}
+            reason = reasons.get(orders.get(STOP_REASON_ANNOTATION, ""), Reason.STOP_REQUESTED)
+            self._calls.stop(reason, stop_message(orders[STOP_ANNOTATION]))
+        if CHILDREN_ANNOTATION in orders:
+            try:
+                self._calls.share_with(msgspec.json.decode(orders[CHILDREN_ANNOTATION], type=Children))
+            except msgspec.DecodeError as error:
+                logger.warning("the annotation %s is ignored: %s", CHILDREN_ANNOTATION, error)
+
+
+def parse_annotations(text: str) -> dict[str, str]:
+    """Curfew's own, from lines of `key="value"`. Each of Go's escapes means the same in Python."""
+    found = {}
+    for line in text.split("\n"):
+        key, _, quoted = line.partition("=")
+        if key in _ORDERS:
+            try:
+                found[key] = str(ast.literal_eval(quoted))
+            except (SyntaxError, ValueError):
+                found[key] = quoted  # A stop counts, however it is spelled.
+    return found

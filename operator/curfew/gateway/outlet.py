@@ -1,0 +1,61 @@
+"""Writes lines to a descriptor from a thread, so that a reader who stalls never stalls a clock."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+MAX_WAITING_BYTES = 16 * 1024 * 1024
+# Each turn takes the interpreter's lock from the event loop, so under load lines go out in batches.
+_PAUSE = 0.005
+
+
+class Outlet:
+    def __init__(self, descriptor: int, on_written: Callable[[int], None] | None = None) -> None:
+        self._descriptor = descriptor
+        self._on_written = on_written
+        self._change = threading.Condition()
+        self._lines: list[bytes] = []
+        self._waiting_bytes = 0
+        self._last_seq = 0
+        threading.Thread(target=self._write_forever, daemon=True).start()
+
+    def put(self, line: bytes, seq: int = 0) -> None:
+        """Past the limit a line is dropped; in the ledger that shows as a gap in `seq`."""
+        with self._change:
+            if self._waiting_bytes < MAX_WAITING_BYTES:
+                self._lines.append(line)
+                self._waiting_bytes += len(line)
+                self._last_seq = seq
+                self._change.notify_all()
+
+    def flush(self, timeout: float) -> None:
+        with self._change:
+            self._change.wait_for(lambda: not self._waiting_bytes, timeout)
+
+    def _write_forever(self) -> None:
+        while True:
+            with self._change:
+                self._change.wait_for(lambda: self._lines)
+                lines, self._lines, seq = self._lines, [], self._last_seq
+            batch = b"".join(lines)
+            # With nobody left to read, the run's budgets must still hold.
+            with suppress(OSError):
+                with open(self._descriptor, "wb", closefd=False) as stream:
+                    stream.write(batch)
+                if self._on_written:
+                    self._on_written(seq)
+            with self._change:
+                self._waiting_bytes -= len(batch)
+                self._change.notify_all()
+            time.sleep(_PAUSE)
+
+
+class OutletHandler(logging.Handler):
+    def __init__(self, outlet: Outlet) -> None:
+        super().__init__()
+        self._outlet = outlet
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._outlet.put(f"curfew gateway: {self.format(record)}\n".encode(errors="replace"))

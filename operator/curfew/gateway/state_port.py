@@ -1,0 +1,55 @@
+"""The gateway's only port on the pod's address. It is read-only."""
+
+import asyncio
+from contextlib import suppress
+
+from aiohttp import web
+
+from curfew.api.wire import encode
+from curfew.gateway.ledger import Ledger
+
+MAX_WAIT = 600.0
+_DRAIN_TIMEOUT = 0.3
+
+
+class StatePort:
+    def __init__(self, ledger: Ledger, pod_uid: str) -> None:
+        self._ledger, self._pod_uid = ledger, pod_uid
+        self._nothing_owed = asyncio.Event()
+        self._nothing_owed.set()
+
+    async def drain(self) -> None:
+        """Give a reader who is between two polls a moment to fetch the final state."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._nothing_owed.wait(), _DRAIN_TIMEOUT)
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.method != "GET":
+            raise web.HTTPMethodNotAllowed(request.method, ["GET"])
+        book = self._ledger.book
+        match request.path:
+            case "/startupz":
+                # A gateway that starts stopped or expired never lets the agent start.
+                return _probe(not book.closing)
+            case "/readyz":
+                # How the controller learns that the run is over where a NetworkPolicy blocks this port.
+                return _probe(book.closed_at is None)
+            case "/state":
+                return await self._state(request)
+        raise web.HTTPNotFound
+
+    async def _state(self, request: web.BaseRequest) -> web.Response:
+        try:
+            after, wait = int(request.query.get("after", -1)), float(request.query.get("wait", 0))
+        except ValueError:
+            raise web.HTTPBadRequest(text="after and wait must be numbers") from None
+        if wait > 0:
+            self._nothing_owed.clear()
+            await self._ledger.changed(after, min(wait, MAX_WAIT))
+        if self._ledger.book.ended:
+            self._nothing_owed.set()
+        return web.Response(body=encode(self._ledger.book.state(self._pod_uid)), content_type="application/json")
+
+
+def _probe(passes: bool) -> web.Response:
+    return web.Response(text="ok") if passes else web.Response(status=503, text="the run is over")

@@ -1,0 +1,106 @@
+"""A span for each call, by OpenTelemetry's MCP and GenAI conventions. Imported only when `OTEL_*` asks for it."""
+
+import threading
+
+from opentelemetry.context import Context
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from yarl import URL
+
+from curfew.api.ledger import CallEnded, CallStarted
+from curfew.api.plan import HttpPlan, Plan
+from curfew.api.text import printable
+from curfew.api.words import Kind, Outcome
+from curfew.rules.admission import Ask
+
+_W3C = TraceContextTextMapPropagator()
+
+
+class CallSpan:
+    def __init__(self, span: Span) -> None:
+        self._span = span
+        # `traceparent` and `tracestate`, to pass on to the server.
+        self.context: dict[str, str] = {}
+        _W3C.inject(self.context, set_span_in_context(span))
+
+    def end(self, line: CallEnded) -> None:
+        _describe(
+            self._span,
+            {
+                "curfew.outcome": line.outcome,
+                "curfew.clock": line.clock,
+                "curfew.reason": line.reason,
+                "curfew.work": line.work,
+                "curfew.side_effect": line.side_effect,
+                "gen_ai.usage.input_tokens": line.input_tokens,
+                "gen_ai.usage.output_tokens": line.output_tokens,
+                "error.type": _error_type(line.outcome),
+            },
+        )
+        if line.outcome is not Outcome.COMPLETED:
+            self._span.set_status(StatusCode.ERROR, printable(line.message or ""))
+        self._span.end()
+
+
+class Tracer:
+    def __init__(self, plan: Plan) -> None:
+        resource = Resource.create({"k8s.namespace.name": plan.namespace, "curfew.run": plan.run})
+        if str(resource.attributes["service.name"]).startswith("unknown_service"):
+            resource = resource.merge(Resource({"service.name": "curfew-gateway"}))
+        self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        # Exports from its own thread and drops spans when its queue is full, so a dead collector slows nothing.
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._tracer = self._provider.get_tracer("curfew")
+        self._apis = {provider.name: provider.api.lower() for provider in plan.providers}
+        self._hosts = {(Kind.MODEL, provider.name): URL(provider.url).host for provider in plan.providers}
+        for server in plan.servers:
+            if isinstance(server.link, HttpPlan):
+                self._hosts[Kind.TOOL, server.name] = URL(server.link.url).host
+
+    def start(self, ask: Ask, line: CallStarted) -> CallSpan:
+        attributes: dict[str, object]
+        if ask.kind is Kind.TOOL:
+            name = f"{ask.method} {ask.tool or ''}"
+            attributes = {
+                "mcp.method.name": ask.method,
+                "mcp.session.id": ask.handle.get("session"),
+                "mcp.protocol.version": ask.handle.get("revision"),
+                "jsonrpc.request.id": str(ask.request_id),
+                "gen_ai.tool.name": ask.tool,
+                "gen_ai.operation.name": "execute_tool" if ask.tool else None,
+            }
+        else:
+            operation = ("embeddings" if "embeddings" in ask.method else "chat") if ask.price else None
+            name = f"{operation or ask.method} {ask.model or ''}"
+            attributes = {
+                "gen_ai.operation.name": operation,
+                "gen_ai.provider.name": self._apis[ask.server],
+                "gen_ai.request.model": ask.model,
+            }
+        parent = _W3C.extract(ask.trace or {}, Context())
+        span = self._tracer.start_span(printable(name.strip()), parent, SpanKind.CLIENT)
+        address = self._hosts.get((ask.kind, ask.server))
+        _describe(span, attributes | {"server.address": address, "curfew.server": ask.server, "curfew.call": line.call})
+        return CallSpan(span)
+
+    def flush(self, timeout: float) -> None:
+        # The SDK's own timeout does not cover an exporter that is retrying.
+        flusher = threading.Thread(target=self._provider.force_flush, daemon=True)
+        flusher.start()
+        flusher.join(timeout)
+
+
+def _describe(span: Span, attributes: dict[str, object]) -> None:
+    for key, value in attributes.items():
+        if value is not None:
+            span.set_attribute(key, value if isinstance(value, int) else printable(str(value)))
+
+
+def _error_type(outcome: Outcome) -> str | None:
+    if outcome is Outcome.COMPLETED:
+        return None
+    return "tool_error" if outcome is Outcome.TOOL_ERROR else outcome.value

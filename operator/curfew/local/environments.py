@@ -1,0 +1,82 @@
+"""The environments and command of a local run, with variables standing in for Secrets."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from curfew.api.plan import PLAN_VARIABLE, SecretKey
+from curfew.api.run import GatewayOptions
+from curfew.api.template import Container
+from curfew.api.wire import encode
+from curfew.local.preparation import Prepared
+from curfew.rules.environment import NO_PROXY_VARIABLES, agent_environment, with_localhost
+from curfew.rules.planning import gateway_secrets
+
+_REFERENCE = re.compile(r"\$(\$)|\$\(([^)]*)\)")
+
+
+class RunFailure(Exception):
+    """`curfew run` itself cannot go on. The text says why."""
+
+
+class Environments:
+    def __init__(self, prepared: Prepared, inherited: Mapping[str, str], renamed: Mapping[SecretKey, str]) -> None:
+        self._prepared, self._inherited, self._renamed = prepared, inherited, renamed
+        spec = prepared.run.spec
+        self._files = {secret: self._read(secret) for secret in sorted(gateway_secrets(spec, in_pod=False))}
+        self._gateways_own: dict[str, str] = {}
+        hidden = set(self._files)
+        for variable in (spec.gateway or GatewayOptions()).env:
+            if source := variable.value_from:
+                hidden.add(secret := SecretKey(**dict(source.secret_key_ref)))
+                self._gateways_own[variable.name] = self._read(secret)
+            else:
+                self._gateways_own[variable.name] = variable.value or ""
+        names = {self._variable(secret) for secret in hidden}
+        self._public = {name: value for name, value in inherited.items() if name not in names}
+
+    def write_secrets(self, folder: Path) -> None:
+        for secret, value in self._files.items():
+            (folder / secret.name).mkdir(parents=True, exist_ok=True)
+            (folder / secret.name / secret.key).write_text(value, "utf-8", "surrogateescape")
+
+    def for_gateway(self) -> dict[str, str]:
+        return self._public | self._gateways_own | {PLAN_VARIABLE: encode(self._prepared.plan).decode()}
+
+    def for_agent(self, gateway_address: str) -> dict[str, str]:
+        curfews = agent_environment(self._prepared.plan, gateway_address)
+        env = self._public | curfews
+        for variable in self._agent.env or ():
+            reference = variable.as_json().get("valueFrom", {}).get("secretKeyRef")
+            if variable.name in curfews:
+                continue
+            if reference:
+                name = self._variable(SecretKey(name=reference.get("name"), key=reference.get("key")))
+                env |= {variable.name: self._public[name]} if name in self._public else {}
+            elif "valueFrom" not in variable.as_json():
+                env[variable.name] = _expand(variable.value or "", env)
+        no_proxy = next(filter(None, map(env.get, NO_PROXY_VARIABLES)), "")
+        return env | {name: with_localhost(env.get(name) or no_proxy) for name in NO_PROXY_VARIABLES}
+
+    def agent_command(self, env: Mapping[str, str]) -> list[str]:
+        return [_expand(word, env) for word in (*(self._agent.command or ()), *(self._agent.args or ()))]
+
+    @property
+    def _agent(self) -> Container:
+        return self._prepared.run.spec.template.spec.containers[0]
+
+    def _variable(self, secret: SecretKey) -> str:
+        return self._renamed.get(secret, secret.key)
+
+    def _read(self, secret: SecretKey) -> str:
+        if (variable := self._variable(secret)) not in self._inherited:
+            raise RunFailure(
+                f"the key {secret.key} of the Secret {secret.name} is read from the variable {variable}, which is "
+                f"not set; set it, or name another with --secret {secret.name}/{secret.key}=VARIABLE"
+            )
+        return self._inherited[variable]
+
+
+def _expand(text: str, env: Mapping[str, str]) -> str:
+    """As the kubelet does: `$(NAME)` is replaced where NAME is known, and `$$` is `$`."""
+    return _REFERENCE.sub(lambda match: match[1] or env.get(match[2], match[0]), text)

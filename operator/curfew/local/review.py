@@ -1,0 +1,113 @@
+"""What `curfew check` says of a run: each limit with its source, and what deserves a second look."""
+
+import re
+from collections.abc import Iterator
+
+from curfew.api.budget import Budget
+from curfew.api.run import RunSpec
+from curfew.api.servers import Tool
+from curfew.api.text import dollar_text, printable
+from curfew.api.values import Header
+from curfew.local.preparation import Prepared
+from curfew.rules.environment import SDK_VARIABLES
+from curfew.rules.limits import BUILT_IN, WRITTEN, Limit, Timeouts
+from curfew.rules.planning import MODEL_TIMEOUT
+
+_LOOKS_SECRET = re.compile(r"(api|access|secret)[-_]?key|token$|secret$|password|^authorization$", re.IGNORECASE)
+
+
+def describe(prepared: Prepared) -> Iterator[str]:
+    limits, spec = prepared.limits, prepared.run.spec
+    yield from _columns(
+        [("BUDGET", "LIMIT", "FROM")]
+        + [(Budget.model_fields[name].alias or name, *_cells(limit)) for name, limit in limits.budget_limits.items()]
+    )
+    rows = []
+    for server in spec.tool_servers:
+        for tool in server.tools:
+            rows.append(_row(server.name, tool.name, limits.timeouts[server.name, tool.name], _extras(tool)))
+        rows.append(_row(server.name, "(others)" if server.tools else "(all)", limits.timeouts[server.name, None]))
+    for provider in spec.model_providers:
+        total = Limit(provider.timeout, WRITTEN) if provider.timeout else Limit(MODEL_TIMEOUT, BUILT_IN)
+        rows.append(_row(provider.name, "(models)", Timeouts(total, Limit(provider.idle_timeout, WRITTEN))))
+    if rows:
+        yield ""
+        yield from _columns([("SERVER", "TOOL", "TIMEOUT", "FROM", "IDLE", "FROM", ""), *rows])
+
+
+def warnings(prepared: Prepared) -> Iterator[str]:
+    spec, budget = prepared.run.spec, prepared.limits.budget_limits
+    for index, server in enumerate(spec.tool_servers):
+        field, own = f"spec.toolServers[{index}]", prepared.limits.timeouts[server.name, None]
+        if own.total.source != WRITTEN:
+            yield f"{field}.timeout: is not written, so calls to {server.name} get {own.total} from {own.total.source}"
+        yield from _written_keys(f"{field}.http.headers", server.http.headers if server.http else [])
+    for (server_name, tool), timeouts in prepared.limits.timeouts.items():
+        what = printable(f"{server_name}/{tool}" if tool else server_name)
+        if timeouts.total.source == WRITTEN and timeouts.total.value > budget["timeout"].value:
+            yield f"{what}: its timeout of {timeouts.total} can never fire in a run of {budget['timeout']}"
+        if timeouts.idle.source == WRITTEN and timeouts.idle.value >= timeouts.total.value:
+            yield f"{what}: its idleTimeout of {timeouts.idle} can never fire before its timeout of {timeouts.total}"
+    for index, provider in enumerate(spec.model_providers):
+        yield from _written_keys(f"spec.modelProviders[{index}].headers", provider.headers)
+    if budget["tokens"].source == WRITTEN and not spec.model_providers:
+        yield "spec.budget.tokens: counts only calls through spec.modelProviders, and there is none"
+    yield from _keys_in_the_agent(spec)
+
+
+def _keys_in_the_agent(spec: RunSpec) -> Iterator[str]:
+    replaced = {SDK_VARIABLES[provider.api][1] for provider in spec.model_providers}
+    for index, container in enumerate(spec.template.spec.containers):
+        field = f"spec.template.spec.containers[{index}]"
+        for variable in container.env or ():
+            if variable.name in replaced:
+                yield f"{field}.env: {variable.name} is replaced by a placeholder, since the gateway holds the key"
+            elif _LOOKS_SECRET.search(variable.name):
+                yield (
+                    f"{field}.env: {printable(variable.name)} looks like a key in the agent's own container; calls made "
+                    "with it go around the gateway, so declare it under toolServers or modelProviders"
+                )
+        if any("secretRef" in source for source in container.as_json().get("envFrom", ())):
+            yield f"{field}.envFrom: gives the agent a whole Secret; calls made with its keys go around the gateway"
+
+
+def _written_keys(field: str, headers: list[Header]) -> Iterator[str]:
+    for header in headers:
+        if header.value and _LOOKS_SECRET.search(header.name):
+            yield f"{field}: {header.name} is written out, for anyone who can read the run; use valueFrom.secretKeyRef"
+
+
+def _extras(tool: Tool) -> str:
+    extras = (
+        tool.semantics,
+        tool.verify_with and f"verifyWith {tool.verify_with}",
+        tool.max_calls is not None and f"maxCalls {tool.max_calls}",
+        tool.cost_per_call_usd and f"{dollar_text(tool.cost_per_call_usd)} a call",
+        tool.allow_during_wrap_up and "allowDuringWrapUp",
+    )
+    return ", ".join(str(extra) for extra in extras if extra)
+
+
+def _row(server: str, tool: str, timeouts: Timeouts, extras: str = "") -> tuple[str, ...]:
+    return server, tool, *_cells(timeouts.total), *_cells(timeouts.idle), extras
+
+
+def _cells(limit: Limit) -> tuple[str, str]:
+    return str(limit), "" if limit.value is None else limit.source
+
+
+def _columns(rows: list[tuple[str, ...]]) -> Iterator[str]:
+    rows = [tuple(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+
+
+def ignored_without_a_cluster(spec: RunSpec) -> Iterator[str]:
+    pod = spec.template.spec
+    if spec.parent_ref:
+        yield "spec.parentRef is ignored: there is no parent without a cluster"
+    if spec.gateway and spec.gateway.ca_bundle:
+        yield "spec.gateway.caBundle is ignored: set SSL_CERT_FILE instead"
+    if len(pod.containers) > 1 or pod.init_containers:
+        yield "only the template's first container is run"

@@ -1,0 +1,123 @@
+"""One run around a local process group. It follows the cluster's stop path: calls first, then the agent."""
+
+import asyncio
+import signal
+import tempfile
+from collections.abc import Awaitable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO
+
+from curfew.api.status import RunStatus
+from curfew.api.words import Reason
+from curfew.local.environments import Environments, RunFailure
+from curfew.local.preparation import Prepared
+from curfew.local.sidecar import Sidecar, signal_group
+from curfew.rules.aftermath import SIGNALLED, exit_code
+from curfew.rules.causes import deadline_message
+from curfew.rules.conclusion import exit_cause, finished, with_gateway_state
+
+# How long the gateway gets to cancel calls before the agent is terminated regardless.
+_GATEWAY_WORD_TIMEOUT = 2.0
+_STOP_SIGNALS = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM", signal.SIGHUP: "SIGHUP"}
+
+
+class Runner:
+    def __init__(self, prepared: Prepared, environments: Environments, command: Sequence[str]) -> None:
+        """Raises RunFailure."""
+        if not command and not prepared.run.spec.template.spec.containers[0].command:
+            raise RunFailure(
+                "spec.template.spec.containers[0].command: is needed, since no image is run here; "
+                "write it, or give a command after --"
+            )
+        self._plan, self._environments, self._command = prepared.plan, environments, command
+        self._status = RunStatus(deadline=prepared.plan.deadline, budget=prepared.limits.budget)
+        self._signal: signal.Signals | None = None
+        self._interrupted, self._impatient = asyncio.Event(), asyncio.Event()
+        self._agent: asyncio.subprocess.Process | None = None
+
+    async def run(self, ledger: IO[bytes]) -> tuple[RunStatus, int]:
+        """The final status, and the code to exit with."""
+        for signal_number in _STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(signal_number, self._interrupt, signal_number)
+        with tempfile.TemporaryDirectory(prefix="curfew-") as folder:
+            self._environments.write_secrets(Path(folder, "secrets"))
+            sidecar = Sidecar(Path(folder), self._environments.for_gateway(), ledger)
+            try:
+                cause = await self._wait_for_cause(sidecar)
+                sidecar.order_stop(*cause)
+                await _first(sidecar.closed.wait(), asyncio.shield(sidecar.supervisor), timeout=_GATEWAY_WORD_TIMEOUT)
+            finally:
+                await self._end_agent()
+                await sidecar.finish()
+        return self._conclude(sidecar, *cause)
+
+    def _interrupt(self, signal_number: signal.Signals) -> None:
+        (self._impatient if self._signal else self._interrupted).set()
+        self._signal = self._signal or signal_number
+
+    async def _wait_for_cause(self, sidecar: Sidecar) -> tuple[Reason, str]:
+        async def until(awaited: Awaitable[object]) -> None:
+            time_left = (self._plan.deadline - datetime.now(UTC)).total_seconds()
+            endings = (sidecar.closed.wait(), asyncio.shield(sidecar.supervisor), self._interrupted.wait())
+            await _first(awaited, *endings, timeout=time_left)
+
+        await until(sidecar.ready.wait())
+        if sidecar.state and not sidecar.state.cause and not self._signal:
+            try:
+                agent = await self._start_agent(sidecar.address)
+            except RunFailure as failure:
+                return Reason.REJECTED, str(failure)
+            await until(agent.wait())
+            if agent.returncode is not None:
+                return exit_cause(_as_in_a_shell(agent.returncode))
+        if self._signal:
+            return Reason.STOP_REQUESTED, f"curfew run got {_STOP_SIGNALS[self._signal]}"
+        if sidecar.supervisor.done() or sidecar.closed.is_set():
+            # Unless the gateway has a cause of its own, which comes first.
+            return Reason.GATEWAY_FAILED, "the gateway keeps crashing, or was ended from outside"
+        return Reason.DEADLINE_EXCEEDED, deadline_message(self._plan.timeout)
+
+    async def _start_agent(self, gateway_address: str) -> asyncio.subprocess.Process:
+        env = self._environments.for_agent(gateway_address)
+        command = self._command or self._environments.agent_command(env)
+        try:
+            self._agent = await asyncio.create_subprocess_exec(*command, env=env, start_new_session=True)
+        except (OSError, ValueError) as error:
+            raise RunFailure(
+                f"the agent cannot be started: {command[0]}: {getattr(error, 'strerror', error)}"
+            ) from error
+        self._status.start_time = datetime.now(UTC)
+        return self._agent
+
+    async def _end_agent(self) -> None:
+        """As in a container: when the first process is gone, so are the rest. A second Ctrl-C skips the grace."""
+        if agent := self._agent:
+            if agent.returncode is None:
+                signal_group(agent.pid, signal.SIGTERM)
+                await _first(agent.wait(), self._impatient.wait(), timeout=self._plan.grace_period)
+            signal_group(agent.pid, signal.SIGKILL)
+            self._status.exit_code = _as_in_a_shell(await agent.wait())
+
+    def _conclude(self, sidecar: Sidecar, reason: Reason, message: str) -> tuple[RunStatus, int]:
+        status, state = self._status, sidecar.state
+        if state:
+            status = with_gateway_state(status, state)
+            if state.cause:
+                reason, message = state.cause.reason, state.cause.message
+        doubt = None if state and state.final else "the gateway left no last word"
+        status = finished(status, reason, message, datetime.now(UTC), doubt=doubt)
+        if reason is Reason.STOP_REQUESTED and self._signal:
+            return status, SIGNALLED + self._signal
+        return status, exit_code(status)
+
+
+def _as_in_a_shell(returncode: int) -> int:
+    return returncode if returncode >= 0 else SIGNALLED - returncode
+
+
+async def _first(*awaited: Awaitable[object], timeout: float) -> None:
+    tasks = [asyncio.ensure_future(one) for one in awaited]
+    await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    for task in tasks:
+        task.cancel()

@@ -1,0 +1,129 @@
+"""Runs the gateway as a pod would: in its own process, restarted if it crashes, told things through a file."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import aiohttp
+import msgspec
+
+from curfew.api.orders import GROUP_FILE_SUFFIX, STOP_ANNOTATION, STOP_REASON_ANNOTATION
+from curfew.api.state import GatewayState, read_termination_message
+from curfew.api.words import Reason
+
+MAX_RESTARTS = 5
+_EXIT_TIMEOUT = 5.0
+
+
+class Sidecar:
+    def __init__(self, folder: Path, env: dict[str, str], ledger: IO[bytes]) -> None:
+        self.state: GatewayState | None = None
+        self.ready, self.closed = asyncio.Event(), asyncio.Event()
+        self._folder, self._env, self._ledger = folder, env, ledger
+        # Held here, so that a restarted gateway has the same ports, and requests wait for it meanwhile.
+        self._agent_socket, self._state_socket = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
+        self._process: asyncio.subprocess.Process | None = None
+        self._is_ending = False
+        self.supervisor = asyncio.create_task(self._supervise())
+        self._watcher = asyncio.create_task(self._watch())
+
+    @property
+    def address(self) -> str:
+        return _address(self._agent_socket)
+
+    def order_stop(self, reason: Reason, message: str) -> None:
+        orders, draft = self._folder / "orders", self._folder / "orders.new"
+        if not orders.exists():
+            annotations = {STOP_ANNOTATION: message, STOP_REASON_ANNOTATION: reason}
+            lines = (f"{key}={json.dumps(value, ensure_ascii=False)}\n" for key, value in annotations.items())
+            draft.write_text("".join(lines), "utf-8")
+            draft.replace(orders)
+
+    async def finish(self) -> None:
+        """End the gateway, and keep its last word in `state`."""
+        self._is_ending = True
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
+        await asyncio.wait([self.supervisor], timeout=_EXIT_TIMEOUT)
+        if self._process and self._process.returncode is None:
+            self._process.kill()
+        await self.supervisor
+        self._watcher.cancel()
+        await asyncio.wait([self._watcher])
+        with suppress(FileNotFoundError):
+            self._learn(read_termination_message((self._folder / "last-word").read_text("utf-8")))
+        self._agent_socket.close()
+        self._state_socket.close()
+
+    async def _supervise(self) -> None:
+        """Returns when the gateway has exited for good."""
+        for _ in range(MAX_RESTARTS + 1):
+            self._process = await self._start()
+            if self._is_ending and self._process.stdin:
+                self._process.stdin.close()
+            code = await self._process.wait()
+            for group_file in (self._folder / "home").glob(f"*{GROUP_FILE_SUFFIX}"):
+                signal_group(int(group_file.read_text()), signal.SIGKILL)
+                group_file.unlink()
+            if code == 0 or self._is_ending:
+                return
+
+    async def _start(self) -> asyncio.subprocess.Process:
+        sockets = (self._agent_socket.fileno(), self._state_socket.fileno())
+        options = {
+            "listen": f"fd:{sockets[0]}",
+            "state": f"fd:{sockets[1]}",
+            "home": self._folder / "home",
+            "orders": self._folder / "orders",
+            "secrets": self._folder / "secrets",
+            "termination-log": self._folder / "last-word",
+        }
+        return await asyncio.create_subprocess_exec(
+            # -P keeps a project's own modules, in the working folder, out of the gateway.
+            *(sys.executable, "-P", "-m", "curfew", "gateway", "--exit-with-stdin"),
+            *(f"--{name}={value}" for name, value in options.items()),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=self._ledger,
+            env=self._env,
+            pass_fds=sockets,
+            # Ctrl-C is for `curfew run`, which then stops the run in order.
+            start_new_session=True,
+        )
+
+    async def _watch(self) -> None:
+        url = f"http://{_address(self._state_socket)}/state"
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
+            while not (self.state and self.state.final):
+                query = {"after": self.state.version if self.state else -1, "wait": 300}
+                try:
+                    async with session.get(url, params=query, raise_for_status=True) as response:
+                        self._learn(msgspec.json.decode(await response.read(), type=GatewayState))
+                except aiohttp.ClientError:
+                    await asyncio.sleep(0.05)  # It crashed, and is being started again.
+
+    def _learn(self, state: GatewayState | None) -> None:
+        if state and (not self.state or state.version > self.state.version):
+            self.state = state
+            self.ready.set()
+            if state.closed_at:
+                self.closed.set()
+
+
+def signal_group(group: int, signal_number: int) -> bool:
+    """False if no process of the group is left."""
+    try:
+        os.killpg(group, signal_number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def _address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()
+    return f"{host}:{port}"

@@ -1,0 +1,120 @@
+"""Whether a call may be sent now, must wait, or is refused."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from curfew.api.plan import Plan, ToolPlan
+from curfew.api.text import duration_text
+from curfew.api.wire import Amount, Ceilings
+from curfew.api.words import Kind, Reason, Semantics
+from curfew.rules.book import Book
+from curfew.rules.causes import stop_sentence
+from curfew.rules.entries import Terms
+from curfew.rules.meter import Bill, overrun, room, usage_text
+
+MAX_CALLS_IN_FLIGHT = 4096
+MAX_COUNTED_TOOLS = 10_000
+_NO_CEILINGS = Ceilings()
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    reason: Reason
+    message: str
+    # Whether this refusal ends the run.
+    exhausts: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """The call fits the budget, but not beside what others have reserved."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Ask:
+    """What an adapter knows of a call before it is sent."""
+
+    kind: Kind
+    server: str
+    method: str
+    timeout: float
+    idle_timeout: float | None
+    # Whether the agent asked for less time than the manifest gives.
+    timeout_is_agents: bool = False
+    request_id: int | str | None = None
+    # On a tool call: the tool, the limits that apply to it, and what is known of its effects.
+    tool: str | None = None
+    entry: ToolPlan | None = None
+    semantics: Semantics = Semantics.READ_ONLY
+    fingerprint: str | None = None
+    recorded: dict[str, Any] = field(default_factory=dict)
+    # On a model call that costs anything: its worst case, shaped to fit the room given if it can be.
+    model: str | None = None
+    price: Callable[[Ceilings], Bill] | None = None
+    # Set by an adapter that already knows the call cannot be sent.
+    refusal: Refusal | None = None
+    handle: dict[str, Any] = field(default_factory=dict)
+    # W3C trace context, as the agent sent it.
+    trace: Mapping[str, str] | None = None
+
+    @property
+    def ends_at_wrap_up(self) -> bool:
+        return self.entry is not None and not self.entry.allow_during_wrap_up
+
+
+def admit(ask: Ask, plan: Plan, book: Book, *, in_flight: int, wrapping_up: bool) -> Terms | Wait | Refusal:
+    if book.closing or (book.cause and (ask.entry or ask.price)):
+        reason, sentence = stop_sentence(book.cause)
+        return Refusal(reason, sentence)
+    if ask.refusal:
+        return ask.refusal
+    if wrapping_up and ask.ends_at_wrap_up:
+        return Refusal(Reason.WRAP_UP, wrap_up_sentence(plan))
+    if in_flight >= MAX_CALLS_IN_FLIGHT:
+        return Refusal(Reason.OVERLOADED, f"{MAX_CALLS_IN_FLIGHT} calls are in flight, which is the limit")
+    if ask.entry:
+        return _tool_refusal(ask, ask.entry, book) or _within_budget(_tool_terms(ask, ask.entry), plan, book)
+    if ask.price:
+        return _within_budget(Terms(reservation=ask.price(room(plan.ceilings, book.spent))), plan, book)
+    return Terms()
+
+
+def wrap_up_sentence(plan: Plan) -> str:
+    return f"the run is in its last {duration_text(plan.wrap_up)} (budget.wrapUp), which are kept for finishing"
+
+
+def _tool_refusal(ask: Ask, entry: ToolPlan, book: Book) -> Refusal | None:
+    repeatable = ask.semantics is not Semantics.NON_IDEMPOTENT
+    if objection := book.guard.objection(ask.server, ask.tool, ask.fingerprint or "", repeatable=repeatable):
+        return Refusal(Reason.RETRY_BLOCKED, objection)
+    if entry.max_calls is not None:
+        used = book.calls_by_tool.get(f"{ask.server}/{ask.tool}", 0)
+        if used >= entry.max_calls:
+            return Refusal(Reason.MAX_CALLS_REACHED, f"its maxCalls is {entry.max_calls} and {used} is used")
+        if not used and len(book.calls_by_tool) >= MAX_COUNTED_TOOLS:
+            return Refusal(Reason.OVERLOADED, f"maxCalls is counted for {MAX_COUNTED_TOOLS} tools, the limit")
+    return None
+
+
+def _tool_terms(ask: Ask, entry: ToolPlan) -> Terms:
+    return Terms(
+        is_tool_call=True,
+        fee=entry.cost_per_call_usd or None,
+        counts_for_tool=entry.max_calls is not None,
+        writes=ask.semantics is not Semantics.READ_ONLY,
+        fingerprint=ask.fingerprint,
+        exclusive=entry.semantics is Semantics.NON_IDEMPOTENT,
+        verify_with=entry.verify_with,
+    )
+
+
+def _within_budget(terms: Terms, plan: Plan, book: Book) -> Terms | Wait | Refusal:
+    if plan.ceilings == _NO_CEILINGS:
+        return terms
+    wanted = terms.reservation.amount if terms.reservation else Amount(tool_calls=1, cost_usd=terms.fee or Decimal(0))
+    if budget := overrun(room(plan.ceilings, book.spent), wanted):
+        message = f"{usage_text(budget, plan.ceilings, book.spent)}, and the next call needs {budget.of(wanted)}"
+        return Refusal(budget.exhausted, message, exhausts=True)
+    return Wait() if overrun(room(plan.ceilings, book.committed), wanted) else terms

@@ -1,0 +1,80 @@
+"""The journal's entries: the ledger's lines, and what else a restarted gateway must know."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from curfew.api.ledger import CallEnded, CallSettled, CallStarted, RunEnded, RunStarted
+from curfew.api.state import AgentReport, Cause, Grant
+from curfew.api.wire import Amount, Wire
+from curfew.rules.meter import Bill
+
+
+class Terms(Wire, kw_only=True):
+    """What an admitted call pays, holds and risks."""
+
+    # Paid on admission.
+    is_tool_call: bool = False
+    fee: Decimal | None = None
+    counts_for_tool: bool = False
+    # Held until the call ends.
+    reservation: Bill | None = None
+    # For the retry guard.
+    writes: bool = False
+    fingerprint: str | None = None
+    exclusive: bool = False
+    verify_with: str | None = None
+
+
+class _Entry(Wire, kw_only=True, tag_field="event", tag=True):
+    pass
+
+
+class Opened(_Entry, kw_only=True):
+    line: CallStarted
+    terms: Terms
+    # What the call's adapter needs to cancel it after a restart.
+    handle: dict[str, Any] = {}
+
+
+class Rehandled(_Entry, kw_only=True):
+    """An open call must now be cancelled in another way."""
+
+    call: int
+    handle: dict[str, Any]
+    task_id: str | None = None
+
+
+class Ended(_Entry, kw_only=True):
+    line: CallEnded
+    # What the agent is told, where Curfew ended the call.
+    explanation: str | None = None
+
+
+class Caused(_Entry, kw_only=True):
+    """The run is bound to stop. No further call is paid for."""
+
+    cause: Cause
+
+
+class Closing(_Entry, kw_only=True):
+    """Nothing new is forwarded, and all in flight is being cancelled."""
+
+
+class Closed(_Entry, kw_only=True):
+    time: datetime
+
+
+class Reported(_Entry, kw_only=True):
+    report: AgentReport
+
+
+class Shares(_Entry, kw_only=True):
+    """What the run's children hold and have spent, and the answer to each claim."""
+
+    held: dict[str, Amount] = {}
+    spent: Amount | None = None
+    grants: dict[str, Grant] = {}
+
+
+Entry = RunStarted | Opened | Rehandled | Ended | CallSettled | Caused | Closing | Closed | Reported | Shares | RunEnded
