@@ -1,0 +1,38 @@
+"""Builders for manifests and plans."""
+
+import json
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+from curfew.api.manifest import Manifests
+from curfew.api.run import AgentRun
+from curfew.local.preparation import prepare
+
+ROOT = Path(__file__).parents[2]
+CURFEW = [sys.executable, "-m", "curfew"]
+
+
+def manifest(name="test", agent=None, pod=None, **spec):
+    """An AgentRun with a 10m timeout. `agent` and `pod` add to its container and pod spec."""
+    container = {"name": "agent", "image": "agent:1", **(agent or {})}
+    spec["budget"] = {"timeout": "10m", **spec.get("budget", {})}
+    return {
+        "apiVersion": "curfew.dev/v1alpha1",
+        "kind": "AgentRun",
+        "metadata": {"name": name},
+        "spec": {"template": {"spec": {"containers": [container], **(pod or {})}}, **spec},
+    }
+
+
+def write_manifest(path, *documents):
+    path.write_text("\n---\n".join(json.dumps(document) for document in documents))
+    return path
+
+
+def plan(**spec):
+    return prepare(AgentRun.model_validate(manifest(**spec)), Manifests(), datetime.now(UTC)).plan
+
+
+def from_secret(name, key):
+    return {"secretKeyRef": {"name": name, "key": key}}
