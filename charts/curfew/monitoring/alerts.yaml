@@ -42,7 +42,7 @@
     max(
       increase(curfew_stop_to_cancellation_seconds_count[15m])
       - ignoring (le) increase(curfew_stop_to_cancellation_seconds_bucket{le=~"5(\\.0)?"}[15m])
-    ) >= 1
+    ) > 0.5
   labels: {severity: warning}
   annotations:
     summary: A stop took over 5 seconds to cancel its run's calls.
