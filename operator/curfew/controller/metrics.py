@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from typing import TypeVar
 
 from prometheus_client import (
@@ -26,7 +26,7 @@ from prometheus_client.registry import Collector
 from curfew.api.state import DURATION_BUCKETS, Durations, GatewayState, Tallies, Totals
 from curfew.api.status import RunStatus
 from curfew.api.text import clip, printable
-from curfew.api.words import Clock, Reason
+from curfew.api.words import RUN_REASONS, Clock, Reason
 from curfew.rules.conclusion import final_phase
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -43,7 +43,6 @@ MAX_TOOLS_PER_SERVER = 50
 _STOP_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 # Stops that reach a gateway through the controller. It sees deadlines and spent budgets for itself.
 _ORDERED_STOPS = (Reason.STOP_REQUESTED, Reason.PARENT_ENDED)
-_RUN_REASONS = tuple(takewhile(lambda reason: reason is not Reason.RUN_ENDED, Reason))
 
 
 @dataclass(slots=True)
@@ -158,7 +157,7 @@ class Metrics:
         self._refusals.labels(label, Reason.RETRY_BLOCKED.value)
         for reason in (*_ORDERED_STOPS, Reason.AGENT_CANCELLED, Reason.RUN_ENDED):
             self._cancellations.labels(label, reason.value)
-        for reason in _RUN_REASONS:
+        for reason in RUN_REASONS:
             self._finished.labels(label, final_phase(reason).value, self._reasons.label(reason.value))
         return label
 

@@ -36,6 +36,7 @@ _WORK = {
     Work.UNKNOWN: "the server never said how it ended",
 }
 _MAX_PHASES_TOLD = 3
+_LEAST_SHARE_TOLD = 0.05
 
 
 def run_state(run: Run) -> tuple[str, Tone]:
@@ -126,6 +127,7 @@ def _phases(ended: CallEnded) -> list[str]:
     return [
         f"{span_text(milliseconds)} of {span_text(ended.duration_ms)} waiting on {shown(name)}"
         for name, milliseconds in waits.most_common(_MAX_PHASES_TOLD)
+        if milliseconds >= ended.duration_ms * _LEAST_SHARE_TOLD
     ]
 
 

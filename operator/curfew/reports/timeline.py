@@ -16,7 +16,7 @@ from curfew.api.words import Outcome, SideEffect, Work
 from curfew.reports.family import tree
 from curfew.reports.history import Archive, RunHistory, is_tool_call
 from curfew.reports.wording import call_name
-from curfew.rules.book import was_cut
+from curfew.rules.book import is_unresolved, summary
 
 _MILLISECOND = timedelta(milliseconds=1)
 _DOUBT_ORDER = (SideEffect.UNKNOWN, SideEffect.APPLIED, SideEffect.NONE)
@@ -172,10 +172,7 @@ def _run(history: RunHistory, depth: int, origin: datetime, now: datetime) -> Ru
             start_ms, duration_ms = (started.time - origin) / _MILLISECOND, (end - started.time) / _MILLISECOND
             calls.append(Call(started, started, start_ms, duration_ms, listed.get(number)))
     unresolved = {number: cut for number, cut in listed.items() if number not in endings}
-    for number, ended in endings.items():
-        by_run_end = number in listed or (history.ended and ended.reason is history.ended.reason)
-        if was_cut(ended) and (by_run_end or ended.side_effect is not SideEffect.NONE):
-            unresolved[number] = msgspec.convert(ended, CutCall, from_attributes=True)
+    unresolved |= {number: summary(ended) for number, ended in endings.items() if is_unresolved(ended)}
     return Run(
         history,
         depth,
