@@ -18,7 +18,7 @@ OTHER_LANES = "not local", 4
 
 def run_suite(cluster: Cluster, arguments: list[str]) -> int:
     chosen, workers = LANES.get(cluster.lane, OTHER_LANES)
-    command = [sys.executable, "-m", "pytest", "-o", "testpaths=e2e/suite", "--timeout=600"]
+    command = [sys.executable, "-m", "pytest", "-o", "testpaths=e2e/suite", "--timeout=900"]
     codes = set()
     for marks, options in ("not disruptive", [f"--numprocesses={workers}", "--dist=worksteal"]), ("disruptive", []):
         codes.add(

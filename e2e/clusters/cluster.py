@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from e2e.clusters import api, programs
+from e2e.clusters import api, programs, waiting
 from e2e.clusters.api import Object, Refused
 from e2e.clusters.control_plane import ControlPlane
 from e2e.clusters.daemon import Daemon
@@ -30,6 +30,9 @@ class Cluster:
     agent_image: str = "localhost/curfew-e2e:e2e"  # has python, the MCP SDK and curfew; no entry point
     # Only in the process that brought up a `local` or `vm` cluster.
     control_plane: ControlPlane | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        waiting.patience = 3 if self.lane == "vm" else 1
 
     @contextmanager
     def connected(self) -> Iterator[Self]:

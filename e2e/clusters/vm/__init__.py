@@ -41,7 +41,7 @@ def up(home: Path) -> Iterator[Cluster]:
         def joined() -> bool:
             return any(map(is_ready, json.loads(cluster.request("GET", "/api/v1/nodes"))["items"]))
 
-        guest.until(joined, "the guest to be a ready node", timeout=900)
+        guest.until(joined, "the guest to be a ready node", timeout=300)
         yield cluster
 
 
