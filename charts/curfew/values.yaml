@@ -21,13 +21,14 @@ gateway:
   # Both requests and limits, so that a namespace's ResourceQuota admits the pod.
   resources:
     requests: {cpu: 50m, memory: 64Mi}
-    limits: {cpu: "1", memory: 256Mi}
+    limits: {cpu: "1", memory: 512Mi}
   # As a container's env: HTTPS_PROXY and NO_PROXY for an egress proxy, OTEL_* for traces.
   env: []
   # A private CA to trust as well, as in {configMapKeyRef: {name: company-ca, key: ca.crt}}.
   # That ConfigMap must be in each run's namespace.
   caBundle: {}
-  # Added to each run's pod. These Secrets must be in each run's namespace.
+  # Added to each run's pod. These Secrets must be in each run's namespace. Kubernetes gives a service
+  # account's pull secrets only to a pod that has none, so list those here as well.
   imagePullSecrets: []
 
 # The cluster-wide AgentRunPolicy. Each half takes budget, toolTimeout and toolIdleTimeout.

@@ -1,8 +1,8 @@
 """A stand-in for the kubelet, which runs a pod's containers as plain processes.
 
 It keeps the kubelet's order of events, but has no images and no namespaces. So each pod gets a
-127.x address and a folder, and mount paths and declared ports are rewritten to those wherever
-they appear in a container's command, arguments, hooks and environment.
+127.x address and a folder, and mount paths, declared ports and Services' names are rewritten
+wherever they appear in a container's command, arguments, hooks and environment.
 """
 
 import http.client

@@ -14,6 +14,7 @@ from e2e.clusters.api import Object
 from e2e.clusters.standin.client import now
 from e2e.clusters.standin.launch import Launch, entry_point
 from e2e.clusters.standin.processes import Process
+from e2e.clusters.standin.services import NotServed
 from e2e.clusters.standin.volumes import Missing
 
 if TYPE_CHECKING:
@@ -75,11 +76,13 @@ class Container:
             back_off = min(back_off * 2 or 10, 300)
 
     async def _run_once(self) -> None:
-        message = self.pod.folder / f"{self.name}.message"
+        node, message = self.pod.node, self.pod.folder / f"{self.name}.message"
         while True:
             try:
-                self._launch = Launch(self.spec, self.pod.view, self.pod.node.stores, self.pod.folder, message)
+                self._launch = Launch(self.spec, self.pod.view, node.stores, node.services, self.pod.folder, message)
                 break
+            except NotServed:
+                await asyncio.sleep(0.2)
             except Missing as error:
                 self._wait("CreateContainerConfigError", str(error))
                 await asyncio.sleep(1)

@@ -3,9 +3,11 @@
 import re
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from e2e.clusters.api import Object
+from e2e.clusters.standin.services import Services
 from e2e.clusters.standin.volumes import Stores, field
 
 # The images that can be "pulled", by the last part of their name, with their entry points.
@@ -43,7 +45,8 @@ def environment(spec: Object, pod: Object, stores: Stores) -> dict[str, str]:
 
 
 class Launch:
-    def __init__(self, spec: Object, pod: Object, stores: Stores, folder: Path, message: Path):
+    def __init__(self, spec: Object, pod: Object, stores: Stores, services: Services, folder: Path, message: Path):
+        self._resolve = partial(services.resolve, namespace=pod["metadata"]["namespace"])
         self._paths = {"/usr/local/bin/busybox": BUSYBOX, spec["terminationMessagePath"]: message}
         for mount in spec.get("volumeMounts", []):
             volume = folder / "volumes" / mount["name"] / mount.get("subPath", "")
@@ -86,7 +89,7 @@ class Launch:
         return re.sub(
             r"(?<![\d.])(?:127\.0\.0\.1|0\.0\.0\.0):(\d+)",
             lambda m: f"{self._address}:{m[1]}" if m[1] in self._ports else m[0],
-            text,
+            self._resolve(text),
         )
 
     def rewrite_all(self, words: list[str]) -> list[str]:

@@ -15,6 +15,7 @@ from e2e.clusters.standin import PORT, RESERVED
 from e2e.clusters.standin.client import Client, now
 from e2e.clusters.standin.container import Container
 from e2e.clusters.standin.pod import Pod
+from e2e.clusters.standin.services import Services
 from e2e.clusters.standin.volumes import Stores
 
 CAPACITY = {"cpu": "10000", "memory": "100Ti", "ephemeral-storage": "100Ti", "pods": "10000"}
@@ -26,6 +27,7 @@ class Kubelet:
         self.folder = home / "pods"
         self.client = Client(home / "kubeconfig")
         self.stores = Stores()
+        self.services = Services(lambda: (pod.view for pod in self._pods.values() if pod.ready))
         self.prober = aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True, limit=0))
         self._pods: dict[str, Pod] = {}
         self._admitted: set[str] = set()
@@ -41,6 +43,9 @@ class Kubelet:
             for kind in "secret", "configMap":
                 changed, gone = partial(self._store_changed, kind), partial(self.stores.drop, kind)
                 self._tasks.create_task(self.client.follow(f"/api/v1/{kind.lower()}s?limit=0", changed, gone))
+            self._tasks.create_task(
+                self.client.follow("/api/v1/services?limit=0", self.services.put, self.services.drop)
+            )
             ours = f"/api/v1/pods?fieldSelector=spec.nodeName={self._name}"
             self._tasks.create_task(self.client.follow(ours, self._pod_changed, partial(self._pod_changed, gone=True)))
             while True:

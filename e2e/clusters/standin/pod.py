@@ -64,6 +64,10 @@ class Pod:
         return self.manifest | {"status": {"podIP": self.address, "hostIP": self.node.address}}
 
     @property
+    def ready(self) -> bool:
+        return all(container.status["ready"] for container in self._sidecars + self._main)
+
+    @property
     def grace(self) -> int:
         usual = self.manifest["spec"]["terminationGracePeriodSeconds"]
         return max(1, self.manifest["metadata"].get("deletionGracePeriodSeconds", usual))
@@ -193,12 +197,11 @@ class Pod:
             await self.node.client.send("PATCH", f"{self._url}/status", patch)
 
     def _status(self) -> Object:
-        ready = all(container.status["ready"] for container in self._sidecars + self._main)
         for kind, holds in {
             "PodReadyToStartContainers": self._mounted and not self._outcome,
             "Initialized": self._initialized or not self._init,
-            "ContainersReady": ready,
-            "Ready": ready,
+            "ContainersReady": self.ready,
+            "Ready": self.ready,
         }.items():
             if self._conditions.get(kind, {}).get("status") != str(holds):
                 self._conditions[kind] = {"type": kind, "status": str(holds), "lastTransitionTime": now()}

@@ -1,0 +1,17 @@
+import pytest
+
+from e2e import demo
+from e2e.clusters.programs import REPO
+
+
+@pytest.mark.local
+def test_the_demo_shows_both_clocks_a_late_result_and_a_stop(cluster, capfd, monkeypatch):
+    monkeypatch.chdir(REPO)
+
+    demo.show(cluster)
+
+    shown = capfd.readouterr().out
+    assert "search was cancelled: no progress came within the idle timeout" in shown
+    assert "export_pages was cancelled: the total timeout" in shown
+    assert "late result dropped" in shown
+    assert "crawl was cancelled: the run was stopped: wrong dataset" in shown
