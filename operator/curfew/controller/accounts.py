@@ -25,8 +25,12 @@ WAITING_FOR_GRANT = "WaitingForGrant"
 _NO_CEILINGS = Ceilings()
 
 
-def parent_is_ready(child: Facts) -> bool:
-    return bool(child.parent and child.parent.run.status.pod_uid and child.parent.terms)
+def wait_for_parent(child: Facts) -> Obstacle | None:
+    """A child's limits follow from its parent's, which are fixed once that has its pod."""
+    name, parent = child.run.parent_name, child.parent
+    if name is None or (parent and parent.run.status.pod_uid and parent.terms):
+        return None
+    return Obstacle(WAITING_FOR_PARENT, f"the parent {name} {'has no pod' if parent else 'does not exist'} yet")
 
 
 def may_start(run: Facts) -> bool:
@@ -128,12 +132,13 @@ def _has_ended(child: Facts) -> bool:
 def _charge(child: Facts, claim: Amount) -> Amount:
     """What a child that was let start costs its parent: all of its claim, unless less is proven."""
     pod, state = child.pod, child.state
-    if pod and pod.terms and pod.is_over:
+    if pod and pod.is_over:
         below = child.accounts
         held = sum((below.claims.get(uid, Amount()) for uid in below.let_start), below.spent or Amount())
-        if pod.node is None or (pod.ended and not pod.gateway.ever_ran):
+        if pod.never_ran:
             return held
-        if state and state.final:
+        # The pod's last view shows all the children that it ever let start.
+        if state and state.final and (pod.ended or not pod.vanished):
             return state.usage.spent + held
     # The claim is zero for a budget that the parent does not limit.
     reported = _reported(child)

@@ -16,6 +16,7 @@ from curfew.api.words import Reason
 from curfew.controller import accounts
 from curfew.controller.config import Config
 from curfew.controller.facts import Attempt, Facts, RunView
+from curfew.controller.marks import RUN_UID_LABEL
 from curfew.controller.pod import build_pod
 from curfew.controller.pod_view import Obstacle, Terms
 from curfew.kube import PODS, POLICIES, ApiError, Json, Kube
@@ -53,9 +54,8 @@ async def admit(kube: Kube, config: Config, facts: Facts, now: datetime) -> Json
         return Attempt(now, Obstacle(Reason.REJECTED, str(rejection)))
 
     terms = msgspec.convert(plan, Terms, from_attributes=True)
-    if facts.run.parent_name and not accounts.parent_is_ready(facts):
-        state = "has no pod yet" if facts.parent else "does not exist yet"
-        return Attempt(now, Obstacle(accounts.WAITING_FOR_PARENT, f"the parent {facts.run.parent_name} {state}"), terms)
+    if obstacle := accounts.wait_for_parent(facts):
+        return Attempt(now, obstacle, terms)
     if plan.deadline <= now:
         late = Obstacle("NotAdmitted", "the operator did not get to the run in time")
         return Attempt(now, facts.attempt.obstacle if facts.attempt else late, terms)
@@ -65,8 +65,10 @@ async def admit(kube: Kube, config: Config, facts: Facts, now: datetime) -> Json
     except Rejection as rejection:
         return Attempt(now, Obstacle(Reason.REJECTED, str(rejection)), terms)
     except ApiError as error:
-        if error.is_outdated:
-            raise
+        # Another operator made it, or this one did and missed the answer.
+        made = await kube.get(PODS, namespace, facts.run.pod_name) if error.reason == "AlreadyExists" else None
+        if made and made["metadata"].get("labels", {}).get(RUN_UID_LABEL) == facts.run.uid:
+            return made
         return Attempt(now, obstacle_in(error), terms)
 
 

@@ -16,6 +16,8 @@ AT_ONCE = datetime.min.replace(tzinfo=UTC)
 # The time of a cause that carries none: whatever is known to have happened comes before it.
 _UNTIMED = datetime.max.replace(tzinfo=UTC)
 
+EXHAUSTED = (Reason.TOOL_CALLS_EXHAUSTED, Reason.TOKENS_EXHAUSTED, Reason.COST_EXHAUSTED)
+
 MAX_GATEWAY_RESTARTS = 3
 # A gateway that lived so long before it died is not in a crash loop.
 _STEADY_LIFE = timedelta(minutes=10)
@@ -24,17 +26,16 @@ _EXPLANATION_WAIT = timedelta(seconds=10)
 
 
 def first_cause(facts: Facts, now: datetime) -> Cause | None:
-    reason = facts.run.recorded_reason
+    reason, pod, state = facts.run.recorded_reason, facts.pod, facts.state
     if reason is None:
         return min(_causes(facts, now), key=lambda cause: cause.time, default=None)
     recorded = Cause(reason=reason, message=facts.run.status.message or "", time=_time_of(reason, facts))
     if reason is Reason.RUN_ENDED:
         return _explanation(facts) or recorded
-    # The kubelet reports an exit late, so a stop may have been recorded for an agent that had already finished.
-    exited = facts.pod and not facts.pod.loss and _agent_exit(facts.pod)
-    if exited and final_phase(reason) is Phase.STOPPED and exited.time <= recorded.time:
-        return exited
-    return recorded
+    # Two witnesses can be late: the kubelet with an exit, and a gateway whose port is out of reach with its cause.
+    exited = _agent_exit(pod) if pod and not pod.loss and final_phase(reason) is Phase.STOPPED else None
+    closed = state.cause if state and state.cause and state.cause.reason is not reason else None
+    return min(filter(None, (exited, recorded, closed)), key=lambda cause: cause.time)
 
 
 def is_stop_wanted(facts: Facts, now: datetime) -> bool:
@@ -114,12 +115,15 @@ def _explanation(facts: Facts) -> Cause | None:
 
 
 def _time_of(reason: Reason, facts: Facts) -> datetime:
-    if reason is Reason.DEADLINE_EXCEEDED and facts.run.status.deadline:
-        return facts.run.status.deadline
-    # The gateway's clock is the agent's, so it is the better witness.
-    if (state := facts.state) and state.cause:
-        return state.cause.time
-    return (facts.pod and facts.pod.stop_time) or AT_ONCE
+    """When the recorded cause happened. Where that is not known, nothing can be shown to come before it."""
+    pod, state = facts.pod, facts.state
+    if reason is Reason.DEADLINE_EXCEEDED:
+        return facts.run.status.deadline or AT_ONCE
+    if pod is None or reason in EXHAUSTED:
+        return AT_ONCE
+    # The gateway's clock is the agent's, so it is a better witness than the operator's.
+    seen = (_agent_exit(pod), pod.loss, state.cause if state else None)
+    return next((cause.time for cause in seen if cause and cause.reason is reason), pod.stop_time or AT_ONCE)
 
 
 def _untimed(reason: Reason, message: str) -> Cause:

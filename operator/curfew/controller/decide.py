@@ -36,8 +36,9 @@ def decide(facts: Facts, now: datetime) -> Decision:
     wake_at = earliest(wanted.deadline, causes.unexplained_close_time(facts))
     if pod is None:
         retry_at = _next_attempt(facts)
-        step = Admit() if retry_at <= now else status.write(facts, wanted, now)
-        return Decision(step, earliest(wake_at, retry_at))
+        if retry_at and retry_at <= now:
+            return Decision(Admit(), wake_at)
+        return Decision(status.write(facts, wanted, now), earliest(wake_at, retry_at))
     if run.status.pod_uid is None:
         # At most once: the precondition on this write lets one pod be recorded, and only that one loses its gate.
         return Decision(status.write(facts, wanted, now, Priority.START), wake_at)
@@ -59,10 +60,12 @@ def _discount_queueing(facts: Facts) -> Step | None:
     return LowerDeadline(seconds) if pod.active_deadline_seconds - seconds > _QUEUEING_SLACK_SECONDS else None
 
 
-def _next_attempt(facts: Facts) -> datetime:
+def _next_attempt(facts: Facts) -> datetime | None:
     attempt, created = facts.attempt, facts.run.created
-    if attempt is None or (attempt.obstacle.reason == accounts.WAITING_FOR_PARENT and accounts.parent_is_ready(facts)):
+    if attempt is None:
         return causes.AT_ONCE
+    if attempt.obstacle.reason == accounts.WAITING_FOR_PARENT:
+        return None if attempt.obstacle == accounts.wait_for_parent(facts) else causes.AT_ONCE
     return attempt.time + min(max((attempt.time - created) / 4, _RETRY_LEAST), _RETRY_MOST)
 
 

@@ -70,7 +70,8 @@ class PodView(msgspec.Struct, kw_only=True):
     version: int = 0
     seen_at: datetime
     gone: bool = False
-    # None for a pod that was gone before this operator saw it.
+    # It was found missing, so what became of it after this view is unknown.
+    vanished: bool = False
     terms: Terms | None = None
     gates: tuple[str, ...] = ()
     node: str | None = None
@@ -102,6 +103,13 @@ class PodView(msgspec.Struct, kw_only=True):
         return marks.GATE in self.gates
 
     @property
+    def never_ran(self) -> bool:
+        """For a pod that is over: whether its agent provably never started."""
+        if self.ended:
+            return not (self.gateway.ever_ran or self.agent.ever_ran)
+        return self.node is None and not self.vanished
+
+    @property
     def is_over(self) -> bool:
         # A pod that is being deleted can no longer be given a node.
         return self.ended or self.gone or (self.deletion_deadline is not None and self.node is None)
@@ -109,7 +117,7 @@ class PodView(msgspec.Struct, kw_only=True):
 
 def vanished_pod(name: str, uid: str, now: datetime) -> PodView:
     agent, gateway = ContainerView(name=""), ContainerView(name=GATEWAY_CONTAINER)
-    return PodView(name=name, uid=uid, seen_at=now, gone=True, agent=agent, gateway=gateway)
+    return PodView(name=name, uid=uid, seen_at=now, gone=True, vanished=True, agent=agent, gateway=gateway)
 
 
 def view_pod(pod: Raw, now: datetime, before: PodView | None = None) -> PodView:

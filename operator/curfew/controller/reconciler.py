@@ -95,6 +95,7 @@ class Reconciler:
         self._touch(entry)
 
     def _touch(self, entry: Entry) -> None:
+        self._changed.pop(entry, None)
         self._changed[entry] = None
         self._has_changes.set()
 

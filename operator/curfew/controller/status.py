@@ -138,13 +138,13 @@ def _message(facts: Facts, cause: Cause) -> str:
 def _doubt(facts: Facts) -> str | None:
     """What was not seen of the teardown."""
     pod, state = facts.pod, facts.state
-    if pod is None or (pod.terms and pod.node is None):
+    if pod is None or (pod.is_over and pod.never_ran):
         return None
     if not pod.ended:
         if pod.gone:
             return "the pod was removed before its end was seen; its containers may have run on"
         return f"the node {pod.node} did not report the pod's end; its containers may still run"
-    if pod.gateway.ever_ran and not (state and state.final):
+    if not (state and state.final):
         return "the gateway left no last word; calls that were in flight may not have been cancelled"
     return None
 

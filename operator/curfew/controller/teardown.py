@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 
 from curfew.api.state import Cause
-from curfew.api.words import Reason
 from curfew.controller import causes, status
 from curfew.controller.facts import Facts
 from curfew.controller.pod_view import PodView
@@ -13,8 +12,6 @@ from curfew.controller.steps import Decision, DeletePod, OrderStop, Priority, Re
 CANCELLATION_WAIT = timedelta(seconds=2)
 # How long after the grace period a pod's end may take to be reported, before its node counts as lost.
 REPORT_MARGIN = timedelta(seconds=20)
-
-_EXHAUSTED = (Reason.TOOL_CALLS_EXHAUSTED, Reason.TOKENS_EXHAUSTED, Reason.COST_EXHAUSTED)
 
 
 def tear_down(facts: Facts, cause: Cause, now: datetime) -> Decision:
@@ -48,7 +45,7 @@ def tear_down(facts: Facts, cause: Cause, now: datetime) -> Decision:
 def _is_draining(facts: Facts, cause: Cause, now: datetime) -> bool:
     """A run that has spent its budget gives the calls already admitted their time. The gateway then closes."""
     is_closed = facts.closed_at is not None and facts.closed_at <= now
-    return cause.reason in _EXHAUSTED and not is_closed and not causes.is_stop_wanted(facts, now)
+    return cause.reason in causes.EXHAUSTED and not is_closed and not causes.is_stop_wanted(facts, now)
 
 
 def _termination_time(facts: Facts, pod: PodView, grace: timedelta) -> datetime:

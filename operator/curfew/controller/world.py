@@ -99,7 +99,9 @@ class World:
     def pods_missing(self, entry: Entry, uids: set[str], now: datetime) -> None:
         assert entry.run
         for uid in uids:
-            entry.pods.setdefault(uid, vanished_pod(entry.run.pod_name, uid, now)).gone = True
+            pod = entry.pods.setdefault(uid, vanished_pod(entry.run.pod_name, uid, now))
+            if not pod.gone:
+                pod.gone = pod.vanished = True
 
     def forget(self, entry: Entry) -> None:
         del self.entries[entry.uid]

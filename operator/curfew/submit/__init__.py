@@ -7,7 +7,8 @@ import click
 from curfew.api.manifest import ManifestError, read_manifests
 from curfew.api.run import AgentRun
 from curfew.kube import RUNS, KubeError, connect
-from curfew.submit.follow import OWN_FAILURE, Follower, tell
+from curfew.rules.aftermath import OWN_FAILURE
+from curfew.submit.follow import Follower, tell
 
 
 async def submit(file: BinaryIO, *, namespace: str | None, context: str | None, wait: bool) -> int:

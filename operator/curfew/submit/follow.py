@@ -9,11 +9,9 @@ import click
 
 from curfew.api.orders import STOP_ANNOTATION
 from curfew.api.status import RunStatus
-from curfew.api.text import dollar_text, printable
-from curfew.api.words import Phase, Reason
+from curfew.api.text import printable
 from curfew.kube import RUNS, ApiError, Json, Kube, KubeError
-
-BUDGET_ENDED, OWN_FAILURE, SIGNALLED = 124, 125, 128
+from curfew.rules.aftermath import SIGNALLED, aftermath, exit_code
 
 _RETRY_SECONDS = 1
 # An API server may be away, or refuse all while it starts. The run keeps its ceiling either way.
@@ -51,7 +49,7 @@ class Follower:
                 shown = status.phase, status.reason
                 tell(": ".join(filter(None, (name, status.phase, status.reason, status.message))))
             if status.phase.is_final:
-                for line in _aftermath(status):
+                for line in aftermath(status):
                     tell(f"{name}: {line}")
                 return exit_code(status)
         tell(f"{name}: was deleted before it finished")
@@ -105,23 +103,3 @@ async def _pause_or_raise(error: KubeError, failures: int) -> None:
     if failures >= (_MAX_REFUSALS if is_refusal else _MAX_FAILURES):
         raise KubeError(f"the run can no longer be followed, and goes on: {error}") from error
     await asyncio.sleep(_RETRY_SECONDS)
-
-
-def exit_code(status: RunStatus) -> int:
-    if status.reason in (Reason.COMPLETED, Reason.AGENT_FAILED) and status.exit_code is not None:
-        return status.exit_code
-    if status.reason in (Reason.STOP_REQUESTED, Reason.PARENT_ENDED):
-        return SIGNALLED + signal.SIGTERM
-    return BUDGET_ENDED if status.phase is Phase.STOPPED else OWN_FAILURE
-
-
-def _aftermath(status: RunStatus) -> list[str]:
-    lines = [one.message for one in status.conditions if one.type == "TeardownConfirmed" and one.message]
-    if usage := status.usage:
-        lines.append(f"tool calls: {usage.tool_calls}, tokens: {usage.tokens}, cost: {dollar_text(usage.cost_usd)}")
-    for call in status.unresolved_calls or ():
-        what = f"{call.server}/{call.tool or call.method}"
-        lines.append(f"call {call.call} to {what}: {call.outcome}, work {call.work}, side effect {call.side_effect}")
-    if report := status.report:
-        lines.append(f"the agent reports {'success' if report.achieved else 'failure'}: {report.summary}")
-    return lines
