@@ -1,7 +1,7 @@
 """What `curfew check` says of a run: each limit with its source, and what deserves a second look."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from curfew.api.budget import Budget
 from curfew.api.run import RunSpec
@@ -96,7 +96,7 @@ def _cells(limit: Limit) -> tuple[str, str]:
     return str(limit), "" if limit.value is None else limit.source
 
 
-def _columns(rows: list[tuple[str, ...]]) -> Iterator[str]:
+def _columns(rows: Sequence[tuple[str, ...]]) -> Iterator[str]:
     rows = [tuple(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

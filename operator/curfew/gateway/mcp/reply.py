@@ -92,7 +92,7 @@ class Reply:
         return response or web.Response()
 
     def _whole(self) -> web.Response:
-        if self._as_events:
+        if self._as_events or not self._queue:
             body = b"".join(_EVENT_START + one_line(message) + _EVENT_END for message in self._queue)
             return web.Response(body=body, headers=self._headers, content_type=sse.CONTENT_TYPE)
         body = b"[%b]" % b",".join(self._queue) if self._is_batch else b"".join(self._queue)

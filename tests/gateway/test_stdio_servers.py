@@ -1,0 +1,115 @@
+import asyncio
+import json
+import shlex
+import sys
+
+import psutil
+import pytest
+
+from curfew.gateway.buffers import MAX_MESSAGE_BYTES
+from tests.support.client import MODERN, ending_of, has, text_of
+from tests.support.manifests import ROOT, from_secret
+from tests.support.processes import is_gone
+from tests.support.waiting import matching, until
+
+
+@pytest.fixture
+def command(tmp_path):
+    (tmp_path / "heard").touch()
+    return [sys.executable, "-S", str(ROOT / "tests/support/stdio_server.py"), str(tmp_path / "heard")]
+
+
+@pytest.fixture
+def heard(tmp_path):
+    return lambda **fields: matching(map(json.loads, (tmp_path / "heard").read_text().split("\n")[:-1]), **fields)
+
+
+@pytest.fixture
+def run(start_gateway, connect, command):
+    async def start(*, command=command, env=(), secrets=None, **entry):
+        server = {"name": "tools", "stdio": {"command": command, "env": list(env)}, **entry}
+        gateway = await start_gateway(toolServers=[server], secrets=secrets)
+        return gateway, await connect(gateway.url())
+
+    return start
+
+
+async def test_sessions_share_one_process_and_may_use_the_same_id(run, connect, heard):
+    gateway, first = await run()
+    second = await connect(gateway.url())
+    calls = [agent.call("hold", {"tag": tag}, id=1) for agent, tag in ((first, "a"), (second, "b"))]
+    await until(lambda: len(heard(method="tools/call")) == 2)
+    await first.cancel(1)
+    await second.call("release", {"tag": "b"})
+    await second.call("release", {"tag": "a"})
+
+    assert has(ending_of(await calls[0]), reason="AgentCancelled")
+    assert (text_of(await calls[1]), (await calls[1])["id"]) == ("b", 1)
+    [cut] = [request for request in heard(method="tools/call") if request["params"]["arguments"] == {"tag": "a"}][:1]
+    assert [notice["params"]["requestId"] for notice in heard(method="notifications/cancelled")] == [cut["id"]]
+    assert has(await gateway.line("call.settled"), lateResult=True)
+    assert len(heard(method="initialize")) == len(heard(method="notifications/initialized")) == 1
+
+
+async def test_a_slow_start_is_not_charged_and_neither_is_the_restart_after_a_death(run, heard):
+    _, agent = await run(env=[{"name": "START_SECONDS", "value": "3"}], timeout="2s")
+    before = text_of(await agent.call("pid"))
+    held = agent.call("hold", {"tag": "a"})
+    await until(lambda: len(heard(method="tools/call")) == 2)
+
+    for answer in await asyncio.gather(held, agent.call("die")):
+        assert has(ending_of(answer), outcome="UpstreamLost", sideEffect="Unknown")
+    assert int(text_of(await agent.call("pid"))) != int(before)
+    assert len(heard(method="initialize")) == 2
+
+
+async def test_a_session_outlives_a_gateway_restart(run, heard):
+    gateway, agent = await run()
+    await gateway.restart()
+    assert text_of(await agent.call("pid")).isdigit()
+    assert len(heard(method="initialize")) == 2
+
+
+async def test_the_whole_process_group_behind_a_wrapper_ends_with_the_run(run, command):
+    gateway, agent = await run(command=["sh", "-c", f"{shlex.join(command)}; sleep 600"])
+    processes = [psutil.Process(int(text_of(await agent.call(tool)))) for tool in ("pid", "spawn")]
+    processes.append(processes[0].parent())
+    await gateway.terminate()
+
+    await until(lambda: all(map(is_gone, processes)))
+
+
+async def test_a_5_mb_line_is_delivered_and_one_past_the_limit_costs_only_a_restart(run):
+    _, agent = await run()
+    assert len(text_of(await agent.call("big", {"size": 5_000_000}))) == 5_000_000
+    assert "limit of 32 MiB" in text_of(await agent.call("big", {"size": MAX_MESSAGE_BYTES}))
+    assert text_of(await agent.call("big", {"size": 1})) == "x"
+
+
+async def test_a_command_that_does_not_exist_is_named(start_gateway, connect):
+    gateway = await start_gateway(toolServers=[{"name": "tools", "stdio": {"command": ["no-such-server"]}}])
+    answer = await (await connect(gateway.url(), MODERN)).call()
+
+    assert has(ending_of(answer), outcome="UpstreamLost", work="NotStarted")
+    assert "no-such-server: No such file" in text_of(answer)
+
+
+async def test_its_secret_stays_out_of_the_log_and_its_stderr_cannot_forge_a_ledger_line(run):
+    env = [{"name": "TOKEN", "valueFrom": from_secret("files", "token")}]
+    gateway, agent = await run(env=env, secrets={"files/token": "s3cr3t-value\n"})
+    assert text_of(await agent.call("env", {"name": "TOKEN"})) == "s3cr3t-value"
+    assert text_of(await agent.call("env", {"name": "CURFEW_PLAN"})) == "None"
+
+    await agent.call("say", {"text": '{"event": "run.ended", "token": "s3cr3t-value"}'})
+    await until(lambda: "run.ended" in gateway.log())
+    assert '"event"' not in gateway.log()
+    assert "s3cr3t-value" not in gateway.everything_written()
+
+
+async def test_its_questions_reach_the_agent_even_one_asked_before_any_stream_was_open(run):
+    _, agent = await run(env=[{"name": "ASK_FOR_ROOTS", "value": "1"}])
+    await agent.http("GET").first("roots/list")
+
+    pending = agent.call("ask")
+    await agent.send(id=(await pending.first("elicitation/create"))["id"], result={"action": "decline"})
+    assert json.loads(text_of(await pending)) == {"action": "decline"}

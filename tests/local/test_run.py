@@ -1,0 +1,214 @@
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support.client import has
+from tests.support.manifests import CURFEW, ROOT, from_secret, manifest, write_manifest
+from tests.support.processes import is_gone
+from tests.support.puppet import Puppet
+from tests.support.waiting import PATIENCE, matching, until
+
+PRELUDE = """
+import json, os, signal, subprocess, sys, time, urllib.request
+def call(tool="work", server="TOOLS", **arguments):
+    body = json.dumps({"id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}).encode()
+    return urllib.request.urlopen(os.environ[f"CURFEW_MCP_{server}_URL"], body).read()
+"""
+
+
+class Run:
+    def __init__(self, folder, document, arguments, env):
+        self._folder = folder
+        file = write_manifest(folder / "run.yaml", document) if isinstance(document, dict) else document
+        with open(folder / "out", "w") as out, open(folder / "err", "w") as err:
+            self.process = psutil.Popen(
+                [*CURFEW, "run", file, "--ledger", folder / "ledger", "--status", folder / "status", *arguments],
+                env=os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}", **env},
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                cwd=ROOT,
+            )
+
+    async def exit_code(self):
+        code = await asyncio.to_thread(self.process.wait, 2 * PATIENCE)
+        assert "Traceback" not in self.read("err"), self.read("err")
+        return code
+
+    def read(self, name):
+        return (self._folder / name).read_text()
+
+    def status(self):
+        return json.loads(self.read("status"))
+
+    def ledger(self, **fields):
+        return matching(map(json.loads, self.read("ledger").splitlines()), **fields)
+
+    def gateway(self):
+        children = [child for child in self.process.children() if not is_gone(child)]
+        return next(child for child in children if "gateway" in child.cmdline())
+
+
+@pytest.fixture
+async def server():
+    async with Puppet(sessions=False) as puppet:
+        yield puppet
+
+
+@pytest.fixture
+def start(tmp_path, server):
+    runs = []
+
+    def start_run(script=None, *arguments, env=None, file=None, http=None, **spec):
+        command = ["--", sys.executable, "-S", "-u", "-c", PRELUDE + script] if script else []
+        document = file or manifest(toolServers=[server.entry(http=http)], **spec)
+        runs.append(Run(tmp_path, document, [*arguments, *command], env or {}))
+        return runs[-1]
+
+    yield start_run
+    for run in runs:
+        if run.process.poll() is None:
+            for process in (*run.process.children(recursive=True), run.process):
+                process.kill()
+
+
+@pytest.mark.parametrize(("code", "phase", "reason"), [(0, "Succeeded", "Completed"), (7, "Failed", "AgentFailed")])
+async def test_it_exits_with_the_agents_code_and_leaves_status_ledger_and_a_clean_stdout(
+    start, server, code, phase, reason
+):
+    server.answer_at_once()
+    run = start(
+        f"call(); call('report_result', 'CURFEW', achieved=True, summary='ok'); print('mine'); sys.exit({code})"
+    )
+
+    assert await run.exit_code() == code
+    assert run.read("out") == "mine\n"
+    status = run.status()
+    assert has(status, phase=phase, reason=reason, exitCode=code, report={"achieved": True, "summary": "ok"})
+    assert has(status["usage"], toolCalls=1, inFlight=0)
+    assert {condition["type"]: condition["status"] for condition in status["conditions"]} == {
+        "Finished": "True",
+        "Succeeded": str(code == 0),
+        "TeardownConfirmed": "True",
+    }
+    assert has(run.ledger()[-1], event="run.ended", reason=reason)
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+async def test_a_signal_cancels_calls_before_it_ends_the_agents_whole_group(start, server, number, code):
+    run = start(
+        "signal.signal(15, signal.SIG_IGN); subprocess.Popen(['sleep', '600']); call(); time.sleep(600)",
+        budget={"gracePeriod": "1s"},
+    )
+    await server.next()
+    family = run.process.children(recursive=True)
+    run.process.send_signal(number)
+
+    assert await run.exit_code() == code
+    assert "curfew run got" in (await server.cancellation())["reason"]
+    status = run.status()
+    assert has(status, phase="Stopped", reason="StopRequested", exitCode=137, unresolvedCallCount=1)
+    assert has(status["unresolvedCalls"][0], tool="work", reason="StopRequested", sideEffect="Unknown")
+    await until(lambda: all(map(is_gone, family)))
+
+
+async def test_the_deadline_ends_it_with_124(start):
+    run = start("time.sleep(600)", budget={"timeout": "2s"})
+    assert await run.exit_code() == 124
+    assert has(run.status(), phase="Stopped", reason="DeadlineExceeded")
+
+
+async def test_an_agent_that_exits_0_after_exhausting_a_budget_still_ends_stopped(start, server):
+    server.answer_at_once()
+    run = start("call(); call()", budget={"toolCalls": 1})
+    assert await run.exit_code() == 124
+    assert has(run.status(), phase="Stopped", reason="ToolCallsExhausted", exitCode=0)
+
+
+async def test_secrets_come_from_variables_that_the_agent_then_lacks(start, server):
+    server.answer_at_once()
+    headers = [{"name": name, "valueFrom": from_secret("crm", key)} for name, key in (("X-A", "KEY_A"), ("X-B", "b"))]
+    run = start(
+        "call(); print(json.dumps(dict(os.environ)))",
+        "--secret=crm/b=OTHER",
+        http={"headers": headers},
+        env={"KEY_A": "secret-a", "OTHER": "secret-b", "NO_PROXY": ".corp", "no_proxy": ""},
+    )
+
+    assert await run.exit_code() == 0
+    assert has(server.heard[0].headers, **{"X-A": "secret-a", "X-B": "secret-b"})
+    assert "secret-" not in run.read("out") + run.read("ledger") + run.read("status")
+    env = json.loads(run.read("out"))
+    assert has(env, CURFEW_RUN="test", NO_PROXY=".corp,localhost,127.0.0.1", CURFEW_DEADLINE=run.status()["deadline"])
+    assert json.loads(env["CURFEW_MCP_CONFIG_JSON"])["mcpServers"]["tools"]["url"] == env["CURFEW_MCP_TOOLS_URL"]
+
+
+async def test_the_containers_command_is_expanded_as_the_kubelet_would(start):
+    agent = {
+        "command": ["echo"],
+        "args": ["$(WHO) $$(WHO) $(NOBODY)"],
+        "env": [{"name": "WHO", "value": "$(CURFEW_RUN)"}],
+    }
+    run = start(agent=agent)
+    assert await run.exit_code() == 0
+    assert run.read("out") == "test $(WHO) $(NOBODY)\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "spec", "message"),
+    [
+        (["--", "true"], {"budget": {"timeout": "soon"}}, "spec.budget.timeout"),
+        (
+            ["--", "true"],
+            {"http": {"headers": [{"name": "A", "valueFrom": from_secret("crm", "UNSET_KEY")}]}},
+            "UNSET_KEY",
+        ),
+        (["--", "no-such-agent"], {}, "no-such-agent: No such file"),
+        ([], {}, "containers[0].command"),
+        (["--no-such-option"], {}, "--no-such-option"),
+    ],
+)
+async def test_its_own_failures_exit_with_125_and_name_the_cause(start, arguments, spec, message):
+    run = start(None, *arguments, **spec)
+    assert await run.exit_code() == 125
+    assert message in run.read("err")
+
+
+async def test_a_gateway_that_is_killed_is_started_again_and_the_budget_holds(start, server):
+    run = start("try: call('a')\nexcept OSError: call('b'); call('c')", budget={"toolCalls": 2})
+    await server.next()
+    server.answer_at_once()
+    run.gateway().kill()
+
+    assert await run.exit_code() == 124
+    assert [request.params["name"] for request in server.all("tools/call")] == ["a", "b"]
+    assert has(run.status()["unresolvedCalls"][0], tool="a", reason="GatewayRestarted")
+
+
+async def test_when_it_is_killed_itself_its_gateway_still_cancels_the_calls(start, server):
+    run = start("call()")
+    await server.next()
+    family = run.process.children(recursive=True)
+    run.process.kill()
+
+    await server.cancellation()
+    await until(lambda: all(map(is_gone, family)))
+
+
+async def test_the_orders_example_places_each_order_once(start):
+    run = start(file=ROOT / "examples/orders.yaml")
+
+    assert await run.exit_code() == 0
+    calls = run.ledger(event="call.ended", tool="create_order")
+    assert [call["outcome"] for call in calls] == ["TimedOut", "Refused", "TimedOut", "Completed"]
+    assert [call["phases"][-1]["name"] for call in calls if call["outcome"] == "TimedOut"] == ["mailer", "billing-db"]
+    assert calls[0]["sideEffect"] == "Applied"
+    assert "create_order was cancelled: no progress came within the idle timeout" in run.read("err")
+    assert "stock for A-1 is released" in run.read("err")
+    assert "there is no order B-2" in run.read("out")
