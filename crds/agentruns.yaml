@@ -138,7 +138,7 @@ spec:
                           maxLength: 2048
                           x-kubernetes-validations:
                           - message: must be an http:// or https:// URL, with no user or password
-                            rule: self.matches(r'''^(https?://[^/?#@\s]+([/?]\S*)?)$''')
+                            rule: self.matches(r'''^(https?://([-.\w]+|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?([/?]\S*)?)$''')
                         transport:
                           description: StreamableHTTP (the default), or SSE for servers of the 2024-11-05 revision.
                           type: string
@@ -213,7 +213,7 @@ spec:
                               maxLength: 2048
                               x-kubernetes-validations:
                               - message: must be an http:// or https:// URL, with no user or password
-                                rule: self.matches(r'''^(https?://[^/?#@\s]+([/?]\S*)?)$''')
+                                rule: self.matches(r'''^(https?://([-.\w]+|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?([/?]\S*)?)$''')
                             clientID:
                               description: The client's id.
                               type: string
@@ -497,7 +497,7 @@ spec:
                       maxLength: 2048
                       x-kubernetes-validations:
                       - message: must be an http:// or https:// URL, with no user or password
-                        rule: self.matches(r'''^(https?://[^/?#@\s]+([/?]\S*)?)$''')
+                        rule: self.matches(r'''^(https?://([-.\w]+|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?([/?]\S*)?)$''')
                     apiKey:
                       description: The key. It stays in the gateway; the agent gets a placeholder.
                       type: object

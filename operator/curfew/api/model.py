@@ -174,7 +174,7 @@ _NAME_HELP = "must be lower-case letters, digits and '-', start and end with a l
 Label = Annotated[str, *text_like(_LABEL, 63, f"{_NAME_HELP}, and be 63 characters at most")]
 RunName = Annotated[str, *text_like(_OBJECT_NAME, 63, f"{_NAME_HELP}, and be 63 characters at most")]
 ObjectName = Annotated[str, *text_like(_OBJECT_NAME, 253, _NAME_HELP)]
-Url = Annotated[
-    str,
-    *text_like(r"https?://[^/?#@\s]+([/?]\S*)?", 2048, "must be an http:// or https:// URL, with no user or password"),
-]
+_HOST = r"[-.\w]+|\[[0-9a-fA-F:.]+\]"
+_PORT = r"[1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]"
+_URL_HELP = "must be an http:// or https:// URL, with no user or password"
+Url = Annotated[str, *text_like(rf"https?://({_HOST})(:({_PORT}))?([/?]\S*)?", 2048, _URL_HELP)]
