@@ -44,6 +44,8 @@ class Login:
                 raise KubeError(f"no cluster: {files} does not exist, and this is no pod; set KUBECONFIG")
         except (config.ConfigException, OSError, yaml.YAMLError) as error:
             raise KubeError(f"cannot log in to the cluster: {str(error).splitlines()[0]}") from error
+        except (TypeError, KeyError) as error:
+            raise KubeError(f"cannot log in to the cluster: {files} is no kubeconfig") from error
 
     def session(self, *middlewares: Middleware) -> aiohttp.ClientSession:
         """A session whose requests are signed with the current token."""

@@ -1,0 +1,36 @@
+"""Builds pods from manifests, and reads them as a kubelet does."""
+
+import re
+
+from curfew.api.run import AgentRun
+from curfew.controller.config import GatewayDefaults
+from curfew.controller.pod import build_pod
+from curfew.rules.limits import Policies, resolve_limits
+from curfew.rules.planning import make_plan
+from tests.controller.fake_api import START
+from tests.support.manifests import manifest
+
+
+def pod_spec(defaults=None, **spec):
+    run = AgentRun.model_validate(manifest(**spec))
+    plan = make_plan(run, resolve_limits(run.spec, Policies({})), START, in_pod=True)
+    return build_pod(run, "pod", plan, GatewayDefaults.model_validate({"image": "curfew", **(defaults or {})}), START)[
+        "spec"
+    ]
+
+
+def container(spec, name):
+    return next(one for one in spec["initContainers"] + spec["containers"] if one["name"] == name)
+
+
+def expanded(text, env):
+    return re.sub(r"\$\$|\$\((\w+)\)", lambda found: env.get(found[1], found[0]) if found[1] else "$", text)
+
+
+def environment(container, from_elsewhere=None):
+    """`from_elsewhere` has the values of envFrom and valueFrom."""
+    env = dict(from_elsewhere or {})
+    for variable in container["env"]:
+        if "value" in variable:
+            env[variable["name"]] = expanded(variable["value"], env)
+    return env
