@@ -34,13 +34,15 @@ def free_port() -> int:
                 return port
 
 
-def kubeconfig(token: str, **cluster: str) -> str:
+def kubeconfig(token: str, namespace: str = "default", **cluster: str) -> str:
     return json.dumps(
         {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "curfew",
-            "contexts": [{"name": "curfew", "context": {"cluster": "curfew", "user": "curfew"}}],
+            "contexts": [
+                {"name": "curfew", "context": {"cluster": "curfew", "user": "curfew", "namespace": namespace}}
+            ],
             "clusters": [{"name": "curfew", "cluster": cluster}],
             "users": [{"name": "curfew", "user": {"token": token}}],
         }

@@ -48,7 +48,7 @@ class Namespace:
             return None
 
     def list(self, plural: str, **query: str) -> list[Object]:
-        return self._send("GET", f"{plural}?{urlencode(query)}")["items"]
+        return json.loads(self.cluster.request("GET", f"{api.path(plural, '', self.name)}?{urlencode(query)}"))["items"]
 
     def wait(self, plural: str, name: str, holds: Callable[[Object], object] = bool, timeout: float = 90) -> Object:
         """The object, once it exists and `holds`. A key that `holds` misses means "not yet"."""

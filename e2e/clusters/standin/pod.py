@@ -152,7 +152,7 @@ class Pod:
             while not (answer := await client.send("POST", f"{account}/token", {"spec": {"expirationSeconds": 86400}})):
                 await asyncio.sleep(1)
             self._token = answer["status"]["token"]
-            (self.folder / "kubeconfig").write_text(kubeconfig(self._token, **client.cluster))
+            (self.folder / "kubeconfig").write_text(kubeconfig(self._token, self.key[0], **client.cluster))
         told = None
         while not self._mounted:
             try:
