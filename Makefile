@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+# Tests start hundreds of gateways, and each would compile its source again.
+unexport PYTHONDONTWRITEBYTECODE
 # Where the end-to-end suite runs: local, vm, kind, or the path of a kubeconfig.
 CLUSTER ?= $(shell docker info >/dev/null 2>&1 && echo kind || echo local)
 

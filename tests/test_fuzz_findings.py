@@ -1,0 +1,14 @@
+"""The fuzzer's starting points, and each input with which it ever broke a parser."""
+
+from pathlib import Path
+
+import pytest
+
+from e2e.fuzz.targets import SEEDS
+
+
+@pytest.mark.parametrize("target", SEEDS)
+def test_a_parser_keeps_its_promises(target):
+    findings = sorted((Path(__file__).parent / "fuzz_findings").glob(f"{target.__name__}-*"))
+    for data in [*SEEDS[target], *map(Path.read_bytes, findings)]:
+        target(data)
