@@ -35,6 +35,7 @@ from curfew.rules.entries import Opened
 from curfew.rules.environment import BUILT_IN_SERVER, mcp_path
 
 if TYPE_CHECKING:
+    from curfew.gateway.models.provider import Provider
     from curfew.gateway.tracing import Tracer
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
@@ -69,6 +70,8 @@ class Gateway:
             mcp_path(name): Endpoint(relay, buffers).handle for name, relay in self._relays.items()
         }
         self._handlers[mcp_path(BUILT_IN_SERVER)] = BuiltinServer(calls, buffers).handle
+        self._providers = _providers(plan, calls, self._network)
+        self._handlers |= {provider.path: provider.handle for provider in self._providers.values()}
         self._orders = Orders(calls, setup.orders, setup.home / ENDING_FILE)
         self._state_port = StatePort(ledger, setup.pod_uid)
         self._runners: list[web.BaseRunner] = []
@@ -118,6 +121,8 @@ class Gateway:
         if opened.line.kind is Kind.TOOL:
             relay = self._relays[opened.line.server]
             await logging_failure(relay.cancel_orphan(opened, reason), relay.label)
+        else:
+            await self._providers[opened.line.server].cancel_orphan(opened)
 
     async def _keep_termination_message(self) -> None:
         """A gateway that is killed leaves at least what it knew a second before."""
@@ -155,6 +160,14 @@ async def serve(plan: Plan, setup: Setup) -> None:
     log.flush(_FLUSH_TIMEOUT)
     if tracer:
         tracer.flush(_FLUSH_TIMEOUT)
+
+
+def _providers(plan: Plan, calls: Calls, network: Network) -> dict[str, "Provider"]:
+    if not plan.providers:
+        return {}
+    from curfew.gateway.models.provider import Provider
+
+    return {provider.name: Provider(provider, calls, network) for provider in plan.providers}
 
 
 def _tracer(plan: Plan) -> "Tracer | None":

@@ -2,7 +2,7 @@
 
 from curfew.api.ledger import CallEnded
 from curfew.api.text import duration_text
-from curfew.api.words import Clock, Outcome, Reason, SideEffect, Work
+from curfew.api.words import Clock, Kind, Outcome, Reason, SideEffect, Work
 from curfew.rules.admission import Ask
 from curfew.rules.trail import Trail
 
@@ -40,7 +40,10 @@ def explain(line: CallEnded, trail: Trail, verify_with: str | None, *, run_is_ov
         sentences.append("It was not sent, so it changed nothing.")
     elif line.tool:
         sentences.append(_effect(line.side_effect))
-    sentences.append(_FINISH if run_is_over else _next_step(line, verify_with))
+    if not run_is_over:
+        sentences.append(_next_step(line, verify_with))
+    else:
+        sentences.append(_FINISH if line.kind is Kind.TOOL else "The run takes no more model calls.")
     return " ".join(filter(None, sentences))
 
 
