@@ -41,10 +41,7 @@ async def operate(config: Config, namespaces: Sequence[str], listen: tuple[str, 
             await reconciler.run()
 
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(reconcile()), group.create_task(watches.find_missed_deletions())]
-            await watches.run()
-            for task in tasks:
-                task.cancel()
+            await watches.run([group.create_task(reconcile()), group.create_task(watches.find_missed_deletions())])
 
 
 async def _check_access(kube: Kube, namespace: str | None) -> None:

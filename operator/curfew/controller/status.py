@@ -88,7 +88,10 @@ def _observed(facts: Facts) -> RunStatus:
         status = with_gateway_state(status, state)
         assert status.usage
         status.usage = _never_less(status.usage, state.usage.spent + accounts.spent_below(facts), before)
+        if not (state.unresolved_call_count or state.final):
+            status.unresolved_calls = status.unresolved_call_count = None
     elif status.start_time and not status.usage:
+        # As the gateway's first answer will have it, which then needs no write.
         status = _changed(status, usage=Usage())
     return status
 

@@ -39,12 +39,22 @@ class Watches:
     def stalled(self) -> list[str]:
         return [path for path, since in self._started_at.items() if time.monotonic() - since > _STALLED_SECONDS]
 
-    async def run(self) -> None:
-        """Returns on SIGTERM or SIGINT."""
+    async def run(self, companions: Sequence[asyncio.Task[None]]) -> None:
+        """Returns on SIGTERM or SIGINT, and ends `companions` then."""
+        registry = self._registry()
+
+        @kopf.on.cleanup(registry=registry)
+        async def end_companions(**_: Any) -> None:
+            # kopf takes all tasks that began after it for its own, and would wait 5 s for them.
+            for task in companions:
+                task.cancel()
+
         await kopf.operator(
-            registry=self._registry(),
+            registry=registry,
             settings=_settings(),
             standalone=True,
+            # Unused without peering. kopf would make one from the user's name, which a container's user lacks.
+            identity="curfew",  # type: ignore[arg-type]
             clusterwide=not self._namespaces,
             namespaces=self._namespaces,
         )
