@@ -48,7 +48,7 @@ def messages(data):
         assert (again.id, again.method, set(again.params)) == ("new", message.method, set(message.params))
         seen = Seen()
         seen.trail.note(0, *progress.describe(message))
-        verdicts.judge(message.fields, message.result, catalog.ask_for(CALL, Route()), seen)
+        verdicts.judge(message.result, message.error, catalog.ask_for(CALL, Route()), seen)
         catalog.learn("tools/list", message)
         tasks.created_task(CALL, message)
         rounds.call_continued_by(message)

@@ -74,15 +74,15 @@ class Catalog:
         ask.semantics = entry.semantics or self._hints.get(tool, Semantics.NON_IDEMPOTENT)
         ask.fingerprint = _fingerprint(ask.server, tool, params.get("arguments"))
         if entry.record:
-            ask.recorded = pick(entry.record, "arguments", params.get("arguments"))
+            ask.recorded = pick(entry.record, "arguments", members(params.get("arguments")))
 
 
-def pick(paths: Iterable[str], root: str, document: Raw | None) -> dict[str, Any]:
+def pick(paths: Iterable[str], root: str, document: Fields) -> dict[str, Any]:
     """The values at those of the paths that start at `root`. A long one becomes the start of its text."""
     picked = {}
     for path in paths:
-        first, *steps = path.split(".")
-        if first == root and (node := _walk(document, steps)) is not None:
+        first, member, *steps = path.split(".")
+        if first == root and (node := _walk(document.get(member), steps)) is not None:
             text = bytes(memoryview(node)[: MAX_RECORDED_BYTES + 1])
             is_short = len(text) <= MAX_RECORDED_BYTES
             picked[path] = _value(text) if is_short else clip(text.decode(errors="replace").lstrip('"'), len(text) - 1)

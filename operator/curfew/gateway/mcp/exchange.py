@@ -137,7 +137,7 @@ class Exchange:
                 call.pause()
                 leg.answer(answer.rewritten(id=request.id, result=rounds.marked(answer.result, call.number)))
         else:
-            why = judge(answer.fields, answer.result, call.ask, call.seen)
+            why = judge(answer.result, answer.error, call.ask, call.seen)
             self._conclude(why, answer.error is None)
             leg.answer(self.relay.screened(request, leg.route, answer))
 

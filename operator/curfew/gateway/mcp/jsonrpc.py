@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import Raw
@@ -26,7 +26,9 @@ Value = TypeVar("Value")
 
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode_fields = msgspec.json.Decoder(Fields).decode
-_decode_body = msgspec.json.Decoder(Fields | list[Raw]).decode
+# Two levels deep in one pass: a large result is skimmed once, and never built.
+_Envelope = dict[str, Fields | list[Raw] | str | int | float | bool | None]
+_decode_body = msgspec.json.Decoder(_Envelope | list[Raw]).decode
 _ESCAPE = re.compile(rb"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..)|.)", re.DOTALL)
 
 
@@ -59,14 +61,19 @@ def read_id(fields: Fields, name: str) -> RequestId | None:
 
 
 class Message:
-    __slots__ = ("fields", "id", "meta", "method", "params", "raw", "result")
+    __slots__ = ("error", "fields", "id", "meta", "method", "params", "raw", "result")
 
-    def __init__(self, fields: Fields, raw: bytes) -> None:
+    def __init__(self, fields: dict[str, Any], raw: bytes) -> None:
+        """Raises Malformed."""
+        if problem := _problem(fields):
+            raise Malformed(problem)
         self.fields, self.raw = fields, raw
-        self.id = read_id(fields, "id")
-        self.method = read(fields, "method", str)
-        self.params = members(fields.get("params"))
-        self.result = members(fields.get("result"))
+        self.id: RequestId | None = fields["id"] if type(fields.get("id")) in (int, str) else None
+        self.method: str | None = fields.get("method")
+        self.params, self.result = _object(fields.get("params")), _object(fields.get("result"))
+        # Some servers write both members, with a null for the one that they do not mean.
+        is_error = "error" in fields and fields.get("result") is None
+        self.error = _object(fields["error"]) if is_error else None
         self.meta = members((self.params or self.result).get("_meta"))
 
     @property
@@ -76,10 +83,6 @@ class Message:
     @property
     def is_answer(self) -> bool:
         return self.method is None
-
-    @property
-    def error(self) -> Fields | None:
-        return members(self.fields["error"]) if "error" in self.fields and "result" not in self.fields else None
 
     def with_id(self, request_id: RequestId | None) -> bytes:
         return self.raw if request_id == self.id else self.rewritten(id=request_id)
@@ -101,10 +104,13 @@ def parse(body: bytes) -> Message | list[Message]:
             return parse(mended)
         raise Malformed(f"not valid JSON ({error})", PARSE_ERROR) from None
     if isinstance(top, dict):
-        return _checked(Message(top, body))
+        return Message(top, body)
     if not 0 < len(top) <= MAX_BATCH:
         raise Malformed(f"a batch must hold 1 to {MAX_BATCH} messages")
-    return [_checked(Message(members(item), bytes(item))) for item in top]
+    batch = [parse(bytes(item)) if memoryview(item)[0] == ord("{") else None for item in top]
+    if not all(batch):
+        raise Malformed("a JSON-RPC message must be an object")
+    return cast(list[Message], batch)
 
 
 def parse_all(body: bytes) -> list[Message]:
@@ -112,19 +118,21 @@ def parse_all(body: bytes) -> list[Message]:
     return parsed if isinstance(parsed, list) else [parsed]
 
 
-def _checked(message: Message) -> Message:
-    fields = message.fields
-    if message.method is None:
-        if "method" in fields or not ("result" in fields or "error" in fields):
-            raise Malformed("a JSON-RPC message needs a method that is a string, a result or an error")
-        return message
-    if "id" in fields and message.id is None:
-        raise Malformed("a request's id must be a string or an integer")
-    if len(message.method) > MAX_NAME_LENGTH or len(fields.get("id", b"")) > MAX_NAME_LENGTH:
-        raise Malformed(f"a method or id may be {MAX_NAME_LENGTH} characters at most")
-    if "params" in fields and not message.params and bytes(fields["params"]).strip(b"{} \t\r\n") not in (b"", b"null"):
-        raise Malformed("params must be an object")
-    return message
+def _problem(fields: dict[str, Any]) -> str | None:
+    method = fields.get("method")
+    if not isinstance(method, str):
+        is_answer = "method" not in fields and ("result" in fields or "error" in fields)
+        return None if is_answer else "a JSON-RPC message needs a method that is a string, a result or an error"
+    request_id = fields.get("id", "")
+    if type(request_id) not in (int, str):
+        return "a request's id must be a string or an integer"
+    if len(method) > MAX_NAME_LENGTH or len(str(request_id)) > MAX_NAME_LENGTH:
+        return f"a method or id may be {MAX_NAME_LENGTH} characters at most"
+    return None if isinstance(fields.get("params"), dict | None) else "params must be an object"
+
+
+def _object(value: object) -> Fields:
+    return value if isinstance(value, dict) else {}
 
 
 def _without_half_characters(body: bytes) -> bytes:

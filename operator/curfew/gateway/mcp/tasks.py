@@ -77,7 +77,8 @@ class Task:
             seen.work = Work.STOPPED
             self._end(Why(Outcome.UPSTREAM_LOST, Reason.SERVER_ERROR, "the server cancelled the task"), False)
         elif status in _FINAL and has_outcome:
-            self._end(judge(task, members(task.get("result")), self._call.ask, seen), True)
+            error = None if "result" in task else members(task["error"])
+            self._end(judge(members(task.get("result")), error, self._call.ask, seen), error is None)
         elif status in _FINAL:
             self._look_now.set()
 
@@ -85,7 +86,7 @@ class Task:
         """The answer to anyone's `tasks/result`."""
         seen = self._call.seen
         if not self.is_over and (answer.error is None or seen.task_status in _FINAL):
-            why = judge(answer.fields, answer.result, self._call.ask, seen)
+            why = judge(answer.result, answer.error, self._call.ask, seen)
             if seen.task_status not in _FINAL:
                 seen.task_status = "completed" if seen.succeeded else "failed"
             self._end(why, answer.error is None)

@@ -3,7 +3,7 @@
 from curfew.api.words import Outcome, Reason, Work
 from curfew.gateway.mcp import jsonrpc
 from curfew.gateway.mcp.catalog import pick
-from curfew.gateway.mcp.jsonrpc import Fields, members, read
+from curfew.gateway.mcp.jsonrpc import Fields, read
 from curfew.rules.admission import Ask
 from curfew.rules.endings import Seen, Why
 
@@ -13,14 +13,13 @@ _NEVER_RAN = (jsonrpc.PARSE_ERROR, jsonrpc.INVALID_REQUEST, jsonrpc.METHOD_NOT_F
 _REQUEST_CANCELLED = -32800
 
 
-def judge(answer: Fields, result: Fields, ask: Ask, seen: Seen) -> Why:
-    """Note in `seen` what an answer shows. `answer` has a `result`, given here as its members, or an `error`."""
-    if "result" in answer:
+def judge(result: Fields, error: Fields | None, ask: Ask, seen: Seen) -> Why:
+    """Note in `seen` what an answer shows."""
+    if error is None:
         seen.work, seen.succeeded = Work.COMPLETED, not read(result, "isError", bool)
         if ask.entry and ask.entry.record:
-            seen.recorded = pick(ask.entry.record, "result", answer["result"])
+            seen.recorded = pick(ask.entry.record, "result", result)
         return _COMPLETED if seen.succeeded else _TOOL_ERROR
-    error = members(answer.get("error"))
     code = read(error, "code", int)
     # The Python SDK's first version says "cancelled" with the code 0, which it also gives any crash.
     if code == _REQUEST_CANCELLED or (code == 0 and "cancel" in (read(error, "message", str) or "").lower()):
