@@ -1,0 +1,165 @@
+"""Joins the records: for each call, what its agent, its server and the ledger say of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from math import inf
+
+from curfew.api.labels import GATEWAY_CONTAINER
+from e2e.chaos import outages, stories
+from e2e.chaos.servers import Visit
+from e2e.chaos.stage import Act, Diary, Stage
+from e2e.chaos.stories import Fate
+from e2e.clusters.api import Object
+from e2e.clusters.workloads import json_lines, matching
+
+SERVER_FAULTS = {
+    "hang": "a server hangs",
+    "trickle": "a server trickles",
+    "flood": "a server floods",
+    "reset": "a server resets the connection",
+    "ignore": "a server ignores cancellation",
+}
+AGENT_STALLS = "an agent stops reading"
+FAULTS = (*outages.OUTAGES, *Fate, *SERVER_FAULTS.values(), AGENT_STALLS)
+
+
+def when(line: Object) -> float:
+    return datetime.fromisoformat(line["time"]).timestamp()
+
+
+@dataclass
+class Call:
+    name: str
+    server: str
+    tool: str
+    manner: str
+    sent: float
+    notes: list[Object] = field(default_factory=list)
+    visits: list[Visit] = field(default_factory=list)
+    lines: list[Object] = field(default_factory=list)
+
+    @property
+    def is_model(self) -> bool:
+        return self.server in stories.PROVIDERS
+
+    @property
+    def timeout(self) -> float:
+        return stories.MODEL_TIMEOUT if self.is_model else stories.TIMEOUTS.get(self.tool, stories.TIMEOUTS["answer"])
+
+    @property
+    def visit(self) -> Visit | None:
+        return self.visits[0] if self.visits else None
+
+    @property
+    def ending(self) -> Object | None:
+        return next(iter(matching(self.lines, event="call.ended")), None)
+
+    @property
+    def lingers(self) -> bool:
+        """Whether it reached a server that would not end it soon by itself."""
+        return bool(self.visits) and self.tool in ("hang", "hold", "trickle", "flood")
+
+    @property
+    def told(self) -> float:
+        return self.visit.told or inf
+
+    def noted(self, event: str) -> float:
+        return min((note["time"] for note in matching(self.notes, event=event)), default=inf)
+
+
+@dataclass
+class Run:
+    diary: Diary
+    notes: list[Object]
+    visits: list[Visit]
+    ledger: list[Object]
+
+    @property
+    def name(self) -> str:
+        return self.diary.story.name
+
+    @property
+    def last_alive(self) -> float:
+        return max((note["time"] for note in self.notes), default=-inf)
+
+    @property
+    def has_last_word(self) -> bool:
+        return bool(matching(self.ledger, event="run.ended"))
+
+    def acts(self, *what: str) -> list[Act]:
+        return [act for act in self.diary.acts if act.what in what]
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        calls = {
+            note["call"]: Call(note["call"], note["server"], note["tool"], note["manner"], note["time"])
+            for note in matching(self.notes, event="sent")
+        }
+        for note in self.notes:
+            if "call" in note:
+                calls[note["call"]].notes.append(note)
+        for visit in self.visits:
+            calls[visit.call].visits.append(visit)
+        for line in self.ledger:
+            if call := calls.get(line.get("requestId") or line.get("model", "").rpartition("/")[2]):
+                call.lines.append(line)
+        return list(calls.values())
+
+
+@dataclass
+class Evidence:
+    runs: dict[str, Run]
+    outages: list[Act]
+
+    def calls(self) -> Iterator[tuple[Run, Call]]:
+        return ((run, call) for run in self.runs.values() for call in run.calls)
+
+    def ancestors(self, run: Run) -> Iterator[Run]:
+        while run.diary.story.parent:
+            yield (run := self.runs[run.diary.story.parent])
+
+    def deadline(self, run: Run) -> float:
+        return min(one.diary.created + one.diary.story.timeout for one in (run, *self.ancestors(run)))
+
+    def after(self, moment: float, seconds: float) -> float:
+        """When the cluster has had so many seconds since `moment` with both an operator and an API server."""
+        for outage in self.outages:
+            if outage.what != outages.DOUBLE_OPERATOR and outage.ended > moment and outage.began < moment + seconds:
+                seconds -= max(0, outage.began - moment)
+                moment = outage.ended
+        return moment + seconds
+
+
+def gather(stage: Stage) -> Evidence:
+    visits, ledgers = defaultdict(list), defaultdict(list)
+    for visit in list(stage.servers.visits):
+        visits[visit.call.partition(".")[0]].append(visit)
+    for log in sorted(stage.records.glob(f"*.{GATEWAY_CONTAINER}.*.log")):
+        for line in json_lines(log.read_text()):
+            # A restarted gateway prints again what it cannot be sure was printed.
+            if line not in ledgers[line["run"]]:
+                ledgers[line["run"]].append(line)
+    runs = {}
+    for name, diary in stage.diaries.items():
+        record = stage.stem(diary.story).with_suffix(".agent")
+        runs[name] = Run(diary, json_lines(record.read_text()) if record.exists() else [], visits[name], ledgers[name])
+    return Evidence(runs, stage.outages)
+
+
+def fired(evidence: Evidence) -> Counter[str]:
+    counts = Counter(outage.what for outage in evidence.outages)
+    for run in evidence.runs.values():
+        counts.update(act.what for act in run.diary.acts)
+        counts.update(SERVER_FAULTS[visit.tool] for visit in run.visits if visit.tool in SERVER_FAULTS)
+        counts[AGENT_STALLS] += sum(call.manner == "stall" for call in run.calls if call.visit)
+        counts[Fate.DEADLINE] += bool(run.visits) and run.last_alive > evidence.deadline(run) - 1
+        counts[Fate.FOLLOW_PARENT] += bool(run.visits) and run.diary.status.get("reason") == "ParentEnded"
+    return counts
+
+
+def unfired(evidence: Evidence) -> set[str]:
+    counts = fired(evidence)
+    return {fault for fault in FAULTS if not counts[fault]}

@@ -1,0 +1,140 @@
+"""Takes one run from its creation, through its fate, to its deletion."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+
+import msgspec
+
+from curfew.api.labels import GATEWAY_CONTAINER
+from e2e.chaos.manifests import manifest
+from e2e.chaos.stage import Act, Diary, Stage
+from e2e.chaos.stories import Fate, Story
+from e2e.clusters import api
+from e2e.clusters.api import Object, Refused
+from e2e.clusters.standin import Node
+
+CLEAN_UP = "delete the finished run"
+_STOP = {"metadata": {"annotations": {"curfew.dev/stop": "chaos"}}}
+# How long a run that should be ending is waited for. The checker allows less.
+_PATIENCE = 240
+
+
+class Play:
+    def __init__(self, stage: Stage, story: Story) -> None:
+        self._stage, self._namespace, self._story = stage, stage.namespace, story
+        self.diary = stage.diaries[story.name] = Diary(story)
+        self._node: Node | None = None
+
+    def perform(self) -> None:
+        if self._story.fate is not Fate.LOSE_NODE:
+            return self._perform({})
+        with Node(self._stage.cluster.home, f"node-of-{self._story.name}", reserved=True) as self._node:
+            self._perform(self._node.placement)
+        self._stage.insist(lambda: self._stage.cluster.request("DELETE", api.path("nodes", self._node.name)))
+        return None
+
+    def clean_up(self) -> None:
+        if not self.diary.gone:
+            self._act(CLEAN_UP, lambda: self._namespace.delete("agentruns", self._story.name))
+            self._stage.wait(lambda: self.diary.gone, _PATIENCE)
+
+    def is_under_way(self) -> bool:
+        """Whether its agent has a call in flight at a server, and the run's status has caught up."""
+        return self.diary.status.get("phase") == "Running" and self._stage.agent_noted(self._story, "under way")
+
+    def spend(self, fate: Fate, patience: float) -> None:
+        began = time.time()
+        self._stage.cue(self._story, "spend")
+        self._wait(lambda: self._stage.agent_noted(self._story, "broke"), patience)
+        if self._stage.agent_noted(self._story, "broke"):
+            self.diary.acts.append(Act(fate, began, time.time()))
+
+    def _perform(self, placement: Object) -> None:
+        stage, story = self._stage, self._story
+        self._create(placement)
+        if story.fate is Fate.STOP_EARLY:
+            stage.sleep(story.patience / 3)
+            self._stop(story.fate)
+        elif self._wait(lambda: self.is_under_way() or self._is_orphan(), story.timeout) and self.is_under_way():
+            if story.patience is None:
+                self._wait(lambda: stage.agent_noted(story, "errands done") and self._children_started(), _PATIENCE)
+            if not self._wait(lambda: self.diary.status["phase"] != "Running", story.patience or 0):
+                self._strike()
+        elif not self.diary.is_over:
+            self._stop(Fate.STOP_EARLY)
+        self._wait(lambda: False, story.timeout + _PATIENCE)
+
+    def _create(self, placement: Object) -> None:
+        stage, story = self._stage, self._story
+        stage.stem(story).with_suffix(".story").write_bytes(msgspec.json.encode(story))
+        body = manifest(story, stage.stem(story), stage.servers.url, stage.cluster.agent_image, placement)
+        run = stage.insist(lambda: self._namespace.create("agentruns", body))
+        run = run or stage.insist(lambda: self._namespace.get("agentruns", story.name))
+        self.diary.created = datetime.fromisoformat(run["metadata"]["creationTimestamp"]).timestamp()
+
+    def _strike(self) -> None:
+        stage, story, namespace, fate = self._stage, self._story, self._namespace, self._story.fate
+        pod = self.diary.status["podName"]
+        match fate:
+            case Fate.STOP:
+                self._stop(fate)
+            case Fate.STOP_POD:
+                self._act(fate, lambda: namespace.patch("pods", pod, _STOP))
+            case Fate.DELETE_POD:
+                self._act(fate, lambda: namespace.delete("pods", pod))
+            case Fate.FORCE_DELETE_POD:
+                self._act(fate, lambda: namespace.delete("pods", pod, gracePeriodSeconds=0))
+            case Fate.DELETE_RUN:
+                self._act(fate, lambda: namespace.delete("agentruns", story.name))
+            case Fate.EXIT:
+                self._act(fate, lambda: stage.cue(story, "exit"))
+            case Fate.KILL_AGENT:
+                self._kill(fate, pod, "agent")
+            case Fate.KILL_GATEWAY:
+                # The agent spends before, across and after the restart.
+                stage.cue(story, "spend")
+                stage.sleep((story.patience or 1) / 8)
+                self._kill(fate, pod, GATEWAY_CONTAINER)
+                self._spend_all()
+            case Fate.SPEND:
+                self._spend_all()
+            case Fate.LOSE_NODE:
+                self._act(fate, self._node.lose)
+                self._stop(Fate.STOP)
+            case Fate.STALL_LOG:
+                self._act(fate, lambda: stage.cue(story, "read"))
+                self._stop(Fate.STOP)
+
+    def _spend_all(self) -> None:
+        """A parent's calls wait for what its children hold, so it may never be refused."""
+        self.spend(Fate.SPEND, 15 if self._story.children else _PATIENCE)
+        if not self._stage.agent_noted(self._story, "broke") and not self.diary.is_over:
+            self._stop(Fate.STOP)
+
+    def _stop(self, fate: Fate) -> None:
+        self._act(fate, lambda: self._namespace.patch("agentruns", self._story.name, _STOP))
+
+    def _kill(self, fate: Fate, name: str, container: str) -> None:
+        if pod := self._stage.insist(lambda: self._namespace.get("pods", name)):
+            with suppress(Refused):  # the pod has just gone
+                began = time.time()
+                self._stage.cluster.kill_container(pod, container)
+                self.diary.acts.append(Act(fate, began, time.time()))
+
+    def _act(self, what: str, request: Callable[[], object]) -> None:
+        began = time.time()
+        self._stage.insist(request)
+        self.diary.acts.append(Act(what, began, time.time()))
+
+    def _wait(self, holds: Callable[[], object], timeout: float) -> bool:
+        return self._stage.wait(lambda: self.diary.is_over or holds(), timeout)
+
+    def _children_started(self) -> bool:
+        return all(self._stage.agent_noted(story, "under way") for story in self._story.tree())
+
+    def _is_orphan(self) -> bool:
+        """A child that never saw its parent would wait for it until its deadline."""
+        parent = self._story.parent
+        return bool(parent and self._stage.diaries[parent].gone and "parentUID" not in self.diary.status)

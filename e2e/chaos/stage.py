@@ -1,0 +1,132 @@
+"""Where the stories play: a namespace whose API server comes and goes, and the records kept of it."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.client import HTTPException
+from pathlib import Path
+from typing import TypeVar
+
+from e2e.chaos.servers import Servers
+from e2e.chaos.stories import Story
+from e2e.clusters.api import NotFound, Object, Refused
+from e2e.clusters.cluster import Cluster
+from e2e.clusters.waiting import until
+from e2e.clusters.workloads import condition
+
+T = TypeVar("T")
+API_FAILURES = (Refused, OSError, HTTPException)
+_API_PATIENCE = 240
+
+
+@dataclass
+class Act:
+    """Something done to a run or the cluster. It took effect between these two times."""
+
+    what: str
+    began: float
+    ended: float
+
+
+@dataclass
+class Sighting:
+    time: float
+    status: Object
+
+
+@dataclass
+class Diary:
+    """What the campaign did to one run, and what the API server showed of it."""
+
+    story: Story
+    created: float = 0
+    acts: list[Act] = field(default_factory=list)
+    # One for each change of phase or reason; the last has the newest status.
+    sightings: list[Sighting] = field(default_factory=list)
+    gone: float | None = None
+
+    @property
+    def status(self) -> Object:
+        return self.sightings[-1].status if self.sightings else {}
+
+    @property
+    def is_over(self) -> bool:
+        return self.gone is not None or condition(self.status, "Finished") == "True"
+
+    def see(self, status: Object) -> None:
+        if self.sightings and all(status.get(key) == self.status.get(key) for key in ("phase", "reason")):
+            self.sightings[-1].status = status
+        else:
+            self.sightings.append(Sighting(time.time(), status))
+
+
+class Abandoned(Exception):
+    """The campaign is over before its time."""
+
+
+class Stage:
+    def __init__(self, cluster: Cluster, servers: Servers) -> None:
+        self.cluster, self.servers = cluster, servers
+        self.namespace = cluster.namespace("chaos")
+        self.records = cluster.home / "records"
+        self.records.mkdir()
+        self.diaries: dict[str, Diary] = {}
+        self.outages: list[Act] = []
+        self.closed = threading.Event()
+
+    def insist(self, request: Callable[[], T]) -> T | None:
+        """Repeats a request until the API server has taken it. None if there is no such object."""
+        give_up = time.monotonic() + _API_PATIENCE
+        while True:
+            try:
+                return request()
+            except NotFound:
+                return None
+            except API_FAILURES as error:
+                if "AlreadyExists" in str(error):
+                    return None
+                if '"Invalid"' in str(error) or time.monotonic() > give_up:
+                    raise
+            self.sleep(0.5)
+
+    def sleep(self, seconds: float) -> None:
+        if self.closed.wait(seconds):
+            raise Abandoned
+
+    def wait(self, holds: Callable[[], object], timeout: float) -> bool:
+        """Never fails: what did not happen in time is for the checker to find."""
+        with suppress(TimeoutError):
+            return bool(until(lambda: self.sleep(0) or holds(), "", timeout))
+        return False
+
+    def stem(self, story: Story) -> Path:
+        return self.records / story.name
+
+    def cue(self, story: Story, cue: str) -> None:
+        self.stem(story).with_suffix(f".{cue}").touch()
+
+    def agent_noted(self, story: Story, event: str) -> bool:
+        record = self.stem(story).with_suffix(".agent")
+        return record.exists() and f'"event": "{event}"' in record.read_text()
+
+    def watch_runs(self) -> None:
+        while not self.closed.wait(0.7):
+            expected = [diary for diary in list(self.diaries.values()) if diary.created and not diary.gone]
+            with suppress(*API_FAILURES):
+                listed = {run["metadata"]["name"]: run for run in self.namespace.list("agentruns")}
+                for diary in expected:
+                    if run := listed.get(diary.story.name):
+                        diary.see(run.get("status", {}))
+                    else:
+                        diary.gone = time.time()
+
+    def ship_logs(self) -> None:
+        """As a log store does, keeps what gateways and operators wrote after their pods are gone."""
+        shipped: set[Path] = set()
+        while not self.closed.wait(0.2):
+            with suppress(FileNotFoundError):  # a pod has just been removed
+                for log in set(self.cluster.home.glob("pods/*/*.log")) - shipped:
+                    (self.records / f"{log.parent.name}.{log.name}").hardlink_to(log)
+                    shipped.add(log)
