@@ -24,6 +24,8 @@ class Era:
     complete: dict[str, str]
     # `tasks/get` carries a finished task's result. Without it, `tasks/result` fetches that.
     task_holds_result: bool
+    # A task is `cancelled` once its work has stopped. Without it, as soon as that is asked, even if the work goes on.
+    cancelled_means_stopped: bool
     ttl_field: str
     poll_interval_field: str
 
@@ -34,6 +36,7 @@ HANDSHAKE = Era(
     notifies_on_http=True,
     complete={},
     task_holds_result=False,
+    cancelled_means_stopped=False,
     ttl_field="ttl",
     poll_interval_field="pollInterval",
 )
@@ -43,6 +46,7 @@ STATELESS = Era(
     notifies_on_http=False,
     complete={"resultType": "complete"},
     task_holds_result=True,
+    cancelled_means_stopped=True,
     ttl_field="ttlMs",
     poll_interval_field="pollIntervalMs",
 )

@@ -74,7 +74,7 @@ class Task:
             return  # The next poll brings it.
         seen.task_status = clip(status, 32)
         if status == "cancelled":
-            seen.work = Work.STOPPED
+            seen.work = Work.STOPPED if self._route.era.cancelled_means_stopped else Work.UNKNOWN
             self._end(Why(Outcome.UPSTREAM_LOST, Reason.SERVER_ERROR, "the server cancelled the task"), False)
         elif status in _FINAL and has_outcome:
             error = None if "result" in task else members(task["error"])
