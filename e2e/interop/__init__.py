@@ -1,0 +1,1 @@
+"""Curfew against the SDKs, frameworks and servers that others wrote."""
