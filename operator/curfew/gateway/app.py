@@ -1,6 +1,7 @@
 """Puts the gateway together, and runs it until it is told to exit."""
 
 import asyncio
+import gc
 import logging
 import os
 import re
@@ -152,6 +153,9 @@ async def serve(plan: Plan, setup: Setup) -> None:
     ledger, tracer = Ledger(plan, setup.home, sys.stdout.fileno()), _tracer(plan)
     gateway = Gateway(plan, setup, ledger, Calls(plan, ledger, tracer))
     await gateway.start()
+    # A collection stops every clock, so it skips all that was imported, and comes seldom.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
     await told_to_exit.wait()
     if setup.exit_with_stdin:
         asyncio.get_running_loop().remove_reader(sys.stdin)

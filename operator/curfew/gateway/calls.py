@@ -13,6 +13,7 @@ from curfew.api.state import AgentReport, Cause
 from curfew.api.words import Clock, Outcome, Reason, Work
 from curfew.gateway.background import Background
 from curfew.gateway.call import Call
+from curfew.gateway.courier import Courier
 from curfew.gateway.ledger import Ledger
 from curfew.rules.admission import Ask, Refusal, Wait, admit
 from curfew.rules.causes import deadline_message, stop_sentence
@@ -25,10 +26,9 @@ from curfew.rules.meter import COUNTED, overrun, usage_text
 if TYPE_CHECKING:
     from curfew.gateway.tracing import Tracer
 
-# How long a cancellation may take to deliver, and how long a cut call's server is listened to afterwards.
-CANCEL_TIMEOUT = 10.0
+# How long a cut call's server is listened to.
 LISTEN_TIMEOUT = 30.0
-# At the run's end the same must fit in the 2 s that the controller, and then the kubelet, will wait.
+# At the run's end, cancelling and listening must fit in the 2 s that the controller, and then the kubelet, will wait.
 _CLOSING_TIMEOUT = 1.0
 _LAST_LISTEN_TIMEOUT = 0.5
 
@@ -51,7 +51,7 @@ class Calls:
         self._deadline = now() + (plan.deadline - datetime.now(UTC)).total_seconds()
         self._live: dict[Call, None] = {}
         self._waiting: dict[Call, None] = {}
-        self._cancellations = Background()
+        self._cancellations = Courier()
         self._listeners = Background()
         self._children: Children | None = None
         self._review_is_due = False
@@ -106,9 +106,7 @@ class Calls:
 
     def send_cancellation(self, delivery: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Deliver a cancellation beside all else. The run's close waits a moment for it; no ending does."""
-        task = self._cancellations.spawn(delivery)
-        self._cancellations.bound(task, CANCEL_TIMEOUT)
-        return task
+        return self._cancellations.send(delivery)
 
     def keep_listening(self, task: asyncio.Task[None]) -> None:
         """Let a task that reads from an ended call's server go on for a while, to learn how the work ended."""
