@@ -60,7 +60,10 @@ class Prompt:
     size: Size
     # Whether any part is not text, counted before or not.
     has_media: bool
+    # How many of the size's tokens the provider has counted. The others are bytes.
+    counted: int = 0
     # Digests of the request, and of its beginning, under which its reported input is remembered.
+    # There are none where the provider adds input of its own.
     marks: tuple[bytes, ...] = ()
 
 
@@ -76,19 +79,19 @@ class Prompts:
         items = request.get(items_field)
         head = {name: value for name, value in request.items() if name not in _SETTINGS and name != items_field}
         parts = [self._head(head), *map(self._item, items if isinstance(items, list) else [items])]
-        size, digest, marks = Size(), sha256(items_field.encode()), []
+        size, digest, marks, known = Size(), sha256(items_field.encode()), [], 0
         for text, part in parts:
             size += part
             digest.update(text + b"\n")
             marks.append(digest.digest())
             counted = self._counted.get(marks[-1])
             if counted is not None and (counted < size.tokens or size.images or size.unknowns):
-                size = Size(counted)
+                size, known = Size(counted), counted
         if _is_open_ended(head):
             return Prompt(size + Size(unknowns=1), has_media=True)
         has_media = any(part.images or part.unknowns for _, part in parts)
         # No beginning has more tokens than the whole. Those in between may hold thinking that was not counted.
-        return Prompt(size, has_media, (*marks[:2], marks[-1]))
+        return Prompt(size, has_media, known, (*marks[:2], marks[-1]))
 
     def remember(self, prompt: Prompt, input_tokens: int) -> None:
         for mark in prompt.marks[:-1]:

@@ -67,6 +67,12 @@ class Demand:
         cap = min(share if self.cap is None else self.cap, max(fitting, self.least_cap))
         return self._bill(self._most_input(cap, room), cap, sets_cap=cap != self.cap)
 
+    def fits(self, room: Ceilings) -> bool:
+        """Whether the call can go with its whole allowance and an answer of the length it asks for."""
+        wanted = LEAST_SHARE if self.cap is None else self.cap
+        bill = self._bill(self.input_tokens + self.allowance, wanted, sets_cap=False)
+        return overrun(room, bill.amount) is None
+
     def _bill(self, input_tokens: int, cap: int, *, sets_cap: bool) -> Bill:
         output_tokens = cap * self.choices
         return Bill(

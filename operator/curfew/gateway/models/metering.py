@@ -1,5 +1,6 @@
 """One metered request: its worst case, the body that keeps it to that, and its bill."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,15 +11,17 @@ from curfew.gateway.models import caps, usage
 from curfew.gateway.models.errors import BadRequest
 from curfew.gateway.models.prices import PriceList
 from curfew.gateway.models.readings import ChatReading, MessagesReading, Reading, ResponsesReading
-from curfew.gateway.models.routes import Metered
+from curfew.gateway.models.routes import COUNTERS, Metered
 from curfew.rules.meter import Bill
-from curfew.rules.prompts import Prompts
+from curfew.rules.prompts import FRAMING_TOKENS, Prompts, Size
 from curfew.rules.reservation import Demand
 
 MAX_MODEL_LENGTH = 256
 # Set aside for input that a request does not show. The dearest image known, on gpt-4o-mini, is 48,169 tokens.
 IMAGE_ALLOWANCE = 50_000
 ASSUMED_CONTEXT_WINDOW = 200_000
+# Below so many uncounted bytes, a count would save next to nothing.
+_WORTH_COUNTING = 1024
 
 
 class Metering:
@@ -26,7 +29,7 @@ class Metering:
         """Raises BadRequest."""
         self.endpoint, self._prompts = endpoint, prompts
         try:
-            self._request = request = msgspec.json.decode(body, type=dict[str, Any])
+            self.request = request = msgspec.json.decode(body, type=dict[str, Any])
             items_field = "messages" if endpoint in (Metered.CHAT, Metered.MESSAGES) else "input"
             self._prompt = prompts.measure(request, items_field)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -45,9 +48,21 @@ class Metering:
         self.demand = self._demand()
         self.reading = self._start_reading()
 
+    def needs_count(self, room: Ceilings) -> bool:
+        """A count is the last resort, since it takes a round trip and its provider calls it an estimate."""
+        prompt = self._prompt
+        is_loose = self.demand.allowance > 0 or prompt.size.tokens - prompt.counted > _WORTH_COUNTING
+        return self.endpoint in COUNTERS and bool(prompt.marks) and is_loose and not self.demand.fits(room)
+
+    def take_count(self, tokens: int) -> None:
+        with_margin = tokens + tokens // 50 + FRAMING_TOKENS
+        if tokens and (self.demand.allowance or with_margin < self._prompt.size.tokens):
+            self._prompt = replace(self._prompt, size=Size(with_margin))
+            self.demand = self._demand()
+
     def take_body(self, reservation: Bill, ceilings: Ceilings) -> bytes:
         """Written anew, so that the provider reads exactly what was measured."""
-        request, self._request = self._request, {}
+        request, self.request = self.request, {}
         cap = reservation.output_cap or self._cap.asked
         if cap and (ceilings.tokens is not None or ceilings.cost_usd is not None):
             caps.write_cap(self.endpoint, request, self._cap, cap)
@@ -90,11 +105,11 @@ class Metering:
     def _unused_rates(self) -> tuple[str, ...]:
         """The dearer kinds of token that this request cannot be billed for."""
         if self.endpoint is Metered.MESSAGES:
-            text = encode(self._request)
+            text = encode(self.request)
             if b'"cache_control"' not in text:
                 return ("cache_write",)
             return () if b'"ttl":"1h"' in text else ("cache_write_1h",)
-        outputs = () if self._request.get("modalities") else ("output_audio", "output_image", "output_video")
+        outputs = () if self.request.get("modalities") else ("output_audio", "output_image", "output_video")
         return outputs if self._prompt.has_media else (*outputs, "input_audio", "input_image", "input_video")
 
     def _start_reading(self) -> Reading:
@@ -103,9 +118,9 @@ class Metering:
         if self.endpoint is Metered.MESSAGES:
             return MessagesReading()
         if self.endpoint is Metered.CHAT and self.is_streamed:
-            options = self._request.get("stream_options")
+            options = self.request.get("stream_options")
             options = options if isinstance(options, dict) else {}
-            self._request["stream_options"] = options | {"include_usage": True}
+            self.request["stream_options"] = options | {"include_usage": True}
             return ChatReading(self._cap.choices, hides_usage=not options.get("include_usage"))
         return Reading()
 

@@ -9,19 +9,21 @@ from curfew.api.words import Kind, Outcome, Reason
 from curfew.gateway.buffers import Lease
 from curfew.gateway.calls import Calls
 from curfew.gateway.faults import Overloaded, TooLarge
+from curfew.gateway.models.counting import Count
 from curfew.gateway.models.errors import BadRequest, Error
 from curfew.gateway.models.exchange import Exchange, Outbound
 from curfew.gateway.models.metered import BackgroundExchange, MeteredExchange, Onlooker
 from curfew.gateway.models.metering import Metering
 from curfew.gateway.models.prices import PriceList
 from curfew.gateway.models.reply import Reply
-from curfew.gateway.models.routes import METERED, METHODS_WITHOUT_BODY, Route, find_route
+from curfew.gateway.models.routes import METERED, METHODS_WITHOUT_BODY, Metered, Route, find_route
 from curfew.gateway.models.upstream import Upstream
 from curfew.gateway.network import Network, forwardable
 from curfew.rules.admission import Ask, Refusal
 from curfew.rules.book import Cut
 from curfew.rules.entries import Opened
 from curfew.rules.environment import PLACEHOLDER_KEY
+from curfew.rules.meter import room
 from curfew.rules.prompts import Prompts
 
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key")
@@ -34,7 +36,7 @@ class Provider:
         self.path = f"/models/{plan.name}"
         # Background responses in flight, by id.
         self.background: dict[str, BackgroundExchange] = {}
-        self._plan, self._prices, self._prompts = plan, PriceList(plan), Prompts()
+        self.plan, self._prices, self._prompts = plan, PriceList(plan), Prompts()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         base, path, reply = f"{self.path}/v1/", request.rel_url.raw_path, Reply(request)
@@ -47,9 +49,10 @@ class Provider:
                 outbound = Outbound(request.method, url, self._headers(request))
                 if request.method not in METHODS_WITHOUT_BODY:
                     outbound.body = await lease.read(request.content, request.content_length)
-                if route.response_id and (cut := self.calls.book.cut_task(self._plan.name, route.response_id)):
+                if route.response_id and (cut := self.calls.book.cut_task(self.plan.name, route.response_id)):
                     return self._tell_of(cut, is_streamed=request.query.get("stream") == "true")
-                exchange = self._open(route, outbound, reply)
+                metering = await self._meter(route.metered, outbound, request, lease) if route.metered else None
+                exchange = self._open(route, outbound, reply, metering)
             except BadRequest as problem:
                 return self._turn_away(400, str(problem))
             except web.RequestPayloadError:
@@ -63,8 +66,17 @@ class Provider:
         if response_id := opened.handle.get("response"):
             await self.upstream.cancel(response_id, opened.handle["scope"])
 
-    def _open(self, route: Route, outbound: Outbound, reply: Reply) -> Exchange:
-        plan = self._plan
+    async def _meter(self, endpoint: Metered, outbound: Outbound, request: web.BaseRequest, lease: Lease) -> Metering:
+        calls, host = self.calls, self.upstream.url.host or ""
+        metering = Metering(endpoint, outbound.body or b"", host, self._prices, self._prompts)
+        outbound.body, outbound.is_streamed = None, metering.is_streamed
+        outbound.headers["Content-Type"] = "application/json"
+        if not calls.book.cause and metering.needs_count(room(calls.plan.ceilings, calls.book.spent)):
+            metering.take_count(await Count(self, endpoint, metering.request, outbound, Reply(request)).tokens(lease))
+        return metering
+
+    def _open(self, route: Route, outbound: Outbound, reply: Reply, metering: Metering | None) -> Exchange:
+        plan = self.plan
         ask = Ask(
             kind=Kind.MODEL,
             server=plan.name,
@@ -75,13 +87,9 @@ class Provider:
         )
         if subject := self.background.get(route.response_id or ""):
             return Onlooker(self, ask, outbound, reply, subject)
-        if not route.metered:
+        if not metering:
             ask.refusal = None if route.is_free else self._unmetered()
             return Exchange(self, ask, outbound, reply)
-        host = self.upstream.url.host or ""
-        metering = Metering(route.metered, outbound.body or b"", host, self._prices, self._prompts)
-        outbound.body, outbound.is_streamed = None, metering.is_streamed
-        outbound.headers["Content-Type"] = "application/json"
         ask.model, ask.price = metering.model or None, metering.demand.reserve
         if self.calls.plan.ceilings.cost_usd is not None and not metering.demand.tariff:
             advice = f"add it to the prices of {self.upstream.label}"
@@ -101,7 +109,7 @@ class Provider:
         # It would make a paid request of one that looks free.
         headers.popall("X-HTTP-Method-Override", None)
         for name in _KEY_HEADERS:
-            if self._plan.api_key or PLACEHOLDER_KEY in headers.get(name, ""):
+            if self.plan.api_key or PLACEHOLDER_KEY in headers.get(name, ""):
                 headers.popall(name, None)
         return headers
 

@@ -21,7 +21,9 @@ METERED = {
     ModelAPI.ANTHROPIC: (Metered.MESSAGES,),
 }
 METHODS_WITHOUT_BODY = ("GET", "HEAD", "DELETE")
-_FREE_POSTS = ("messages/count_tokens", "responses/input_tokens", "moderations", "conversations")
+# The endpoints that count another's input.
+COUNTERS = {Metered.MESSAGES: "messages/count_tokens", Metered.RESPONSES: "responses/input_tokens"}
+_FREE_POSTS = (*COUNTERS.values(), "moderations", "conversations")
 
 
 @dataclass(frozen=True, slots=True)

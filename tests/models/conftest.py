@@ -1,0 +1,26 @@
+import pytest
+
+from tests.support.model_agent import ModelAgent
+from tests.support.providers import SECRETS, MockProviders
+
+
+@pytest.fixture
+async def mock():
+    async with MockProviders() as providers:
+        yield providers
+
+
+@pytest.fixture
+async def run(mock, start_gateway):
+    """`gateway, agent = await run({"tokens": 1000}, timeout="1s")`. Keywords go to both providers' entries."""
+    agents = []
+
+    async def start(budget=None, *, env=None, **entry):
+        spec = {"modelProviders": mock.entries(**entry), "budget": budget or {}}
+        gateway = await start_gateway(**spec, secrets=SECRETS, env=env)
+        agents.append(ModelAgent(gateway))
+        return gateway, agents[-1]
+
+    yield start
+    for agent in agents:
+        await agent.session.close()
