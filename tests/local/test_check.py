@@ -1,6 +1,8 @@
 import codecs
+import json
 
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from curfew.cli import main
@@ -59,8 +61,10 @@ def test_each_limit_is_shown_with_its_source_and_policies_come_from_any_file(tmp
         RESEARCH.encode("utf-16"),
         f"---\n---\napiVersion: v1\nkind: ConfigMap\n---\n{RESEARCH}\n---\n".encode(),
         RESEARCH.replace("  name: research", "  name: research\n  labels: {day: 2026-01-01}\n  annotations:").encode(),
+        RESEARCH.replace("toolCalls: 200", "toolCalls: 2e2").encode(),
+        json.dumps(yaml.safe_load(RESEARCH.replace("leaving", "👋")), indent="\t").encode(),
     ],
-    ids=["crlf", "bom", "utf-16", "among other objects", "a date and an empty key"],
+    ids=["crlf", "bom", "utf-16", "among other objects", "a date and an empty key", "an exponent", "json with tabs"],
 )
 def test_a_manifest_as_people_save_it_gives_the_same_result(check, saved):
     result = check(saved)

@@ -1,10 +1,12 @@
 """Reads the YAML files that users write, and words what is wrong with them."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, TypeVar
 
+import msgspec
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -48,7 +50,7 @@ def read_documents(file: BinaryIO) -> list[Any]:
     if len(content) > MAX_FILE_BYTES:
         raise ManifestError(f"{file.name}: is larger than the limit of 1 MiB")
     try:
-        documents = [document for document in yaml.load_all(content, _Loader) if document is not None]
+        documents = _parse(content)
     except yaml.MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise ManifestError(f"{file.name}: {where}not valid YAML: {printable(str(error.problem))}") from error
@@ -58,6 +60,14 @@ def read_documents(file: BinaryIO) -> list[Any]:
         raise ManifestError(f"{file.name}: is nested too deeply") from error
     _refuse_alias_bombs(documents, file.name)
     return documents
+
+
+def _parse(content: bytes) -> list[Any]:
+    """Like kubectl, take JSON as JSON: YAML allows neither its tabs nor its escapes for emoji."""
+    try:
+        return [msgspec.json.decode(content)]
+    except msgspec.DecodeError:
+        return [document for document in yaml.load_all(content, _Loader) if document is not None]
 
 
 def validate(model: type[AnyModel], document: object, source: str) -> AnyModel:
@@ -118,7 +128,7 @@ def _refuse_alias_bombs(documents: list[Any], source: str) -> None:
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads YAML as kubectl does: a date stays text, and a repeated key is a mistake."""
+    """Reads YAML as kubectl does: a date stays text, 1e6 is a number, and a repeated key is a mistake."""
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -133,3 +143,4 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"\d+(\.\d*)?[eE][-+]?\d+$"), list("0123456789"))

@@ -149,7 +149,7 @@ def _duration_from(least: str) -> tuple[BeforeValidator, PlainSerializer, WithJs
 
 def _number(value: object) -> object:
     if isinstance(value, str | bool):
-        raise ValueError("must be a number such as 5.00, with no quotes or currency sign")
+        raise ValueError("must be a number, with no quotes, commas or currency sign")
     return value
 
 
@@ -159,7 +159,7 @@ _MOST_DOLLARS = 1_000_000_000
 Duration = Annotated[float, *_duration_from("0s")]
 Timeout = Annotated[float, *_duration_from("1ms")]
 GracePeriod = Annotated[float, *_duration_from("1s")]
-Count = Annotated[int, Field(strict=True, ge=0, le=10**15)]
+Count = Annotated[int, Field(ge=0, le=10**15), BeforeValidator(_number)]
 Dollars = Annotated[
     Decimal,
     Field(ge=0, le=_MOST_DOLLARS),

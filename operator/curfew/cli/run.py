@@ -3,7 +3,7 @@ import json
 import os
 import sys
 from datetime import UTC, datetime
-from typing import BinaryIO, NoReturn, TextIO
+from typing import IO, BinaryIO, NoReturn
 
 import click
 
@@ -76,7 +76,7 @@ def command(
         for note in ignored_without_a_cluster(prepared.run.spec):
             _tell(note)
         # Opened last, so that a mistake above leaves the record of an earlier run as it was.
-        with open(ledger, "wb") as ledger_file, open(status, "w", encoding="utf-8") as status_file:
+        with click.open_file(ledger, "wb") as ledger_file, click.open_file(status, "w") as status_file:
             sys.exit(_run(runner, prepared.plan.run, ledger_file, status_file))
     except (ManifestError, Rejection, RunFailure) as error:
         click.echo(f"Error: {error}", err=True)
@@ -85,7 +85,7 @@ def command(
     sys.exit(OWN_FAILURE)
 
 
-def _run(runner: Runner, name: str, ledger_file: BinaryIO, status_file: TextIO) -> int:
+def _run(runner: Runner, name: str, ledger_file: IO[bytes], status_file: IO[str]) -> int:
     status, code = asyncio.run(runner.run(ledger_file))
     status_file.write(json.dumps(status.as_json(), indent=2) + "\n")
     for line in (f"{status.phase}: {status.reason}: {status.message}", *aftermath(status)):
