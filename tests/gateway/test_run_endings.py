@@ -12,6 +12,7 @@ async def test_a_stop_cancels_all_in_flight_with_its_reason_and_forwards_nothing
     gateway, agent = await run(tools=[{"name": "look", "semantics": "ReadOnly"}])
     listening, reading = agent.http("GET"), agent.call("look")
     await server.next()
+    await server.next("GET")
     writing = agent.call("write")
     await server.next()
     assert (await gateway.get("/readyz"))[0] == 200

@@ -70,11 +70,12 @@ async def test_a_session_outlives_a_gateway_restart(run, heard):
     assert len(heard(method="initialize")) == 2
 
 
-async def test_the_whole_process_group_behind_a_wrapper_ends_with_the_run(run, command):
+@pytest.mark.parametrize("end", ["a stop", "SIGTERM"])
+async def test_the_whole_process_group_behind_a_wrapper_ends_with_the_run(run, command, end):
     gateway, agent = await run(command=["sh", "-c", f"{shlex.join(command)}; sleep 600"])
     processes = [psutil.Process(int(text_of(await agent.call(tool)))) for tool in ("pid", "spawn")]
     processes.append(processes[0].parent())
-    await gateway.terminate()
+    gateway.stop() if end == "a stop" else gateway.process.terminate()
 
     await until(lambda: all(map(is_gone, processes)))
 

@@ -69,13 +69,14 @@ async def test_a_task_is_in_flight_until_it_ends_even_unpolled(run, server, revi
     assert not server.all("tasks/cancel")
 
 
-@both_forms
-async def test_a_task_that_times_out_is_cancelled_and_is_seen_to_stop(run, server, revision):
+# In the older form a server must say "cancelled" even if the work goes on.
+@pytest.mark.parametrize(("revision", "work"), [(OLD, "Unknown"), (MODERN, "Stopped")])
+async def test_a_task_that_times_out_is_cancelled(run, server, revision, work):
     gateway, agent = await run(revision=revision, timeout="2s")
     await ServersTask(server, revision).start(agent)
 
     assert has(await gateway.line(tool="work"), outcome="TimedOut", clock="Total", taskStatus="working")
-    assert has(await gateway.line("call.settled"), work="Stopped", taskStatus="cancelled")
+    assert has(await gateway.line("call.settled"), work=work, taskStatus="cancelled")
     [cancel] = server.all("tasks/cancel")
     assert cancel.params["taskId"] == "t-1"
     if revision == MODERN:
@@ -130,7 +131,7 @@ async def test_a_task_that_is_created_after_its_call_was_cut_is_cancelled(run, s
     await agent.cancel(pending.id)
     task.create(request)
 
-    assert has(await gateway.line("call.settled", work="Stopped"), taskId="t-1")
+    assert has(await gateway.line("call.settled", taskStatus="cancelled"), taskId="t-1")
     assert "t-1" not in json.dumps(await pending)
 
 
@@ -157,3 +158,11 @@ async def test_a_task_is_looked_at_within_its_ttl_and_one_that_is_gone_is_lost(r
     server.habits["tasks/get"] = lambda request: request.fail(-32602, "Task not found")
     await task.start(agent)
     assert has(await gateway.line(tool="work"), outcome="UpstreamLost", sideEffect="Unknown")
+
+
+async def test_a_2026_task_that_fails_without_saying_why_still_ends(run, server):
+    gateway, agent = await run(revision=MODERN)
+    task = ServersTask(server, MODERN)
+    await task.start(agent)
+    task.status = "failed"
+    assert has(await gateway.line(tool="work"), outcome="ProtocolError", taskStatus="failed")

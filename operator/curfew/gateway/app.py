@@ -43,6 +43,7 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 _LOOPBACK = re.compile(r"(https?://)?(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 _FLUSH_TIMEOUT = 0.3
+_STDIO_CLEANUP_TIME = 2.0
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Gateway:
         self._orders.check()
         calls.background.spawn(self._orders.follow())
         calls.background.spawn(self._keep_termination_message())
+        calls.background.spawn(self._end_processes_once_closed())
         if not calls.closing.is_set():
             for relay in self._relays.values():
                 relay.upstream.start()
@@ -111,6 +113,8 @@ class Gateway:
         for header in ("Host", "Origin"):
             if not _LOOPBACK.fullmatch(request.headers.get(header, "localhost")):
                 raise web.HTTPForbidden(text=f"Curfew: the {header} header must name localhost")
+        if self._ledger.book.ended:
+            raise web.HTTPServiceUnavailable(text="Curfew: the run is over")
         path = request.rel_url.raw_path
         if not (handler := self._handlers.get("/".join(path.split("/", 3)[:3]))):
             raise web.HTTPNotFound(text=f"Curfew: this run has only {', '.join(self._handlers)}")
@@ -124,6 +128,12 @@ class Gateway:
             await logging_failure(relay.cancel_orphan(opened, reason), relay.label)
         else:
             await self._providers[opened.line.server].cancel_orphan(opened)
+
+    async def _end_processes_once_closed(self) -> None:
+        """A stdio server that ignores cancellation must not write on while the agent takes its grace period."""
+        await self.calls.closing.wait()
+        await asyncio.sleep(_STDIO_CLEANUP_TIME)
+        await asyncio.gather(*(relay.upstream.close() for relay in self._relays.values() if relay.upstream.is_process))
 
     async def _keep_termination_message(self) -> None:
         """A gateway that is killed leaves at least what it knew a second before."""

@@ -34,7 +34,7 @@ class Orders:
         if self._annotations:
             try:
                 self._read_if_changed(self._annotations)
-            except FileNotFoundError:
+            except OSError:
                 self._version = None  # The kubelet is swapping the file.
         if os.access(self._ending, os.F_OK):
             self._calls.close()

@@ -125,7 +125,10 @@ class Exchange:
         if self._pacer:
             self._pacer.flush()
         if self.task:
-            self.task.observe_result(answer) if request.method == "tasks/result" else self.task.observe(answer.result)
+            if request.method == "tasks/result":
+                self.task.observe_result(answer)
+            else:
+                self.task.observe(answer.result)
             leg.answer(answer.with_id(request.id))
         elif task := created_task(request, answer):
             leg.answer(answer.with_id(request.id))

@@ -126,9 +126,13 @@ class ProcessLink(PipeLink):
         assert process.stdin and process.stdout and process.stderr
         link = cls(label, process, group_file)
         link._background.spawn(link._end_group_with_leader())
-        link._reader = await link._read_from(process.stdout)
-        await link._write_to(process.stdin)
-        link._background.spawn(link._log(await link._read_from(process.stderr, 64 * 1024), secrets))
+        try:
+            link._reader = await link._read_from(process.stdout)
+            await link._write_to(process.stdin)
+            link._background.spawn(link._log(await link._read_from(process.stderr, 64 * 1024), secrets))
+        except asyncio.CancelledError:
+            await link.close()
+            raise
         return link
 
     async def close(self) -> None:

@@ -39,6 +39,7 @@ class Task:
         self._interval = _DEFAULT_POLL_INTERVAL
         self._last_news: tuple[str | None, ...] = ()
         self._look_now = asyncio.Event()
+        self._is_paused = False
         self.is_over = False
 
     async def follow(self) -> None:
@@ -67,17 +68,18 @@ class Task:
         if (news := (status, words, read(task, "lastUpdatedAt", str))) != self._last_news:
             self._last_news = news
             self._call.progress(words)
-        if (status == "input_required") != (seen.task_status == "input_required"):
-            self._call.pause() if status == "input_required" else self._call.resume()
+        if (needs_input := status == "input_required") != self._is_paused:
+            self._is_paused = needs_input
+            (self._call.pause if needs_input else self._call.resume)()
         has_outcome = "result" in task or "error" in task
-        if status in ("completed", "failed") and self._route.era.task_holds_result and not has_outcome:
+        if status == "completed" and self._route.era.task_holds_result and not has_outcome:
             return  # The next poll brings it.
         seen.task_status = clip(status, 32)
         if status == "cancelled":
             seen.work = Work.STOPPED if self._route.era.cancelled_means_stopped else Work.UNKNOWN
             self._end(Why(Outcome.UPSTREAM_LOST, Reason.SERVER_ERROR, "the server cancelled the task"), False)
-        elif status in _FINAL and has_outcome:
-            error = None if "result" in task else members(task["error"])
+        elif status in _FINAL and (has_outcome or self._route.era.task_holds_result):
+            error = None if "result" in task else members(task.get("error"))
             self._end(judge(members(task.get("result")), error, self._call.ask, seen), error is None)
         elif status in _FINAL:
             self._look_now.set()
