@@ -1,0 +1,20 @@
+"""Measures Curfew beside its peers, on loopback. Run it on a quiet machine."""
+
+import argparse
+import os
+import platform
+from importlib import import_module
+
+from e2e.bench.table import markdown
+
+PARTS = {"proxies": "Beside other proxies", "pressure": "The gateway under pressure", "cluster": "The operator"}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
+parts = parser.parse_args().parts or list(PARTS)
+if unknown := set(parts) - set(PARTS):
+    parser.error(f"there is no part {unknown.pop()}")
+
+print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+for part in parts:
+    print(f"\n## {PARTS[part]}\n\n{markdown(import_module(f'e2e.bench.{part}').measure())}", flush=True)
