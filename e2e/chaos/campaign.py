@@ -27,7 +27,7 @@ def campaign(seed: int, runs: int, at_once: int, keep: Path) -> Evidence:
             is_extra = number >= len(outages.OUTAGES)
             if is_extra and all(play.running() or play.done() for play in plays):
                 break
-            stage.sleep(dice.uniform(5, 20) if is_extra else 1)
+            stage.sleep(dice.uniform(5, 30) if is_extra else 1)
             if outage is outages.KILL_OPERATOR:
                 spender = Play(stage, stories.exemplar(dice, f"spender{number}", Fate.SPEND_UNWATCHED))
                 plays.append(_in_background(_play_together, [spender]))

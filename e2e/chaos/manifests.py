@@ -23,9 +23,10 @@ def manifest(story: Story, stem: Path, servers_url: str, image: str, placement: 
             "costUSD": story.microdollars / 1e6,
         },
         "toolServers": [_tool_server(name, servers_url) for name in stories.TOOL_SERVERS],
-        "modelProviders": [_provider("OpenAI", servers_url), _provider("Anthropic", servers_url)],
         "template": {"spec": {"containers": [agent], **placement}},
     }
+    if {story.spends_on, *(errand.server for errand in story.errands)} & {*stories.PROVIDERS}:
+        spec["modelProviders"] = [_provider("OpenAI", servers_url), _provider("Anthropic", servers_url)]
     if story.parent:
         spec["parentRef"] = {"name": story.parent}
     if story.fate is Fate.STALL_LOG:

@@ -53,7 +53,8 @@ def restart_api(stage: Stage, dice: random.Random) -> None:
         api_server.stop()
         stage.sleep(dice.uniform(0, 3))
         api_server.start()
-        stage.insist(lambda: stage.cluster.request("GET", "/readyz"))
+        # These come from the caches that also serve watches. /readyz may go on failing for minutes after that.
+        stage.insist(lambda: [stage.namespace.list(kind, resourceVersion="0") for kind in ("pods", "agentruns")])
 
 
 OTHERS = {DOUBLE_OPERATOR: double_operator, PAUSE_API: pause_api, RESTART_API: restart_api}

@@ -10,6 +10,7 @@ from math import inf
 from e2e.chaos import outages, stories
 from e2e.chaos.evidence import Call, Evidence, Run, when
 from e2e.chaos.play import CLEAN_UP
+from e2e.chaos.stage import Act
 from e2e.chaos.stories import GRACE, Fate
 from e2e.clusters.workloads import condition, matching
 
@@ -54,6 +55,12 @@ def _gateway_was_silenced(run: Run) -> bool:
     return bool(run.acts(*_GATEWAY_DEATHS)) and not run.has_last_word
 
 
+def _back_from(kill: Act, run: Run) -> float:
+    """When the agent was first answered by the next gateway."""
+    answers = (call.noted("answer") for call in run.calls if call.sent > kill.ended)
+    return min(answers, default=inf)
+
+
 def _clock(call: Call) -> float:
     return stories.IDLE_TIMEOUTS["hang"] if call.tool == "hang" and not call.is_model else call.timeout
 
@@ -66,6 +73,10 @@ def the_agent_is_answered_when_a_clock_runs_out(evidence: Evidence) -> Verdicts:
         if call.manner != "stall":
             # A call that waits for room in the budget is on its total clock alone.
             due = min(call.sent + call.timeout, call.visit.arrived + _clock(call) if call.visit else inf)
+            # One that is sent to a restarting gateway waits in its socket's queue, where no clock has started.
+            for kill in run.acts(Fate.KILL_GATEWAY):
+                if call.sent > kill.began:
+                    due += max(0, min(_back_from(kill, run), kill.ended + CLUSTER_SLACK) - call.sent)
             yield call.name, min(call.noted("closed"), run.last_alive) <= due + GATEWAY_SLACK
 
 
@@ -175,7 +186,7 @@ def _is_borne_out(evidence: Evidence, run: Run, call: Call) -> bool:
             limit = stories.IDLE_TIMEOUTS.get(call.tool, inf) if clock == "Idle" else call.timeout
             return ended > call.sent + limit - 0.1
         case "Cancelled", _, "AgentCancelled":
-            return call.noted("gave up") < ended or run.last_alive < ended
+            return min(call.noted("gave up"), run.last_alive, *(act.began for act in run.acts(Fate.KILL_AGENT))) < ended
         case "Cancelled", _, reason:
             return reason in _CLOSED + _EXHAUSTED
         case "UpstreamLost", _, reason:

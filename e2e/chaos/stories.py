@@ -89,14 +89,15 @@ _ODDS = dict.fromkeys(Fate, 4) | {
 def lone(dice: random.Random, name: str, fate: Fate, *, thorough: bool = False) -> Story:
     """A thorough run makes every kind of call, and its fate waits for them."""
     thorough = thorough or fate is Fate.STALL_LOG
-    errands = ERRANDS if thorough else dice.sample(ERRANDS, 6)
+    servers = TOOL_SERVERS + (PROVIDERS if thorough or dice.random() < 0.4 else ())
+    errands = ERRANDS if thorough else dice.sample([errand for errand in ERRANDS if errand.server in servers], 6)
     story = Story(
         name,
         fate,
         patience=None if thorough else dice.uniform(0, 6),
         errands=[replace(errand, delay=dice.uniform(0, 1 if thorough else 4)) for errand in errands],
         timeout=dice.randint(15, 25) if fate is Fate.DEADLINE else 300,
-        spends_on=dice.choice(TOOL_SERVERS + PROVIDERS),
+        spends_on=dice.choice(servers),
         ignores_sigterm=dice.random() < 0.3,
         exit_code=dice.choice((0, 0, 1)),
     )
