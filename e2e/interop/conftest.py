@@ -21,6 +21,12 @@ def pytest_addoption(parser):
     parser.addoption("--update-docs", action="store_true", help="write what is measured into docs/compatibility.md")
 
 
+def pytest_collection_modifyitems(items):
+    """One test may start a dozen large programs, which takes minutes on a busy machine."""
+    for item in items:
+        item.add_marker(pytest.mark.timeout(600))
+
+
 def pytest_collection_finish(session):
     """Here, so that no test's time limit covers a download."""
     if not session.config.option.collectonly:

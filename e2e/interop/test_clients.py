@@ -3,7 +3,6 @@
 import asyncio
 
 from e2e.interop import peers
-from e2e.interop.ledger import as_settled
 
 CLIENTS = [
     *(peers.PYTHON_1, peers.PYTHON_2, peers.TYPESCRIPT_1, peers.TYPESCRIPT_2),
@@ -18,9 +17,9 @@ SIGNS = {
 }
 
 
-async def on_own_timeout(driver, gateway, work):
-    await driver.call(gateway.url("tools"), "work", work.arguments, timeout=OWN_TIMEOUT)
-    call = await gateway.line(server="tools", tool="work")
+async def on_own_timeout(driver, gateway, server, work):
+    await driver.call(gateway.url(server), "work", work.arguments, timeout=OWN_TIMEOUT)
+    call = await gateway.line(server=server, tool="work")
     assert await work.was_stopped(within=30)
     if call["outcome"] == "TimedOut":
         return "**does nothing**"
@@ -32,33 +31,34 @@ async def uses_tasks(driver, gateway, server, work):
     work.release()
     outcome = await driver.call(gateway.url(server), "work", work.arguments)
     assert outcome.get("text") == work.result, outcome
-    assert (await gateway.line(server=server, tool="work"))["outcome"] == "Completed"
-    return "yes" if "taskId" in as_settled(gateway, server=server) else "no"
+    call = await gateway.line(server=server, tool="work")
+    assert call["outcome"] == "Completed"
+    return "yes" if "taskId" in call else "no"
 
 
 async def test_the_docs_say_what_each_client_supports(workspace, start_gateway, start_client, check_table):
-    sdk, old_tasks, new_tasks = await asyncio.gather(
+    plain, old, new = await asyncio.gather(
         workspace.http(peers.PYTHON_2_SERVER, "/sessions/mcp"),
         workspace.http(peers.PYTHON_TASKS),
         workspace.http(peers.FASTMCP_TASKS),
     )
-    servers = [
-        {"name": "tools", **sdk, "tools": [{"name": "work", "timeout": CURFEW_TIMEOUT}]},
-        {"name": "old", **old_tasks},
-        {"name": "new", **new_tasks},
-    ]
-    runs = [(await start_gateway(toolServers=servers), await start_client(client)) for client in CLIENTS]
-    greetings = await asyncio.gather(*(driver.call(gateway.url("tools"), "revision", {}) for gateway, driver in runs))
+    servers = {"plain": plain | {"tools": [{"name": "work", "timeout": CURFEW_TIMEOUT}]}, "old": old, "new": new}
+    # Each client knows the servers by names of its own, which tell its calls apart in the ledger.
+    entries = [{"name": f"{name}{n}", **server} for name, server in servers.items() for n in range(len(CLIENTS))]
+    gateway = await start_gateway(toolServers=entries)
+    drivers, greetings = [], []
+    for n, client in enumerate(CLIENTS):
+        drivers.append(await start_client(client))
+        greetings.append(await drivers[n].call(gateway.url(f"plain{n}"), "revision", {}))
 
-    async def measure(client, run, greeting):
-        gateway, driver = run
+    async def measure(n):
         return {
-            "Client": client,
-            "Newest revision": greeting["text"],
-            "Gets progress": "yes" if greeting["progress"] else "no",
-            "On its own timeout": await on_own_timeout(driver, gateway, workspace.work()),
-            "2025-11-25 tasks": await uses_tasks(driver, gateway, "old", workspace.work()),
-            "2026 tasks": await uses_tasks(driver, gateway, "new", workspace.work()),
+            "Client": CLIENTS[n],
+            "Newest revision": greetings[n]["text"],
+            "Gets progress": "yes" if greetings[n]["progress"] else "no",
+            "On its own timeout": await on_own_timeout(drivers[n], gateway, f"plain{n}", workspace.work()),
+            "2025-11-25 tasks": await uses_tasks(drivers[n], gateway, f"old{n}", workspace.work()),
+            "2026 tasks": await uses_tasks(drivers[n], gateway, f"new{n}", workspace.work()),
         }
 
-    check_table("clients", await asyncio.gather(*map(measure, CLIENTS, runs, greetings)))
+    check_table("clients", await asyncio.gather(*map(measure, range(len(CLIENTS)))))

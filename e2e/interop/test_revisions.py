@@ -36,9 +36,13 @@ async def test_a_newer_client_falls_back_to_an_older_server(workspace, start_gat
 
 
 @pytest.mark.parametrize("server", [peers.PYTHON_2_SERVER, peers.TYPESCRIPT_2_SERVER], ids=str)
-@pytest.mark.parametrize("order", [1, -1], ids=["older first", "newer first"])
-async def test_an_older_and_a_newer_client_share_a_stdio_server(workspace, start_gateway, start_client, server, order):
-    drivers = [await start_client(client) for client in (peers.TYPESCRIPT_1, peers.TYPESCRIPT_2)]
-    gateway = await start_gateway(toolServers=[{"name": "tools", **workspace.stdio(server)}])
-    for driver in drivers[::order] * 2:
-        assert await works(workspace, driver, gateway.url())
+async def test_the_first_client_settles_a_stdio_servers_revision(workspace, start_gateway, start_client, server):
+    gateway = await start_gateway(toolServers=[{"name": name, **workspace.stdio(server)} for name in ("old", "new")])
+    older, newer = await start_client(peers.TYPESCRIPT_1), await start_client(peers.TYPESCRIPT_2)
+
+    for driver in older, newer, older:
+        assert await works(workspace, driver, gateway.url("old"))
+
+    assert await works(workspace, newer, gateway.url("new"))
+    assert "-32022" in (await older.call(gateway.url("new"), "work", {}))["raised"]
+    assert await works(workspace, newer, gateway.url("new"))

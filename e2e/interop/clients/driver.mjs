@@ -5,11 +5,10 @@ export async function drive(connect) {
   for await (const line of createInterface(process.stdin)) {
     const order = JSON.parse(line);
     let progress = 0;
-    const call = await connect(new URL(order.url), order.timeout * 1000, () => progress++);
-    const outcome = await call(order.tool, order.arguments).then(
-      (result) => ({ text: result.content[0].text }),
-      (error) => ({ raised: String(error) }),
-    );
+    const outcome = await connect(new URL(order.url), order.timeout * 1000, () => progress++)
+      .then((call) => call(order.tool, order.arguments))
+      .then((result) => ({ text: result.content[0].text }))
+      .catch((error) => ({ raised: String(error) }));
     console.log(JSON.stringify({ ...outcome, progress }));
   }
   process.exit();
