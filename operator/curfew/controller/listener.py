@@ -26,6 +26,12 @@ _FIRST_RETRY, _LAST_RETRY = 0.2, 120.0
 _decode = msgspec.json.Decoder(GatewayState).decode
 
 
+def gateway_session() -> aiohttp.ClientSession:
+    """What answers on a pod's address is not trusted with cookies, or to be unpacked."""
+    connector = aiohttp.TCPConnector(limit=0)
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False)
+
+
 class Listener:
     def __init__(self, session: aiohttp.ClientSession, heard: Callable[[Entry, GatewayState], None]) -> None:
         self._session = session
@@ -48,12 +54,6 @@ class Listener:
             del self._following[entry]
         if wanted:
             self._following[entry] = wanted, asyncio.create_task(self._follow(entry, wanted[0], wanted[1]))
-
-    async def close(self) -> None:
-        tasks = [task for _, task in self._following.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _follow(self, entry: Entry, pod_uid: str, ip: str) -> None:
         url = URL.build(scheme="http", host=ip, port=STATE_PORT, path="/state")

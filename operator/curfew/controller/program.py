@@ -2,15 +2,16 @@
 
 import asyncio
 import logging
+import os
 import resource
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Sequence
 from http import HTTPStatus
+from typing import NoReturn
 
-import aiohttp
 from aiohttp import web
 
 from curfew.controller.config import Config
+from curfew.controller.listener import gateway_session
 from curfew.controller.metrics import CONTENT_TYPE, Metrics
 from curfew.controller.reconciler import Reconciler
 from curfew.controller.watches import Watches
@@ -19,29 +20,29 @@ from curfew.kube import RUNS, ApiError, Kube, KubeError, connect
 log = logging.getLogger(__name__)
 
 
-async def operate(config: Config, namespaces: Sequence[str], listen: tuple[str, int] | None) -> None:
-    """Runs until SIGTERM or SIGINT. Raises KubeError or OSError where it cannot start."""
+async def operate(config: Config, namespaces: Sequence[str], listen: tuple[str, int] | None) -> NoReturn:
+    """Runs until SIGTERM or SIGINT, and then ends the process. Raises KubeError or OSError where it cannot start."""
     # Each live run takes a socket.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    async with AsyncExitStack() as stack:
-        kube = await stack.enter_async_context(connect())
+    async with connect() as kube, gateway_session() as gateways:
         await _check_access(kube, namespaces[0] if namespaces else None)
-        gateways = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False
-        )
-        reconciler = Reconciler(kube, config, await stack.enter_async_context(gateways))
+        reconciler = Reconciler(kube, config, gateways)
         watches = Watches(kube, namespaces, reconciler)
         if listen:
-            await stack.enter_async_context(_serving(*listen, watches, reconciler.metrics))
+            await _serve(*listen, watches, reconciler.metrics)
 
         async def reconcile() -> None:
             await watches.synced.wait()
             log.info("watching runs in %s", ", ".join(namespaces) or "all namespaces")
             await reconciler.run()
 
-        async with asyncio.TaskGroup() as group:
-            await watches.run([group.create_task(reconcile()), group.create_task(watches.find_missed_deletions())])
+        tasks = [*await watches.start(), *map(asyncio.create_task, (reconcile(), watches.find_missed_deletions()))]
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if error := done.pop().exception():
+            log.error("the operator cannot go on", exc_info=error)
+        # Nothing needs saving, and kopf's own shutdown can hang for ever once one of its watches has failed.
+        os._exit(1 if error else 0)
 
 
 async def _check_access(kube: Kube, namespace: str | None) -> None:
@@ -55,8 +56,7 @@ async def _check_access(kube: Kube, namespace: str | None) -> None:
         raise
 
 
-@asynccontextmanager
-async def _serving(host: str, port: int, watches: Watches, metrics: Metrics) -> AsyncIterator[None]:
+async def _serve(host: str, port: int, watches: Watches, metrics: Metrics) -> None:
     async def health(_: web.Request) -> web.Response:
         if stalled := watches.stalled:
             raise web.HTTPServiceUnavailable(text=f"these watches have stalled: {', '.join(stalled)}\n")
@@ -74,8 +74,4 @@ async def _serving(host: str, port: int, watches: Watches, metrics: Metrics) -> 
     app.add_routes([web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", scrape)])
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
-    try:
-        await web.TCPSite(runner, host, port).start()
-        yield
-    finally:
-        await runner.cleanup()
+    await web.TCPSite(runner, host, port).start()

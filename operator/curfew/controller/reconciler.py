@@ -82,13 +82,7 @@ class Reconciler:
         self._touch(entry)
 
     async def run(self) -> None:
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._queue.run())
-                tasks.create_task(self._announcer.run())
-                tasks.create_task(self._look_at_changes())
-        finally:
-            await self._listener.close()
+        await asyncio.gather(self._queue.run(), self._announcer.run(), self._look_at_changes())
 
     def _gateway_heard(self, entry: Entry, state: GatewayState) -> None:
         entry.polled, entry.polled_at = state, now()

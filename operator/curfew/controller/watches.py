@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import aiohttp
@@ -39,18 +39,10 @@ class Watches:
     def stalled(self) -> list[str]:
         return [path for path, since in self._started_at.items() if time.monotonic() - since > _STALLED_SECONDS]
 
-    async def run(self, companions: Sequence[asyncio.Task[None]]) -> None:
-        """Returns on SIGTERM or SIGINT, and ends `companions` then."""
-        registry = self._registry()
-
-        @kopf.on.cleanup(registry=registry)
-        async def end_companions(**_: Any) -> None:
-            # kopf takes all tasks that began after it for its own, and would wait 5 s for them.
-            for task in companions:
-                task.cancel()
-
-        await kopf.operator(
-            registry=registry,
+    async def start(self) -> Collection[asyncio.Task[Any]]:
+        """kopf's tasks. One of them returns on SIGTERM or SIGINT, and one raises if a watch fails for good."""
+        return await kopf.spawn_tasks(
+            registry=self._registry(),
             settings=_settings(),
             standalone=True,
             # Unused without peering. kopf would make one from the user's name, which a container's user lacks.

@@ -1,0 +1,105 @@
+"""The operator's process, against an API server whose watches misbehave on request."""
+
+import asyncio
+import json
+import signal
+
+import aiohttp
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer, unused_port
+
+from curfew.kube import PODS, RUNS
+from tests.controller.simulation import simulation
+from tests.support.manifests import CURFEW
+from tests.support.waiting import PATIENCE, until
+
+
+class Api:
+    """Serves what a simulation holds. Its watches bring nothing but the errors that a test puts in."""
+
+    def __init__(self, sim):
+        self.sim, self.watching = sim, set()
+        self.errors = {"agentruns": asyncio.Queue(), "pods": asyncio.Queue()}
+
+    async def handle(self, request):
+        resource = RUNS if request.path.startswith("/apis") else PODS
+        steps = request.path.split("/")
+        if request.path in ("/api", "/apis"):
+            version = {"groupVersion": RUNS.api_version, "version": "v1alpha1"}
+            group = {"name": "curfew.dev", "versions": [version], "preferredVersion": version}
+            return web.json_response({"versions": ["v1"], "groups": [group]})
+        if resource.plural not in steps:
+            about = {"singularName": "", "kind": "Thing", "namespaced": True, "verbs": ["list", "watch", "patch"]}
+            plurals = ["agentruns"] if resource is RUNS else ["pods", "namespaces"]
+            return web.json_response({"resources": [about | {"name": plural} for plural in plurals]})
+        objects, name = self.sim.api.objects[resource], steps[steps.index(resource.plural) + 1 :]
+        if "watch" in request.query:
+            return await self._watch(request, resource.plural)
+        if not name:
+            return web.json_response({"items": list(objects.values()), "metadata": {"resourceVersion": "1"}})
+        if request.method == "PATCH":
+            self.sim.api.change(resource, name[0], await request.json())
+        return web.json_response(objects.get(name[0]), status=200 if name[0] in objects else 404)
+
+    async def _watch(self, request, plural):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        self.watching.add(plural)
+        error = {"type": "ERROR", "object": {"code": await self.errors[plural].get()}}
+        await response.write(json.dumps(error).encode() + b"\n")
+        return response
+
+
+@pytest.fixture
+async def running(tmp_path):
+    """The API server, and an operator that is ready on it, with one run on a node whose port it cannot reach."""
+    with simulation() as sim:
+        sim.running().report(podIP=None)
+    api, app, port = Api(sim), web.Application(), unused_port()
+    app.router.add_route("*", "/{path:.*}", api.handle)
+    async with TestServer(app, shutdown_timeout=0.1) as server:
+        entries = {
+            "cluster": {"server": str(server.make_url(""))},
+            "user": {},
+            "context": {"cluster": "x", "user": "x"},
+        }
+        config = {f"{kind}s": [{"name": "x", kind: entry}] for kind, entry in entries.items()}
+        (tmp_path / "kubeconfig").write_text(json.dumps(config | {"current-context": "x"}))
+        options = "--gateway-image=curfew", f"--listen=127.0.0.1:{port}"
+        env = {"KUBECONFIG": str(tmp_path / "kubeconfig")}
+        process = await asyncio.create_subprocess_exec(*CURFEW, "operator", *options, env=env)
+        try:
+            await until(lambda: len(api.watching) == 2, "both watches")
+            await until_ready(port)
+            yield api, process
+        finally:
+            if process.returncode is None:
+                process.kill()
+            await process.wait()
+
+
+async def until_ready(port):
+    async with asyncio.timeout(PATIENCE), aiohttp.ClientSession() as session:
+        while not (await session.get(f"http://127.0.0.1:{port}/readyz")).ok:
+            await asyncio.sleep(0.05)
+
+
+async def test_a_pod_that_was_deleted_while_its_watch_was_broken_is_found_missing(running):
+    api, _ = running
+    api.sim.api.remove(PODS, api.sim.pod().name, force=True)
+    api.errors["pods"].put_nowait(410)
+    await until(lambda: api.sim.status()["phase"] == "Failed", "the run to fail")
+    assert api.sim.ending() == ("Failed", "PodLost", "False")
+
+
+async def test_a_watch_that_fails_for_good_ends_the_process_so_that_it_is_restarted(running):
+    api, process = running
+    api.errors["pods"].put_nowait(500)
+    assert await asyncio.wait_for(process.wait(), PATIENCE) == 1
+
+
+async def test_sigterm_ends_it_cleanly(running):
+    _, process = running
+    process.send_signal(signal.SIGTERM)
+    assert await asyncio.wait_for(process.wait(), PATIENCE) == 0
