@@ -1,0 +1,103 @@
+"""The examples of policies, trees and pipelines, applied as their comments say."""
+
+import json
+import sys
+from urllib.request import urlopen
+
+import pytest
+import yaml
+
+from e2e.clusters.api import Refused
+from e2e.clusters.control_plane import free_port
+from e2e.clusters.daemon import Daemon
+from e2e.clusters.programs import REPO
+from e2e.clusters.waiting import until
+from e2e.clusters.workloads import Run
+
+
+def example(namespace, name):
+    text = (REPO / "examples" / name).read_text()
+    text = text.replace("registry.example.com/curfew:0.1.0", namespace.cluster.image)
+    text = text.replace("python:3.12-slim", namespace.cluster.agent_image)
+    text = text.replace("serviceaccount:agents:", f"serviceaccount:{namespace.name}:")
+    return list(yaml.safe_load_all(text.replace("agents-start-only-children", namespace.name)))
+
+
+@pytest.fixture
+def confined(namespace, cluster):
+    namespace.apply(*example(namespace, "trees/admission.yaml"))
+    yield
+    cluster.kubectl("delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", namespace.name)
+
+
+def test_with_the_policy_a_template_is_enough(namespace):
+    namespace.apply(*example(namespace, "policy.yaml"))
+    status = Run(namespace, "hello").finished()
+    assert (status["phase"], status["budget"]["timeout"]) == ("Succeeded", "15m")
+
+
+def test_the_planner_runs_its_sub_agents(namespace, confined):
+    namespace.apply(*example(namespace, "trees/planner.yaml"))
+    assert Run(namespace, "planner").finished(timeout=170)["phase"] == "Succeeded"
+    children = [run for run in namespace.list("agentruns") if "parentRef" in run["spec"]]
+    assert [run["status"]["phase"] for run in children] == ["Succeeded"] * 3
+
+
+def test_the_admission_rule_keeps_a_planner_inside_its_tree(namespace, confined, start, tmp_path):
+    *rights, _ = example(namespace, "trees/planner.yaml")
+    namespace.apply(*rights)
+    pod = start("pass", name="planner", pod={"serviceAccountName": "planner"}).pod_name
+    token = namespace.kubectl("create", "token", "planner", "--bound-object-kind=Pod", f"--bound-object-name={pod}")
+
+    def refusal(manifest):
+        try:
+            namespace.kubectl(
+                "create", "--dry-run=server", "-f-", f"--token={token.strip()}", stdin=json.dumps(manifest)
+            )
+        except Refused as error:
+            return str(error)
+        return ""
+
+    child, own = Run(namespace, "child"), {"name": "planner"}
+    until(lambda: "spec.parentRef.name must be" in refusal(child.manifest("pass")), "the rule to be in force")
+    assert refusal(child.manifest("pass", parentRef=own)) == ""
+    assert "spec.parentRef.name must be" in refusal(child.manifest("pass", parentRef={"name": "richer"}))
+    for field in "serviceAccountName", "serviceAccount":
+        assert "service account" in refusal(child.manifest("pass", parentRef=own, pod={field: "admin"}))
+    bare = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "bare"},
+        **child.manifest("pass")["spec"]["template"],
+    }
+    assert "may not create pods" in refusal(bare)
+
+
+def test_the_nightly_job_succeeds_with_its_run(namespace):
+    namespace.apply(*example(namespace, "pipelines/nightly.yaml"))
+    namespace.kubectl("create", "job", "tonight", "--from=cronjob/nightly")
+    job = namespace.wait("jobs", "tonight", lambda job: {"succeeded", "failed"} & job["status"].keys(), timeout=170)
+    assert job["status"].get("succeeded") == 1
+    [run] = namespace.list("agentruns", labelSelector="app=nightly")
+    assert run["status"]["phase"] == "Succeeded"
+
+
+@pytest.mark.local
+def test_the_backend_starts_a_run_and_stops_it(namespace, cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    port = free_port()
+
+    def ask(path, body=None):
+        with urlopen(f"http://127.0.0.1:{port}{path}", body, timeout=60) as response:
+            return json.loads(response.read() or "{}")
+
+    script = REPO / "examples/pipelines/backend.py"
+    with Daemon(tmp_path / "backend.log", sys.executable, "-u", script, namespace.name, port) as backend:
+        backend.until(lambda: "Running on" in backend.log.read_text(), "the backend")
+        run = Run(namespace, ask("/runs", b"what is $(CURFEW_RUN)?")["name"])
+        run.running()
+        until(lambda: "what is $(CURFEW_RUN)?" in namespace.logs(run.pod_name, "agent"), "the question")
+        ask(f"/runs/{run.name}/stop", b"the user closed the tab")
+        run.finished()
+        assert ask(f"/runs/{run.name}")["message"] == "the user closed the tab"
