@@ -1,0 +1,77 @@
+"""The operator on the local cluster: a real control plane, with the chart installed.
+
+To try it at a tenth of the size: python -m e2e.bench.cluster 0.1
+"""
+
+import os
+import resource
+import statistics
+import sys
+import time
+from unittest.mock import patch
+
+import psutil
+import uvloop
+
+from curfew.kube import connect
+from e2e import clusters
+from e2e.bench.fleet import Fleet
+from e2e.bench.hollow_node import hollow_node
+from e2e.bench.table import Row, markdown, percentile
+from e2e.clusters.cluster import Cluster
+from e2e.clusters.workloads import Run, ToolServer
+
+BATCH = 10
+
+
+def measure(scale: float = 1) -> list[Row]:
+    # The hollow node has two sockets for each live run.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with clusters.up("local") as cluster, patch.dict(os.environ, KUBECONFIG=str(cluster.kubeconfig)):
+        return [stop_latency(cluster, round(100 * scale)), *uvloop.run(many_runs(cluster, scale))]
+
+
+def stop_latency(cluster: Cluster, samples: int) -> Row:
+    """From before the annotation is sent until the handler of a server on the official SDK is cancelled.
+
+    Each sample is a run with a real gateway and agent and one call in flight. Runs start ten at a time and are stopped
+    one by one. The stand-in kubelet passes an annotation on at once, so a real kubelet's share is left out.
+    """
+    namespace, tools, times = cluster.namespace(), ToolServer.shared(cluster), []
+    for first in range(0, samples, BATCH):
+        runs = [Run(namespace, f"run-{number}") for number in range(first, min(first + BATCH, samples))]
+        for run in runs:
+            run.create("call('hang')", toolServers=[tools.entry()])
+        for run in runs:
+            tools.wait("started", run)
+            run.running()
+        for run in runs:
+            began = time.time()
+            run.stop()
+            time.sleep(0.25)  # so that asking for the log does not compete with the stop
+            times.append(1000 * (tools.wait("cancelled", run)["time"] - began))
+    for run in runs:
+        run.finished()
+    p99 = percentile(times, 0.99)
+    measured = f"{p99:.0f} ms; median {statistics.median(times):.0f} ms, of {samples}"
+    return Row("From the stop annotation to cancellation at the tool, p99", measured, "100 ms", p99 <= 100)
+
+
+async def many_runs(cluster: Cluster, scale: float) -> list[Row]:
+    namespace = cluster.namespace()
+    [operator] = (one for one in psutil.Process().children(recursive=True) if _is_operator(one))
+    async with connect() as kube, hollow_node(kube, namespace.name) as node:
+        fleet = Fleet(kube, namespace, node, operator)
+        return await fleet.bursts(round(200 * scale)) + await fleet.live(round(500 * scale), round(5000 * scale))
+
+
+def _is_operator(process: psutil.Process) -> bool:
+    try:
+        return "operator" in process.cmdline() and not process.children()
+    except psutil.Error:
+        return False
+
+
+if __name__ == "__main__":
+    print(markdown(measure(*map(float, sys.argv[1:2]))))
