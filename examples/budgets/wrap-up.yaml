@@ -14,6 +14,7 @@ spec:
     - name: library
       stdio:
         command: [python, examples/budgets/library.py]
+      timeout: 10s
   modelProviders:
     - name: openai
       api: OpenAI

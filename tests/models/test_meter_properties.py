@@ -14,6 +14,7 @@ from curfew.api.ledger import CallStarted
 from curfew.api.plan import ProviderPlan, ToolPlan
 from curfew.api.wire import Amount, Ceilings, encode
 from curfew.api.words import Kind, ModelAPI, Outcome, Work
+from curfew.gateway.models.errors import BadRequest
 from curfew.gateway.models.metering import Metering
 from curfew.gateway.models.prices import PriceList
 from curfew.gateway.models.readings import Reading
@@ -31,6 +32,7 @@ from tests.support.providers import count_tokens
 TARIFF = Tariff((Rate(0, Decimal("3e-6"), Decimal("15e-6")), Rate(2000, Decimal("6e-6"), Decimal("22.5e-6"))))
 FEE = Decimal("0.01")
 PLAN = plan()
+PRICES = PriceList(ProviderPlan(name="p", api=ModelAPI.OPENAI, url="http://127.0.0.1", timeout=1))
 demands = st.builds(
     Demand,
     input_tokens=st.integers(1, 3000),
@@ -198,8 +200,7 @@ def test_a_tools_arguments_are_text_whatever_they_look_like():
 def test_the_reservation_covers_the_dearest_way_to_be_billed(endpoint, fields, length, usage):
     def metering(**fields):
         body = json.dumps({"messages": [{"role": "user", "content": "7" * length}], "max_tokens": 1000, **fields})
-        prices = PriceList(ProviderPlan(name="p", api=ModelAPI.OPENAI, url="http://127.0.0.1", timeout=1))
-        return Metering(endpoint, body.encode(), "127.0.0.1", prices, Prompts())
+        return Metering(endpoint, body.encode(), "127.0.0.1", PRICES, Prompts())
 
     dear, reading = metering(**fields), Reading()
     reservation = dear.demand.reserve(Ceilings(cost_usd=Decimal(100)))
@@ -207,3 +208,43 @@ def test_the_reservation_covers_the_dearest_way_to_be_billed(endpoint, fields, l
     assert dear.bill(reading).cost_usd == reservation.cost_usd
     plain = metering(model=fields["model"]).demand.tariff.rates[0]
     assert reservation.cost_usd > Decimal("1.4") * (length * plain.input + 1000 * plain.output)
+
+
+names = st.sampled_from(
+    [
+        "model",
+        "messages",
+        "input",
+        "content",
+        "type",
+        "id",
+        "tools",
+        "thinking",
+        "budget_tokens",
+        "max_tokens",
+        "max_output_tokens",
+        "n",
+        "stream",
+        "stream_options",
+        "previous_response_id",
+        "source",
+        "service_tier",
+    ]
+)
+leaves = st.sampled_from([None, True, 0, -1, 2.5, 5000, 2**70, "", "gpt-4o", "image", "document", "reasoning"])
+values = st.recursive(leaves, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner), max_leaves=6)
+
+
+@given(st.sampled_from(Metered), st.dictionaries(names, values, max_size=5))
+def test_a_request_of_any_shape_is_turned_away_or_capped(endpoint, fields):
+    try:
+        metering = Metering(endpoint, json.dumps(fields).encode(), "127.0.0.1", PRICES, Prompts())
+    except BadRequest:
+        return
+    ceilings = Ceilings(tokens=4000)
+    reservation = metering.demand.reserve(ceilings)
+    sent = json.loads(metering.take_body(reservation, ceilings))
+    assert overrun(ceilings, reservation.amount) is None or metering.demand.choices > 1
+    if endpoint is not Metered.EMBEDDINGS:
+        name = "max_output_tokens" if endpoint is Metered.RESPONSES else "max_tokens"
+        assert 0 <= sent.get(name, sent.get("max_completion_tokens")) <= reservation.output_tokens

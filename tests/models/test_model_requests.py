@@ -70,9 +70,11 @@ async def test_bad_requests_get_a_clear_error_and_are_not_sent(run, mock):
         b'{"model": "gpt-4o", "n": "9"}': "n must be a whole number",
         b'{"model": "gpt-4o", "max_tokens": 1e99}': "max_tokens must be a whole number",
         b'{"messages": %b%b}' % (b"[" * 100_000, b"]" * 100_000): "nested too deeply",
+        b'{"messages": [%b0]}' % (b"0," * 100_000): "100000 items at most",
+        b'{"tools": [%b0]}' % (b"0," * 1_000_000): "commas and opening brackets at most",
     }
     for body, problem in bodies.items():
-        answer = await agent.send("POST", "chat/completions", data=body)
+        answer = await agent.send("POST", "chat/completions", data=io.BytesIO(body))
         assert answer.status == 400 and problem in answer.message
     answer = await agent.send("POST", "messages", data=io.BytesIO(bytes(MAX_MESSAGE_BYTES + 1)))
     assert (answer.status, answer.json["error"]["type"]) == (413, "request_too_large")

@@ -143,7 +143,7 @@ async def test_a_call_that_outgrows_what_was_left_ends_the_run_at_once(run, mock
     assert state["cause"]["message"] == f"budget.tokens is 1000 and {mock.tokens} is used"
 
 
-@pytest.mark.parametrize(("budget", "limit"), [("tokens", 60_000), ("costUSD", 0.6)])
+@pytest.mark.parametrize(("budget", "limit"), [("tokens", 60_000), ("costUSD", 0.4)])
 async def test_the_bill_holds_through_a_storm_and_restarts(run, mock, budget, limit):
     gateway, agent = await run({budget: limit, "gracePeriod": "5m"})
     dice = random.Random(5)

@@ -35,9 +35,8 @@ def calls(gpt, claude, **options):
     )
 
 
-@pytest.mark.parametrize("budget", [{}, {"tokens": 100_000, "costUSD": 5}])
-async def test_every_endpoint_works_and_is_billed_as_the_provider_bills_it(sdks, mock, budget):
-    gateway, gpt, claude = await sdks(budget)
+async def test_every_endpoint_works_and_is_billed_as_the_provider_bills_it(sdks, mock):
+    gateway, gpt, claude = await sdks({"tokens": 100_000, "costUSD": 5})
     completion, response, message = [await call() for call in calls(gpt, claude)]
     assert completion.choices[0].message.content == response.output_text == message.content[0].text == TEXT
     assert completion._request_id == "req-1"

@@ -80,9 +80,9 @@ class Prompts:
         head = {name: value for name, value in request.items() if name not in _SETTINGS and name != items_field}
         parts = [self._head(head), *map(self._item, items if isinstance(items, list) else [items])]
         size, digest, marks, known = Size(), sha256(items_field.encode()), [], 0
-        for text, part in parts:
+        for part_digest, part in parts:
             size += part
-            digest.update(text + b"\n")
+            digest.update(part_digest)
             marks.append(digest.digest())
             counted = self._counted.get(marks[-1])
             if counted is not None and (counted < size.tokens or size.images or size.unknowns):
@@ -114,11 +114,13 @@ class Prompts:
         size = Size(len(text) + FRAMING_TOKENS + PREAMBLE_TOKENS * any(head.get(name) for name in _NEEDS_PREAMBLE))
         if previous := head.get("previous_response_id"):
             size += self._stored(previous)
-        return text, size + Size(unknowns=any(kind not in _DEFINED_TOOLS for kind in _tool_types(head)))
+        return sha256(text).digest(), size + Size(
+            unknowns=any(kind not in _DEFINED_TOOLS for kind in _tool_types(head))
+        )
 
     def _item(self, item: Any) -> tuple[bytes, Size]:
-        text = encode(_without_cache_marks(item))
-        return text, Size(len(text) + 1) + self._unseen(item)
+        unseen, text = self._unseen(item), encode(_without_cache_marks(item))
+        return sha256(text).digest(), Size(len(text) + 1) + unseen
 
     def _unseen(self, part: Any) -> Size:
         """What must be added to a part's bytes, or taken off them, since it is not plain text."""

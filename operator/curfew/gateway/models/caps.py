@@ -73,7 +73,7 @@ def write_cap(endpoint: Metered, request: dict[str, Any], cap: Cap, tokens: int)
             request[name] = min(tokens, given) if given and given > 0 else tokens
         else:
             request.pop(name, None)
-    if tokens != cap.asked and _thinking_budget(request) >= tokens:
+    if endpoint is Metered.MESSAGES and tokens != cap.asked and _thinking_budget(request) >= tokens:
         request["thinking"]["budget_tokens"] = max(_LEAST_THINKING_BUDGET, tokens // 2)
 
 

@@ -17,6 +17,9 @@ from curfew.rules.prompts import FRAMING_TOKENS, Prompts, Size
 from curfew.rules.reservation import Demand
 
 MAX_MODEL_LENGTH = 256
+MAX_ITEMS = 100_000
+# Each may begin a value, and a value in memory is many times its size in JSON.
+MAX_SEPARATORS = 1_000_000
 # Set aside for input that a request does not show. The dearest image known, on gpt-4o-mini, is 48,169 tokens.
 IMAGE_ALLOWANCE = 50_000
 ASSUMED_CONTEXT_WINDOW = 200_000
@@ -26,16 +29,13 @@ _WORTH_COUNTING = 1024
 
 class Metering:
     def __init__(self, endpoint: Metered, body: bytes, host: str, prices: PriceList, prompts: Prompts) -> None:
-        """Raises BadRequest."""
+        """Raises BadRequest, or RecursionError where the body is nested beyond reason."""
         self.endpoint, self._prompts = endpoint, prompts
-        try:
-            self.request = request = msgspec.json.decode(body, type=dict[str, Any])
-            items_field = "messages" if endpoint in (Metered.CHAT, Metered.MESSAGES) else "input"
-            self._prompt = prompts.measure(request, items_field)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise BadRequest(f"the body must be a JSON object ({error})") from error
-        except RecursionError as error:
-            raise BadRequest("the body is nested too deeply") from error
+        self.request = request = _parse(body)
+        items_field = "messages" if endpoint in (Metered.CHAT, Metered.MESSAGES) else "input"
+        if isinstance(items := request.get(items_field), list) and len(items) > MAX_ITEMS:
+            raise BadRequest(f"{items_field} may have {MAX_ITEMS} items at most")
+        self._prompt = prompts.measure(request, items_field)
         # A stored prompt may name the model, and a server of one model needs no name.
         self.model = request.get("model") or ""
         if not isinstance(self.model, str) or len(self.model) > MAX_MODEL_LENGTH:
@@ -123,6 +123,15 @@ class Metering:
             self.request["stream_options"] = options | {"include_usage": True}
             return ChatReading(self._cap.choices, hides_usage=not options.get("include_usage"))
         return Reading()
+
+
+def _parse(body: bytes) -> dict[str, Any]:
+    if sum(map(body.count, (b",", b"[", b"{"))) > MAX_SEPARATORS:
+        raise BadRequest(f"the body may have {MAX_SEPARATORS} commas and opening brackets at most")
+    try:
+        return msgspec.json.decode(body, type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadRequest(f"the body must be a JSON object ({error})") from error
 
 
 def _price_context(service_tier: Any, speed: Any) -> dict[str, str]:

@@ -55,6 +55,8 @@ class Provider:
                 exchange = self._open(route, outbound, reply, metering)
             except BadRequest as problem:
                 return self._turn_away(400, str(problem))
+            except RecursionError:
+                return self._turn_away(400, "the body is nested too deeply")
             except web.RequestPayloadError:
                 return self._turn_away(400, "the body does not agree with its headers")
             except (TooLarge, Overloaded) as problem:
