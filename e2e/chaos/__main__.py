@@ -18,9 +18,9 @@ _CULPRITS_SHOWN = 8
 def judge(evidence: Evidence) -> tuple[set[int], list[str]]:
     """Prints the verdicts. Returns the promises that were broken, and the clauses that had nothing to check."""
     broken, idle = set(), []
-    for number, (promise, clauses) in enumerate(PROMISES.items(), 1):
-        print(f"\n{number}. {promise}")
-        for clause in clauses:
+    for number, promise in enumerate(PROMISES, 1):
+        print(f"\n{number}. {promise.__doc__}")
+        for clause in promise.CLAUSES:
             title, verdicts = clause.__name__.replace("_", " "), list(clause(evidence))
             print(f"{len(verdicts):8}  {title}")
             if culprits := [name for name, kept in verdicts if not kept]:

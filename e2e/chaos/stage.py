@@ -1,5 +1,6 @@
 """Where the stories play: a namespace whose API server comes and goes, and the records kept of it."""
 
+import json
 import threading
 import time
 from collections.abc import Callable
@@ -11,10 +12,11 @@ from typing import TypeVar
 
 from e2e.chaos.servers import Servers
 from e2e.chaos.stories import Story
+from e2e.clusters import api
 from e2e.clusters.api import NotFound, Object, Refused
 from e2e.clusters.cluster import Cluster
 from e2e.clusters.waiting import until
-from e2e.clusters.workloads import condition
+from e2e.clusters.workloads import condition, json_lines
 
 T = TypeVar("T")
 API_FAILURES = (Refused, OSError, HTTPException)
@@ -70,6 +72,7 @@ class Stage:
     def __init__(self, cluster: Cluster, servers: Servers) -> None:
         self.cluster, self.servers = cluster, servers
         self.namespace = cluster.namespace("chaos")
+        self._runs_url = api.path("agentruns", namespace=self.namespace.name)
         self.records = cluster.home / "records"
         self.records.mkdir()
         self.diaries: dict[str, Diary] = {}
@@ -112,15 +115,34 @@ class Stage:
         return record.exists() and f'"event": "{event}"' in record.read_text()
 
     def watch_runs(self) -> None:
-        while not self.closed.wait(0.7):
-            expected = [diary for diary in list(self.diaries.values()) if diary.created and not diary.gone]
+        while not self.closed.wait(0.5):
             with suppress(*API_FAILURES):
-                listed = {run["metadata"]["name"]: run for run in self.namespace.list("agentruns")}
-                for diary in expected:
-                    if run := listed.get(diary.story.name):
-                        diary.see(run.get("status", {}))
-                    else:
-                        diary.gone = time.time()
+                version = self._list_runs()
+                while version and not self.closed.is_set():
+                    version = self._watch_a_second(version)
+
+    def _list_runs(self) -> str:
+        expected = {name for name, diary in list(self.diaries.items()) if diary.created and not diary.gone}
+        listing = json.loads(self.cluster.request("GET", self._runs_url))
+        for run in listing["items"]:
+            self.diaries[run["metadata"]["name"]].see(run.get("status", {}))
+        for name in expected - {run["metadata"]["name"] for run in listing["items"]}:
+            self.diaries[name].gone = time.time()
+        return listing["metadata"]["resourceVersion"]
+
+    def _watch_a_second(self, version: str) -> str | None:
+        """Returns the version to go on from, unless that is lost."""
+        url = f"{self._runs_url}?watch=1&allowWatchBookmarks=1&timeoutSeconds=1&resourceVersion={version}"
+        for event in json_lines(self.cluster.request("GET", url)):
+            if event["type"] == "ERROR":
+                return None
+            run = event["object"]
+            version = run["metadata"]["resourceVersion"]
+            if event["type"] == "DELETED":
+                self.diaries[run["metadata"]["name"]].gone = time.time()
+            elif event["type"] != "BOOKMARK":
+                self.diaries[run["metadata"]["name"]].see(run.get("status", {}))
+        return version
 
     def ship_logs(self) -> None:
         """As a log store does, keeps what gateways and operators wrote after their pods are gone."""

@@ -1,0 +1,57 @@
+"""The record claims only what was seen."""
+
+from math import inf
+
+from e2e.chaos.evidence import Evidence, Run
+from e2e.chaos.promises.terms import EXHAUSTED, Verdicts
+from e2e.chaos.stories import Fate
+from e2e.clusters.workloads import condition, matching
+
+
+def work_and_side_effects_are_as_the_server_saw_them(evidence: Evidence) -> Verdicts:
+    for _, call in evidence.calls():
+        answer, applied = (call.visit.answer, call.visit.applied) if call.visit else (None, False)
+        work = {"NotStarted": not call.visit, "Stopped": answer == "Stopped", "Unknown": True}
+        work["Completed"] = answer in ("Completed", "ToolError")
+        effect = {"None": call.is_model or not applied, "Applied": applied, "Unknown": True}
+        if claims := [line for line in call.lines if "work" in line]:
+            is_true = all(work[line["work"]] and effect[line["sideEffect"]] for line in claims)
+            yield call.name, is_true and (work["Completed"] or not any(line.get("lateResult") for line in claims))
+
+
+def teardown_is_confirmed_only_where_it_was_seen(evidence: Evidence) -> Verdicts:
+    for run in evidence.runs.values():
+        if condition(run.diary.status, "TeardownConfirmed") == "True":
+            is_quiet = run.last_alive <= run.diary.sightings[-1].time
+            yield run.name, is_quiet and (run.has_last_word or not (run.ledger or run.notes))
+
+
+def the_reason_in_the_status_is_something_that_happened(evidence: Evidence) -> Verdicts:
+    for run in evidence.runs.values():
+        if condition(run.diary.status, "Finished") != "True":
+            continue
+        exits, finished = [note["code"] for note in matching(run.notes, event="exit")], run.diary.sightings[-1].time
+        grounds = {
+            "Completed": 0 in exits,
+            "AgentFailed": run.acts(Fate.KILL_AGENT) or 1 in exits,
+            "PodLost": run.acts(Fate.DELETE_POD, Fate.FORCE_DELETE_POD, Fate.LOSE_NODE),
+            "StopRequested": run.acts(Fate.STOP, Fate.STOP_POD, Fate.STOP_EARLY, Fate.DELETE_RUN),
+            "DeadlineExceeded": finished > evidence.deadline(run),
+            "ParentEnded": any(_began_to_end(parent) <= finished for parent in evidence.ancestors(run)),
+            "Rejected": run.diary.story.parent and not run.notes,
+            **dict.fromkeys(EXHAUSTED, matching(run.ledger, outcome="Refused", reason=run.diary.status["reason"])),
+        }
+        yield run.name, bool(grounds.get(run.diary.status["reason"]))
+
+
+def _began_to_end(run: Run) -> float:
+    seen = (one.time for one in run.diary.sightings if one.status.get("phase") not in (None, "Pending", "Running"))
+    # The campaign looks at a parent and its child one after the other.
+    return min([*seen, *(act.began for act in run.acts(Fate.DELETE_RUN))], default=inf) - 1
+
+
+CLAUSES = (
+    work_and_side_effects_are_as_the_server_saw_them,
+    teardown_is_confirmed_only_where_it_was_seen,
+    the_reason_in_the_status_is_something_that_happened,
+)

@@ -1,0 +1,58 @@
+"""Each call has one ending."""
+
+from math import inf
+
+from e2e.chaos import stories
+from e2e.chaos.evidence import Call, Evidence, Run, when
+from e2e.chaos.promises.terms import CLOSED, EXHAUSTED, Verdicts, gateway_was_silenced
+from e2e.chaos.stories import Fate
+from e2e.clusters.workloads import matching
+
+
+def each_call_is_sent_once_and_ends_once(evidence: Evidence) -> Verdicts:
+    for run, call in evidence.calls():
+        if call.visit or call.lines:
+            counts = [len(matching(call.lines, event=event)) for event in ("call.started", "call.ended")]
+            most = max(*counts, len(call.visits), len(matching(call.notes, event="answer")))
+            yield call.name, most <= 1 and (counts == [1, 1] or gateway_was_silenced(run))
+
+
+def the_ledger_has_no_gap(evidence: Evidence) -> Verdicts:
+    for run in evidence.runs.values():
+        if numbers := {line["seq"] for line in run.ledger}:
+            yield run.name, len(numbers) == max(numbers)
+
+
+def the_ending_says_what_happened(evidence: Evidence) -> Verdicts:
+    for run, call in evidence.calls():
+        if call.ending:
+            said = {line["outcome"] for line in call.lines + call.notes if "outcome" in line}
+            yield call.name, len(said) == 1 and _is_borne_out(evidence, run, call)
+
+
+def _is_borne_out(evidence: Evidence, run: Run, call: Call) -> bool:
+    ending, ended = call.ending, when(call.ending)
+    match ending["outcome"], ending.get("clock"), ending.get("reason"):
+        case "Completed" | "ToolError" as outcome, _, _:
+            return bool(call.visit) and call.visit.answer == outcome
+        case "TimedOut", "Run", _:
+            return ended > evidence.deadline(run) - 0.1
+        case "TimedOut", clock, _:
+            limit = stories.IDLE_TIMEOUTS.get(call.tool, inf) if clock == "Idle" else call.timeout
+            return ended > call.sent + limit - 0.1
+        case "Cancelled", _, "AgentCancelled":
+            return min(call.noted("gave up"), run.last_alive, *(act.began for act in run.acts(Fate.KILL_AGENT))) < ended
+        case "Cancelled", _, reason:
+            return reason in CLOSED + EXHAUSTED
+        case "UpstreamLost", _, reason:
+            return bool(run.acts(Fate.KILL_GATEWAY)) if reason == "GatewayRestarted" else call.tool == "reset"
+        case "Refused", _, _:
+            return not call.visit
+    return False
+
+
+CLAUSES = (
+    each_call_is_sent_once_and_ends_once,
+    the_ledger_has_no_gap,
+    the_ending_says_what_happened,
+)

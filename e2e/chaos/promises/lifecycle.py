@@ -1,0 +1,44 @@
+"""A run starts its agent at most once, finishes, and can be deleted."""
+
+from math import inf
+
+from e2e.chaos.evidence import Evidence
+from e2e.chaos.play import CLEAN_UP
+from e2e.chaos.promises.terms import (
+    CANCELLATION_WAIT,
+    CLUSTER_SLACK,
+    EXHAUSTED,
+    REPORT_MARGIN,
+    Verdicts,
+    ordered_at,
+    told_agent,
+)
+from e2e.chaos.stories import GRACE, Fate
+from e2e.clusters.workloads import condition, matching
+
+
+def the_agent_starts_at_most_once(evidence: Evidence) -> Verdicts:
+    for run in evidence.runs.values():
+        yield run.name, len(matching(run.notes, event="started")) <= 1
+
+
+def the_run_finishes_and_stays_finished(evidence: Evidence) -> Verdicts:
+    for run in evidence.runs.values():
+        if not run.acts(Fate.DELETE_RUN):
+            ending = min(ordered_at(evidence, run), told_agent(run, EXHAUSTED) + GRACE, evidence.deadline(run))
+            due = evidence.after(ending, 2 * (CANCELLATION_WAIT + GRACE) + REPORT_MARGIN + CLUSTER_SLACK)
+            finals = [seen for seen in run.diary.sightings if condition(seen.status, "Finished") == "True"]
+            yield run.name, finals == run.diary.sightings[-1:] != [] and finals[0].time <= due
+
+
+def the_run_can_be_deleted(evidence: Evidence) -> Verdicts:
+    for run in evidence.runs.values():
+        for act in run.acts(Fate.DELETE_RUN, CLEAN_UP)[:1]:
+            yield run.name, (run.diary.gone or inf) <= evidence.after(act.ended, CLUSTER_SLACK)
+
+
+CLAUSES = (
+    the_agent_starts_at_most_once,
+    the_run_finishes_and_stays_finished,
+    the_run_can_be_deleted,
+)
