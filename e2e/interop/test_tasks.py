@@ -27,8 +27,8 @@ RESEARCH = "simulate-research-query"
 
 @pytest.fixture
 def gateway_to(workspace, start_gateway):
-    async def start(server, transport="HTTP", timeout="1m"):
-        reached = workspace.stdio(server) if transport == "stdio" else await workspace.http(server)
+    async def start(server, transport="HTTP", timeout="1m", instance="shared"):
+        reached = workspace.stdio(server) if transport == "stdio" else await workspace.http(server, instance=instance)
         tools = [{"name": "work", "timeout": timeout}]
         return await start_gateway(toolServers=[{"name": "tools", **reached, "tools": tools}])
 
@@ -73,15 +73,19 @@ async def test_a_task_is_one_call_that_ends_as_its_result_says(
 async def test_a_task_that_times_out_is_cancelled_and_its_result_withheld(
     workspace, gateway_to, start_client, check_table
 ):
+    # A cancelled task that finishes crashes the Python SDK's other tasks, which would look like a stop.
+    # So these servers serve no other test, and no handler is released before all have been looked at.
+    all_seen = asyncio.Barrier(len(PAIRS))
+
     async def measure(client, server, transport):
-        driver, gateway = await start_client(client), await gateway_to(server, transport, timeout="5s")
+        driver, gateway = await start_client(client), await gateway_to(server, transport, timeout="5s", instance="cut")
         work = workspace.work()
         outcome = await driver.call(gateway.url(), "work", work.arguments)
         ended = await gateway.line(tool="work")
         assert has(ended, outcome="TimedOut", clock="Total")
         # The server's own word that it got tasks/cancel.
         await gateway.line("call.settled", tool="work", taskStatus="cancelled")
-        stopped = await work.was_stopped(within=6)
+        stopped = await work.was_stopped(within=6, before_release=all_seen)
 
         afterwards = await fetched_again(gateway, REVISIONS[server], ended["taskId"])
         assert ended["message"] in afterwards
