@@ -37,8 +37,7 @@ class Play:
 
     def clean_up(self) -> None:
         if not self.diary.gone:
-            self._act(CLEAN_UP, lambda: self._namespace.delete("agentruns", self._story.name))
-            self._stage.wait(lambda: self.diary.gone, _PATIENCE)
+            self._delete(CLEAN_UP)
 
     def is_under_way(self) -> bool:
         """Whether its agent has a call in flight at a server, and the run's status has caught up."""
@@ -87,7 +86,7 @@ class Play:
             case Fate.FORCE_DELETE_POD:
                 self._act(fate, lambda: namespace.delete("pods", pod, gracePeriodSeconds=0))
             case Fate.DELETE_RUN:
-                self._act(fate, lambda: namespace.delete("agentruns", story.name))
+                self._delete(fate)
             case Fate.EXIT:
                 self._act(fate, lambda: stage.cue(story, "exit"))
             case Fate.KILL_AGENT:
@@ -115,6 +114,11 @@ class Play:
 
     def _stop(self, fate: Fate) -> None:
         self._act(fate, lambda: self._namespace.patch("agentruns", self._story.name, _STOP))
+
+    def _delete(self, what: str) -> None:
+        name = self._story.name
+        self._act(what, lambda: self._namespace.delete("agentruns", name))
+        self.diary.survived_deletion |= bool(self._stage.insist(lambda: self._namespace.get("agentruns", name)))
 
     def _kill(self, fate: Fate, name: str, container: str) -> None:
         if pod := self._stage.insist(lambda: self._namespace.get("pods", name)):

@@ -48,6 +48,8 @@ class Diary:
     # One for each change of phase or reason; the last has the newest status.
     sightings: list[Sighting] = field(default_factory=list)
     gone: float | None = None
+    # Whether a read still found it after the API server had taken its deletion.
+    survived_deletion: bool = False
 
     @property
     def status(self) -> Object:

@@ -103,8 +103,6 @@ def lone(dice: random.Random, name: str, fate: Fate, *, thorough: bool = False) 
     )
     if thorough:
         story.tool_calls, story.tokens, story.microdollars = 40, 12_000, 200_000
-    elif dice.random() < 0.3:
-        story.microdollars = 25_000
     return story
 
 
@@ -131,6 +129,8 @@ def _random_tree(dice: random.Random, name: str, level: int) -> Story:
     if level:
         odds |= {Fate.FOLLOW_PARENT: 16, Fate.SPEND: 16}
     story = lone(dice, name, dice.choices(list(odds), list(odds.values()))[0])
+    if story.patience is not None and dice.random() < 0.3:
+        story.microdollars = 25_000  # so that dollars run out before calls or tokens do
     if not has_children:
         return story
     children = [_random_tree(dice, f"{name}-{number}", level + 1) for number in range(dice.randint(1, 4))]

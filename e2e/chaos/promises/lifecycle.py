@@ -1,7 +1,5 @@
 """A run starts its agent at most once, finishes, and can be deleted."""
 
-from math import inf
-
 from e2e.chaos.evidence import Evidence
 from e2e.chaos.play import CLEAN_UP
 from e2e.chaos.promises.terms import (
@@ -33,8 +31,8 @@ def the_run_finishes_and_stays_finished(evidence: Evidence) -> Verdicts:
 
 def the_run_can_be_deleted(evidence: Evidence) -> Verdicts:
     for run in evidence.runs.values():
-        for act in run.acts(Fate.DELETE_RUN, CLEAN_UP)[:1]:
-            yield run.name, (run.diary.gone or inf) <= evidence.after(act.ended, CLUSTER_SLACK)
+        if run.acts(Fate.DELETE_RUN, CLEAN_UP):
+            yield run.name, not run.diary.survived_deletion
 
 
 CLAUSES = (
