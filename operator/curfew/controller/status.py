@@ -18,6 +18,7 @@ from curfew.rules.conclusion import finished, with_conditions, with_gateway_stat
 
 STARTING = Obstacle("Starting", "the pod is starting")
 
+_UNDER_WAY = (Phase.PENDING, Phase.RUNNING)
 # What the CRD takes. A provider may report more, and a status that is refused would leave the run unfinished.
 _MOST: dict[str, int | Decimal] = {"tool_calls": 10**15, "tokens": 10**15, "cost_usd": Decimal(10**9)}
 
@@ -63,7 +64,8 @@ def write(facts: Facts, wanted: RunStatus, now: datetime, priority: Priority | N
 
 
 def _priority(current: RunStatus, wanted: RunStatus) -> Priority:
-    if wanted.phase is not current.phase and wanted.phase is not Phase.RUNNING:
+    # Children and the kubelet wait for the first record of an end. Nothing waits for the last.
+    if current.phase in _UNDER_WAY and wanted.phase not in _UNDER_WAY:
         return Priority.TEARDOWN
     if (wanted.phase, wanted.reason, wanted.parent_uid) != (current.phase, current.reason, current.parent_uid):
         return Priority.START
