@@ -25,6 +25,16 @@ async def test_a_restarted_gateway_cancels_and_charges_what_was_open_and_still_g
     assert {line["seq"] for line in gateway.ledger(event="run.started")} == {1}
 
 
+async def test_a_cancellation_that_a_crash_may_have_kept_from_the_server_is_sent_again(run, server):
+    gateway, agent = await run(tools=[{"name": "slow", "timeout": "500ms"}])
+    assert has(ending_of(await agent.call("slow", id=5)), outcome="TimedOut", work="Unknown")
+    first = await server.next("notifications/cancelled")
+    # The journal cannot tell this from a crash between the ending and the cancellation.
+    await gateway.restart()
+
+    assert (await server.next("notifications/cancelled")).params == first.params
+
+
 async def test_a_journal_whose_last_write_was_cut_short_is_recovered(run, server):
     gateway, agent = await run()
     server.answer_at_once()

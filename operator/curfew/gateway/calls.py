@@ -67,8 +67,8 @@ class Calls:
             self.ledger.write(
                 RunStarted(**stamp, image=plan.image, deadline=plan.deadline, budget=plan.ceilings, parent=plan.parent)
             )
-        for opened in book.cut_by_closing:
-            self.send_cancellation(cancel_orphan(opened, stop_sentence(book.cause)[1]))
+        for owed in book.owed.values():
+            self.send_cancellation(cancel_orphan(owed.opened, owed.reason))
         for opened in list(book.open.values()):
             self.send_cancellation(cancel_orphan(opened, self._end_orphan(opened)))
         if book.closing or (book.cause and book.cause.reason not in _EXHAUSTIONS):

@@ -10,8 +10,8 @@ from contextlib import closing
 from typing import Any
 
 from curfew.gateway.background import Background
+from curfew.rules.book import CANCEL_TIMEOUT
 
-CANCEL_TIMEOUT = 10.0
 _AT_ONCE = 16
 _STALL = 0.025
 

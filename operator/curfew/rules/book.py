@@ -18,6 +18,8 @@ from curfew.rules.tallies import Tally
 
 # Past this, those that changed nothing are forgotten first.
 MAX_REMEMBERED_CUTS = 10_000
+# How long a cancellation may take to deliver.
+CANCEL_TIMEOUT = 10.0
 
 _CUT_OUTCOMES = (Outcome.TIMED_OUT, Outcome.CANCELLED, Outcome.UPSTREAM_LOST)
 _RUN_ENDS = (*RUN_REASONS, Reason.RUN_ENDED)
@@ -40,6 +42,12 @@ class Cut(Wire, kw_only=True):
     fingerprint: str | None = None
 
 
+class OwedCancellation(Wire, kw_only=True):
+    opened: Opened
+    reason: str
+    since: datetime
+
+
 class Book(Wire, kw_only=True):
     version: int = 0
     seq: int = 0
@@ -56,8 +64,8 @@ class Book(Wire, kw_only=True):
     calls_by_tool: dict[str, int] = {}
     open: dict[int, Opened] = {}
     cut: dict[int, Cut] = {}
-    # Cancellations that are owed, should the gateway die while it closes.
-    cut_by_closing: list[Opened] = []
+    # By call: the newest cuts. Should the gateway die now, their cancellations may never have left.
+    owed: dict[int, OwedCancellation] = {}
     task_ids: dict[int, str] = {}
     unresolved_count: int = 0
     guard: Guard = msgspec.field(default_factory=Guard)
@@ -81,7 +89,7 @@ class Book(Wire, kw_only=True):
             case Closing():
                 self.closing = True
             case Closed():
-                self.closed_at, self.cut_by_closing = entry.time, []
+                self.closed_at, self.owed = entry.time, {}
             case Reported():
                 self.report = entry.report
             case Shares():
@@ -157,11 +165,18 @@ class Book(Wire, kw_only=True):
         if was_cut(line):
             explanation = ended.explanation or ""
             self._remember(Cut(line=line, explanation=explanation, fingerprint=terms.fingerprint))
-            if self.closing and line.work is Work.UNKNOWN:
-                self.cut_by_closing.append(opened)
+            if line.work is Work.UNKNOWN:
+                self._owe_cancellation(opened, line)
+
+    def _owe_cancellation(self, opened: Opened, line: CallEnded) -> None:
+        self.owed[line.call] = OwedCancellation(opened=opened, reason=line.message or "", since=line.time)
+        while (line.time - (oldest := next(iter(self.owed.values()))).since).total_seconds() > CANCEL_TIMEOUT:
+            del self.owed[oldest.opened.line.call]
 
     def _settle(self, settled: CallSettled) -> None:
         self.seq = settled.seq
+        if settled.work is not Work.UNKNOWN:
+            self.owed.pop(settled.call, None)
         if cut := self.cut.get(settled.call):
             self._count(cut, -1)
             cut.line = settle(cut.line, settled)
