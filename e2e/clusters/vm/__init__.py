@@ -54,6 +54,9 @@ def _node(work: Path, home: Path, plane: ControlPlane) -> Guest:
         "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
         "authorization": {"mode": "AlwaysAllow"},
         "resolvConf": "",
+        # No test reads statistics, and gathering them is costly under emulation.
+        "localStorageCapacityIsolation": False,
+        "volumeStatsAggPeriod": "1h",
     }
     api_server = {
         "server": "https://10.0.2.100:6443",

@@ -16,4 +16,4 @@ ctr --namespace k8s.io images import /images.tar || exit
 
 # The API server dials a node by name, and `localhost` leads to the port that qemu forwards.
 kubelet --config /etc/kubernetes/kubelet.json --kubeconfig /etc/kubernetes/kubeconfig \
-  --hostname-override localhost --node-ip 10.0.2.15 2>&1 | grep --line-buffered '^[EF]'
+  --housekeeping-interval 10m --hostname-override localhost --node-ip 10.0.2.15 2>&1 | grep --line-buffered '^[EF]'
