@@ -58,8 +58,9 @@ def test_its_image_needs_no_shell(start, cluster):
     reply = json.dumps(f',"jsonrpc":"2.0","result":{result}}}')
     program = 'match($0, /"id": ?("[^"]*"|[0-9]+)/) { print "{" substr($0, RSTART, RLENGTH) ' + reply + "; fflush() }"
     stdio = {"image": "localhost/sandbox:e2e", "command": ["/busybox", "awk", program]}
+    user = {"securityContext": {"runAsUser": 1000}}  # that image names none, and root is refused
 
-    run = start("call('ask', 'bare')", toolServers=[{"name": "bare", "stdio": stdio}])
+    run = start("call('ask', 'bare')", toolServers=[{"name": "bare", "stdio": stdio}], pod=user)
 
     assert ending(run.finished()) == ("Succeeded", "Completed")
     assert text(run, "ask") == "no shell here"
