@@ -64,8 +64,8 @@ def _keys_in_the_agent(spec: RunSpec) -> Iterator[str]:
                 yield f"{field}.env: {variable.name} is replaced by a placeholder, since the gateway holds the key"
             elif _LOOKS_SECRET.search(variable.name):
                 yield (
-                    f"{field}.env: {printable(variable.name)} looks like a key in the agent's own container; calls made "
-                    "with it go around the gateway, so declare it under toolServers or modelProviders"
+                    f"{field}.env: {printable(variable.name)} looks like a key in the agent's own container; "
+                    "calls made with it go around the gateway, so declare it under toolServers or modelProviders"
                 )
         if any("secretRef" in source for source in container.as_json().get("envFrom", ())):
             yield f"{field}.envFrom: gives the agent a whole Secret; calls made with its keys go around the gateway"
