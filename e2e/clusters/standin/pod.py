@@ -149,7 +149,9 @@ class Pod:
         sources = [s for v in spec.get("volumes", []) for s in v.get("projected", {}).get("sources", [])]
         if any("serviceAccountToken" in source for source in sources):
             account = api.path("serviceaccounts", spec["serviceAccountName"], self.key[0])
-            while not (answer := await client.send("POST", f"{account}/token", {"spec": {"expirationSeconds": 86400}})):
+            bound = {"apiVersion": "v1", "kind": "Pod", "name": self.key[1]}
+            request = {"spec": {"expirationSeconds": 86400, "boundObjectRef": bound}}
+            while not (answer := await client.send("POST", f"{account}/token", request)):
                 await asyncio.sleep(1)
             self._token = answer["status"]["token"]
             (self.folder / "kubeconfig").write_text(kubeconfig(self._token, self.key[0], **client.cluster))
