@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import sys
 
 import aiohttp
 import pytest
@@ -13,6 +14,13 @@ from curfew.kube import PODS, RUNS
 from tests.controller.simulation import simulation
 from tests.support.manifests import CURFEW
 from tests.support.waiting import PATIENCE, until
+
+# The real command, to which a watch looks stalled after seconds instead of minutes.
+IMPATIENT = """
+import runpy, curfew.controller.watches as watches
+watches._STALLED_SECONDS = 5
+runpy.run_module("curfew", run_name="__main__")
+"""
 
 
 class Api:
@@ -52,11 +60,21 @@ class Api:
 
 
 @pytest.fixture
-async def running(tmp_path):
+def curfew():
+    return CURFEW
+
+
+@pytest.fixture
+def port():
+    return unused_port()
+
+
+@pytest.fixture
+async def running(tmp_path, curfew, port):
     """The API server, and an operator that is ready on it, with one run on a node whose port it cannot reach."""
     with simulation() as sim:
         sim.running().report(podIP=None)
-    api, app, port = Api(sim), web.Application(), unused_port()
+    api, app = Api(sim), web.Application()
     app.router.add_route("*", "/{path:.*}", api.handle)
     async with TestServer(app, shutdown_timeout=0.1) as server:
         entries = {
@@ -68,10 +86,10 @@ async def running(tmp_path):
         (tmp_path / "kubeconfig").write_text(json.dumps(config | {"current-context": "x"}))
         options = "--gateway-image=curfew", f"--listen=127.0.0.1:{port}"
         env = {"KUBECONFIG": str(tmp_path / "kubeconfig")}
-        process = await asyncio.create_subprocess_exec(*CURFEW, "operator", *options, env=env)
+        process = await asyncio.create_subprocess_exec(*curfew, "operator", *options, env=env)
         try:
             await until(lambda: len(api.watching) == 2, "both watches")
-            await until_ready(port)
+            await until_status(port, "readyz", 200)
             yield api, process
         finally:
             if process.returncode is None:
@@ -79,10 +97,20 @@ async def running(tmp_path):
             await process.wait()
 
 
-async def until_ready(port):
+async def until_status(port, probe, status):
     async with asyncio.timeout(PATIENCE), aiohttp.ClientSession() as session:
-        while not (await session.get(f"http://127.0.0.1:{port}/readyz")).ok:
+        while (response := await session.get(f"http://127.0.0.1:{port}/{probe}")).status != status:
             await asyncio.sleep(0.05)
+        return await response.text()
+
+
+@pytest.mark.parametrize("curfew", [(sys.executable, "-c", IMPATIENT)], ids=["impatient"])
+async def test_the_liveness_probe_fails_while_watches_are_stalled(running, port):
+    api, _ = running
+    assert "stalled" in await until_status(port, "healthz", 503)
+    for errors in api.errors.values():
+        errors.put_nowait(410)
+    assert await until_status(port, "healthz", 200) == "ok\n"
 
 
 async def test_a_pod_that_was_deleted_while_its_watch_was_broken_is_found_missing(running):

@@ -41,6 +41,15 @@ async def test_a_stop_cuts_streams_and_cancels_them_upstream(run, mock):
     )
 
 
+async def test_a_stream_goes_on_through_the_wrap_up_and_is_cut_at_the_deadline(run, mock):
+    gateway, agent = await run({"timeout": "8s", "wrapUp": "7s"})
+    stream = await agent.open("messages", stream=True, how={"hang_after": 4})
+    assert "DeadlineExceeded" in await stream.text()
+    await until(lambda: mock.received[0].was_cancelled)
+    line = await gateway.line(call=1)
+    assert (line["outcome"], line["clock"], line["reason"]) == ("TimedOut", "Run", "DeadlineExceeded")
+
+
 async def test_an_agent_that_hangs_up_cancels_the_call(run, mock):
     gateway, agent = await run()
     stream = await agent.open("messages", stream=True, how={"hang_after": 3})
