@@ -37,14 +37,15 @@ async def uses_tasks(driver, gateway, server, work):
 
 
 async def test_the_docs_say_what_each_client_supports(workspace, start_gateway, start_client, check_table):
-    plain, old, new = await asyncio.gather(
-        workspace.http(peers.PYTHON_2_SERVER, "/sessions/mcp"),
-        workspace.http(peers.PYTHON_TASKS),
-        workspace.http(peers.FASTMCP_TASKS),
+    plain, new = await asyncio.gather(
+        workspace.http(peers.PYTHON_2_SERVER, "/sessions/mcp"), workspace.http(peers.FASTMCP_TASKS)
     )
-    servers = {"plain": plain | {"tools": [{"name": "work", "timeout": CURFEW_TIMEOUT}]}, "old": old, "new": new}
+    servers = {"plain": plain | {"tools": [{"name": "work", "timeout": CURFEW_TIMEOUT}]}, "new": new}
     # Each client knows the servers by names of its own, which tell its calls apart in the ledger.
     entries = [{"name": f"{name}{n}", **server} for name, server in servers.items() for n in range(len(CLIENTS))]
+    # When one of its sessions ends, this server can start no task in the others. So each client has its own.
+    for n in range(len(CLIENTS)):
+        entries.append({"name": f"old{n}", **await workspace.http(peers.PYTHON_TASKS, instance=f"client{n}")})
     gateway = await start_gateway(toolServers=entries)
     drivers, greetings = [], []
     for n, client in enumerate(CLIENTS):
