@@ -1,6 +1,8 @@
 """Starts each thing that is measured."""
 
 import asyncio
+import grp
+import os
 import sys
 import tempfile
 import time
@@ -35,7 +37,7 @@ async def main():
 asyncio.run(main())
 """
 NGINX_CONFIG = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
+daemon off; master_process off; user nobody {group}; pid nginx.pid; error_log stderr;
 events {{ worker_connections 1024; }}
 http {{
   access_log off; client_body_temp_path body; proxy_temp_path proxy;
@@ -119,7 +121,9 @@ def nginx(upstream):
     program = programs.fetch("nginx=1.31.1").parent / "sbin/nginx"
 
     def command(folder, port):
-        (folder / "nginx.conf").write_text(NGINX_CONFIG.format(upstream=upstream.split("/")[2], port=port))
+        # Its default group does not exist on every system.
+        group = grp.getgrgid(os.getgid()).gr_name
+        (folder / "nginx.conf").write_text(NGINX_CONFIG.format(upstream=upstream.split("/")[2], port=port, group=group))
         return [program, "-p", folder, "-e", "stderr", "-c", folder / "nginx.conf"]
 
     return started(command)
