@@ -86,6 +86,7 @@ class Gateway:
         calls.background.spawn(self._orders.follow())
         calls.background.spawn(self._keep_termination_message())
         calls.background.spawn(self._end_processes_once_closed())
+        calls.background.spawn(self._spare_cancellations_a_collection())
         if not calls.closing.is_set():
             for relay in self._relays.values():
                 relay.upstream.start()
@@ -134,6 +135,11 @@ class Gateway:
         await self.calls.closing.wait()
         await asyncio.sleep(_STDIO_CLEANUP_TIME)
         await asyncio.gather(*(relay.upstream.close() for relay in self._relays.values() if relay.upstream.is_process))
+
+    async def _spare_cancellations_a_collection(self) -> None:
+        """Going through the objects of a thousand calls takes as long as hundreds of their cancellations."""
+        await self.calls.closing.wait()
+        gc.freeze()
 
     async def _keep_termination_message(self) -> None:
         """A gateway that is killed leaves at least what it knew a second before."""

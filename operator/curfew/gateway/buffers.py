@@ -1,5 +1,6 @@
 """Bounds the bytes that the gateway holds: for one message, and for all together."""
 
+from io import BytesIO
 from types import TracebackType
 
 from aiohttp import StreamReader
@@ -51,9 +52,9 @@ class Lease:
 
     async def read(self, stream: StreamReader, declared_size: int | None) -> bytes:
         check_size(declared_size or 0)
-        chunks, size = [], 0
+        # It grows in place and hands its bytes over uncopied. Joining a large message would stall the clocks.
+        body = BytesIO()
         while chunk := await stream.readany():
-            size += len(chunk)
-            self.hold(size)
-            chunks.append(chunk)
-        return b"".join(chunks)
+            self.hold(body.tell() + len(chunk))
+            body.write(chunk)
+        return body.getvalue()
