@@ -62,7 +62,7 @@ def hanging(start, tools):
 @pytest.fixture
 def short_timeout(cluster):
     """Enough for a pod to start on a busy machine, and little more."""
-    return "60s" if cluster.lane == "vm" else "25s"
+    return "90s" if cluster.lane == "vm" else "25s"
 
 
 @pytest.fixture

@@ -131,8 +131,10 @@ def test_with_the_operator_dead_clocks_ceilings_and_the_pods_annotation_still_wo
     hanging, tools, operator, namespace, short_timeout
 ):
     told = hanging(name="told")
-    script = "while True: call('hang')"
-    timed = hanging(script, budget={"timeout": short_timeout, "gracePeriod": "1s"}, server={"timeout": "2s"})
+    script = "while True: call('hang'); sleep(0.2)"
+    # Read-only, or the retry guard would refuse every call after the first.
+    server = {"timeout": "2s", "tools": [{"name": "hang", "semantics": "ReadOnly"}]}
+    timed = hanging(script, budget={"timeout": short_timeout, "gracePeriod": "1s"}, server=server)
 
     with operator.down():
         before = len(timed.ledger(event="call.ended", clock="Total"))
