@@ -16,7 +16,7 @@ from curfew.rules.causes import stop_message
 logger = logging.getLogger(__name__)
 
 # Polled, because a node allows each user only 128 inotify instances, and its pods share users.
-_POLL_INTERVAL = 0.025
+_POLL_INTERVAL = 0.01
 _ORDERS = (STOP_ANNOTATION, STOP_REASON_ANNOTATION, CHILDREN_ANNOTATION)
 
 
