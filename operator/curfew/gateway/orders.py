@@ -16,7 +16,8 @@ from curfew.rules.causes import stop_message
 logger = logging.getLogger(__name__)
 
 # Polled, because a node allows each user only 128 inotify instances, and its pods share users.
-_POLL_INTERVAL = 0.01
+# A stop is urgent only for calls in flight, and every look costs CPU in every pod.
+_BUSY_INTERVAL, _IDLE_INTERVAL = 0.01, 0.05
 _ORDERS = (STOP_ANNOTATION, STOP_REASON_ANNOTATION, CHILDREN_ANNOTATION)
 
 
@@ -27,7 +28,7 @@ class Orders:
 
     async def follow(self) -> None:
         while True:
-            await asyncio.sleep(_POLL_INTERVAL)
+            await asyncio.sleep(_BUSY_INTERVAL if self._calls.book.open else _IDLE_INTERVAL)
             self.check()
 
     def check(self) -> None:

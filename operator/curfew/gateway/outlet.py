@@ -8,7 +8,7 @@ from contextlib import suppress
 
 MAX_WAITING_BYTES = 16 * 1024 * 1024
 # Each turn takes the interpreter's lock from the event loop, so under load lines go out in batches.
-_PAUSE = 0.005
+_PAUSE = 0.02
 
 
 class Outlet:
