@@ -114,3 +114,15 @@ async def test_its_questions_reach_the_agent_even_one_asked_before_any_stream_wa
     pending = agent.call("ask")
     await agent.send(id=(await pending.first("elicitation/create"))["id"], result={"action": "decline"})
     assert json.loads(text_of(await pending)) == {"action": "decline"}
+
+
+async def test_a_question_during_the_handshake_waits_for_the_session(run):
+    _, agent = await run(env=[{"name": "SAY_FIRST", "value": json.dumps({"id": "early", "method": "ping"})}])
+    assert "Mcp-Session-Id" in agent.headers
+    assert (await agent.http("GET").first("ping"))["id"] == "early"
+
+
+async def test_a_log_message_during_the_handshake_does_not_cost_the_agent_its_session(run):
+    log = {"method": "notifications/message", "params": {"level": "info", "data": "starting"}}
+    _, agent = await run(env=[{"name": "SAY_FIRST", "value": json.dumps(log)}])
+    assert "Mcp-Session-Id" in agent.headers

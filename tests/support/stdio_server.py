@@ -53,6 +53,8 @@ for line in sys.stdin:
     message = json.loads(line)
     match message.get("method"):
         case "initialize":
+            if early := os.environ.get("SAY_FIRST"):
+                send(**json.loads(early))
             about = {"capabilities": {}, "serverInfo": {"name": "stdio", "version": "1"}}
             send(id=message["id"], result={"protocolVersion": message["params"]["protocolVersion"], **about})
         case "notifications/initialized" if os.environ.get("ASK_FOR_ROOTS"):

@@ -230,5 +230,7 @@ def _reply_of(source: Leg | Reply | None) -> Reply | None:
 
 
 def _newest_reply(exchanges: list[Exchange]) -> Reply | None:
-    tool_calls_last = sorted(exchanges, key=lambda exchange: exchange.call.ask.tool is not None)
+    """Never that of `initialize`: writing to it would send its headers before they hold the session's id."""
+    in_session = [exchange for exchange in exchanges if exchange.call.ask.method != "initialize"]
+    tool_calls_last = sorted(in_session, key=lambda exchange: exchange.call.ask.tool is not None)
     return next(filter(None, (exchange.open_reply for exchange in reversed(tool_calls_last))), None)
