@@ -12,8 +12,8 @@ import click
 import msgspec
 import yaml
 
-from curfew.api import ledger
-from curfew.api.crd import Schema, definitions
+from curfew.api.resources.crd import Schema, definitions
+from curfew.api.wire import ledger
 from scripts.lifecycle_diagram import redrawn
 
 REPO = Path(__file__).resolve().parents[1]

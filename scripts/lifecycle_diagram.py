@@ -1,11 +1,11 @@
-"""Draws rules/lifecycle.py's table in Mermaid, for docs/architecture.md."""
+"""Draws rules/call/lifecycle.py's table in Mermaid, for docs/architecture.md."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import Enum
 
-from curfew.rules.lifecycle import LISTENING, OPEN, RECORD, TRANSITIONS, Event, State
+from curfew.rules.call.lifecycle import LISTENING, OPEN, RECORD, TRANSITIONS, Event, State
 
 GROUPS = {"Open": OPEN, "Listening": LISTENING}
 

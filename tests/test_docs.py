@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from curfew.api.manifest import read_manifests
+from curfew.api.resources.manifest import read_manifests
 from tests.support.manifests import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -18,11 +18,11 @@ from urllib.request import urlopen
 
 from sqlalchemy import ColumnElement, func, select, text
 
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
+from curfew.archive.collect.news import News
 from curfew.archive.database import Database
-from curfew.archive.news import News
 from curfew.archive.questions import Scope, UsageQuestion
-from curfew.archive.schema import Line, Run, Table
+from curfew.archive.schema import LineRow, RunRow, Table
 from curfew.archive.usage_report import FOCUS_DIMENSIONS
 from curfew.archive.writer import MAX_BATCH, store
 from curfew.reports.reader import LedgerReader
@@ -92,7 +92,7 @@ def multiply(database: Database, times: int, *, is_postgres: bool) -> str:
     with database.writing() as session:
         if is_postgres:
             session.execute(text("ANALYZE"))  # as its autovacuum would have by now
-        runs, lines = (session.scalar(select(func.count()).select_from(table)) for table in (Run, Line))
+        runs, lines = (session.scalar(select(func.count()).select_from(table)) for table in (RunRow, LineRow))
     return f"{runs:,} runs and {(lines - 2 * runs) // 2:,} calls"
 
 
@@ -108,7 +108,7 @@ def answers(what: str, database: Database, location: str, home: Path) -> Iterato
     """Each figure is the median of three, of the slowest question or page. All runs are in the month asked for."""
     scope = Scope(since=datetime.now(UTC) - timedelta(DAYS + 1))
     with database.reading() as session:
-        tree = session.scalar(select(Run.parent_uid).where(Run.parent_uid.is_not(None)).limit(1))
+        tree = session.scalar(select(RunRow.parent_uid).where(RunRow.parent_uid.is_not(None)).limit(1))
     with Daemon(home / "ui.log", *CURFEW, "ui", "--database", location, "--port=0", "--no-browser") as server:
         url = server.until(lambda: re.search(r"http://\S+", server.log.read_text()), "the page")[0]
         questions = {",".join(by): encode(UsageQuestion(scope=scope, by=by)) for by in GROUPINGS}

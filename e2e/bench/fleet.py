@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from curfew.api.orders import STOP_ANNOTATION
+from curfew.api.wire.orders import STOP_ANNOTATION
 from curfew.kube import RUNS, Json, Kube, Resource
 from e2e.bench.hollow_node import PLACEMENT, HollowNode
 from e2e.bench.table import Row

@@ -18,7 +18,7 @@ from aiohttp import web
 from sqlalchemy import func, select
 
 from curfew.archive.database import Database
-from curfew.archive.schema import Line
+from curfew.archive.schema import LineRow
 from curfew.kube import RUNS, Kube, Resource, connect
 from e2e import clusters
 from e2e.bench.fleet import SPEC, STOP
@@ -119,7 +119,7 @@ async def _stops(kube: Kube, node: HollowNode, namespace: str, names: list[str])
 
 def _stored(database: Database) -> int:
     with database.reading() as session:
-        return session.scalar(select(func.count()).select_from(Line))
+        return session.scalar(select(func.count()).select_from(LineRow))
 
 
 async def _until(holds) -> None:

@@ -18,10 +18,10 @@ import msgspec
 from aiohttp import web
 
 from curfew.api.labels import GATEWAY_CONTAINER
-from curfew.api.orders import STOP_ANNOTATION
-from curfew.api.state import GatewayState, Totals, termination_message
-from curfew.api.wire import encode
-from curfew.controller.marks import STATE_PORT
+from curfew.api.wire.base import encode
+from curfew.api.wire.orders import STOP_ANNOTATION
+from curfew.api.wire.state import GatewayState, Totals, termination_message
+from curfew.controller.pod.annotations import STATE_PORT
 from curfew.kube import PODS, ApiError, Json, Kube, Resource
 
 NAME = "hollow"

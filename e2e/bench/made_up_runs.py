@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from curfew.api.wire import encode
-from curfew.archive.news import Sighting
+from curfew.api.wire.base import encode
+from curfew.archive.collect.news import Sighting
 
 TEAMS = "search", "payments", "support", "ads", "mobile", "data", "security", "growth", "docs", "infra"
 TEMPLATES = "fix-flaky-test", "triage", "review", "research"

@@ -7,7 +7,7 @@ import asyncio
 import statistics
 import sys
 
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
 from curfew.kube import QUOTAS, RUNS
 from e2e import clusters
 from e2e.bench.cluster import on_a_hollow_node

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from curfew.api.plan import PLAN_VARIABLE
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
+from curfew.api.wire.plan import PLAN_VARIABLE
 from e2e.bench.load import Connection
 from e2e.clusters import programs
 from e2e.clusters.control_plane import free_port

@@ -119,7 +119,7 @@ class Run:
 
     @property
     def confirmed_usage(self) -> Limits | None:
-        """What its status says that it spent, if that is its gateway's last word and counts no descendants."""
+        """What its status says that it spent, if that is its gateway's final report and counts no descendants."""
         status = self.diary.status
         if not self.visits or self.diary.story.children or condition(status, "TeardownConfirmed") != "True":
             return None

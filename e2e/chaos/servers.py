@@ -12,7 +12,7 @@ from functools import partial
 
 from aiohttp import web
 
-from curfew.controller.marks import STATE_PORT
+from curfew.controller.pod.annotations import STATE_PORT
 from e2e.chaos.http_servers import HttpServers
 from e2e.chaos.jobs import Visit
 from e2e.chaos.processes import serve_process

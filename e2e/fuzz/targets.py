@@ -6,19 +6,19 @@ from datetime import UTC, datetime
 
 from rich.console import Console
 
-from curfew.api.plan import PipesPlan, ServerPlan, ToolPlan
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
+from curfew.api.wire.plan import PipesPlan, ServerPlan, ToolPlan
 from curfew.gateway import sse
 from curfew.gateway.mcp import jsonrpc, progress, rounds, tasks, verdicts
 from curfew.gateway.mcp.catalog import Catalog
-from curfew.gateway.mcp.upstream import Route
+from curfew.gateway.mcp.upstreams.base import Addressing
 from curfew.reports import terminal
 from curfew.reports.document import timeline_json
 from curfew.reports.history import Histories
 from curfew.reports.page import timeline_html
 from curfew.reports.reader import LedgerReader
 from curfew.reports.timeline import build_timeline
-from curfew.rules.evidence import Evidence
+from curfew.rules.call.evidence import Evidence
 
 RECORD = ("arguments.a", "arguments.a.0.b", "result.content.0.text", "result.a.1")
 SERVER = ServerPlan(name="s", link=PipesPlan(), timeout=1, tools=[ToolPlan(name="*", timeout=1, record=RECORD)])
@@ -48,13 +48,13 @@ def messages(data):
         assert (again.id, again.method, set(again.params)) == ("new", message.method, set(message.params))
         evidence = Evidence()
         evidence.note(0, *progress.describe(message))
-        verdicts.judge(message.result, message.error, catalog.call_request(CALL, Route()), evidence)
+        verdicts.judge(message.result, message.error, catalog.call_request(CALL, Addressing()), evidence)
         catalog.learn("tools/list", message)
         tasks.created_task(CALL, message)
         rounds.call_continued_by(message)
         encode([rounds.marked(message.result, 1), rounds.unmarked(message.params)])
         try:
-            request = catalog.call_request(message, Route())
+            request = catalog.call_request(message, Addressing())
         except jsonrpc.Malformed:
             continue
         assert 0 < request.timeout <= 1

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import pytest
 
-from curfew.api.orders import BUDGET_ANNOTATION
+from curfew.api.wire.orders import BUDGET_ANNOTATION
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, PATIENCE, PROMPT, Run, model_provider
 from e2e.interop.scripted import ScriptedProvider, Turn
 from tests.support.waiting import until

@@ -8,7 +8,7 @@ from e2e.interop import peers
 from e2e.interop.ledger import as_settled, what_is_known
 from tests.support.client import MODERN, Client, ending_of, has
 
-# How long a handler gets to stop, and then the gateway to hear the server's last word.
+# How long a handler gets to stop, and then the gateway to hear the server's final report.
 TIME_TO_STOP, TIME_TO_SETTLE = 6, 4
 
 

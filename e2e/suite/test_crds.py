@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from curfew.api.manifest import ManifestError, validate
-from curfew.api.run import AgentRun
+from curfew.api.resources.manifest import ManifestError, validate
+from curfew.api.resources.run import AgentRun
 from e2e.clusters import api
 from e2e.clusters.api import Refused
 

@@ -8,14 +8,14 @@ import msgspec
 import pytest
 
 from curfew.api.codes import Phase
-from curfew.api.state import GatewayState
+from curfew.api.wire.state import GatewayState
 from curfew.controller.actions import Actions, now
 from curfew.controller.config import Config, GatewayDefaults
 from curfew.controller.decide import decide
 from curfew.controller.events import Announcer
-from curfew.controller.marks import STATE_PORT
-from curfew.controller.quota_keeper import QuotaKeeper
-from curfew.controller.world import World
+from curfew.controller.observe.world import World
+from curfew.controller.pod.annotations import STATE_PORT
+from curfew.controller.quotas.keeper import QuotaKeeper
 from curfew.kube import PODS, RUNS, ApiError, connect
 from e2e.clusters.workloads import Run
 

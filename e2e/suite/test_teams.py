@@ -8,8 +8,8 @@ import sys
 import pytest
 import yaml
 
-from curfew.api.manifest import ManifestError, validate
-from curfew.api.quota import AgentRunQuota
+from curfew.api.resources.manifest import ManifestError, validate
+from curfew.api.resources.quota import AgentRunQuota
 from e2e.clusters.api import Refused
 from e2e.clusters.waiting import until
 from e2e.clusters.workloads import Run, ending

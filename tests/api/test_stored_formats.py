@@ -7,10 +7,10 @@ import msgspec
 import pytest
 import yaml
 
-from curfew.api.ledger import Record
-from curfew.api.policy import AgentRunPolicy
-from curfew.api.run import AgentRun
-from curfew.api.wire import encode
+from curfew.api.resources.policy import AgentRunPolicy
+from curfew.api.resources.run import AgentRun
+from curfew.api.wire.base import encode
+from curfew.api.wire.ledger import Record
 
 STORED = Path(__file__).with_name("stored")
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from curfew.api.budget import Budget
+from curfew.api.resources.budget import Budget
 from curfew.api.text import clip, duration_text, printable
 
 

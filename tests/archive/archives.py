@@ -6,9 +6,9 @@ from datetime import timedelta
 import msgspec
 from click.testing import CliRunner
 
-from curfew.api.ledger import Record
+from curfew.api.wire.ledger import Record
+from curfew.archive.collect.news import Sighting
 from curfew.archive.database import Database
-from curfew.archive.news import Sighting
 from curfew.archive.writer import store
 from curfew.cli import main
 from tests.reports.ledgers import START, Ledger

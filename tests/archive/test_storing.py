@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from curfew.archive.news import Gone
+from curfew.archive.collect.news import Gone
 from curfew.archive.writer import prune
 from tests.archive.archives import Archive, child_ledger, curfew, records, seen
 from tests.reports.ledgers import START, Ledger, held_ledger, order_ledger, timeline

@@ -4,8 +4,8 @@ import asyncio
 
 from sqlalchemy import text
 
-from curfew.archive import inbox
-from curfew.archive.news import Gone
+from curfew.archive.collect import inbox
+from curfew.archive.collect.news import Gone
 from tests.archive.archives import records, seen
 from tests.reports.ledgers import Ledger
 from tests.support.waiting import until

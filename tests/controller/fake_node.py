@@ -4,7 +4,7 @@ import msgspec
 
 from curfew.api.codes import Reason
 from curfew.api.labels import GATEWAY_CONTAINER
-from curfew.api.orders import (
+from curfew.api.wire.orders import (
     BUDGET_ANNOTATION,
     CHILDREN_ANNOTATION,
     STOP_ANNOTATION,
@@ -12,12 +12,12 @@ from curfew.api.orders import (
     BudgetOrder,
     Children,
 )
-from curfew.api.plan import PLAN_VARIABLE, Plan
-from curfew.api.state import Cause, GatewayState, Totals, termination_message
-from curfew.api.sub_agents import SUB_AGENTS_ANNOTATION, Bulletin, Request, Wish
+from curfew.api.wire.plan import PLAN_VARIABLE, Plan
+from curfew.api.wire.state import Cause, GatewayState, Totals, termination_message
+from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, Request, RequestedBudget, SubAgentReport
 from curfew.kube import PODS
-from curfew.rules.grants import share_out
-from curfew.rules.run_state import RunState
+from curfew.rules.run.grants import share_out
+from curfew.rules.run.run_state import RunState
 from tests.controller.fake_api import stamp
 
 
@@ -108,7 +108,7 @@ class FakePod:
 
     def ask(self, template, task="go", **wish):
         """Asks for a sub-agent, and returns the request's number."""
-        request = Request(template=template, input=task.encode(), budget=Wish(**wish))
+        request = Request(template=template, input=task.encode(), budget=RequestedBudget(**wish))
         self.say(sub_agents=self.state.sub_agents | {self.state.version + 1: request})
         return self.state.version
 
@@ -121,7 +121,7 @@ class FakePod:
 
     @property
     def news(self):
-        return msgspec.json.decode(self.annotations.get(SUB_AGENTS_ANNOTATION, "{}"), type=Bulletin).news
+        return msgspec.json.decode(self.annotations.get(SUB_AGENTS_ANNOTATION, "{}"), type=SubAgentReport).news
 
     def exit(self, code, at=None):
         end = {"exitCode": code, "startedAt": stamp(self._api.now), "finishedAt": stamp(at or self._api.now)}

@@ -2,11 +2,11 @@
 
 import re
 
-from curfew.api.run import AgentRun
+from curfew.api.resources.run import AgentRun
 from curfew.controller.config import GatewayDefaults
-from curfew.controller.pod import build_pod
-from curfew.rules.limits import Policies, resolve_limits
-from curfew.rules.planning import make_plan
+from curfew.controller.pod.build import build_pod
+from curfew.rules.spec.limits import Policies, resolve_limits
+from curfew.rules.spec.planning import make_plan
 from tests.controller.fake_api import START
 from tests.support.manifests import manifest
 

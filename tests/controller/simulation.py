@@ -5,15 +5,15 @@ from datetime import timedelta
 from functools import partial
 from unittest.mock import patch
 
-from curfew.api.orders import STOP_ANNOTATION
+from curfew.api.wire.orders import STOP_ANNOTATION
 from curfew.controller.actions import Actions
 from curfew.controller.config import Config, GatewayDefaults
 from curfew.controller.decide import decide
-from curfew.controller.decide_quotas import decide_quotas
 from curfew.controller.events import Announcer
-from curfew.controller.known_quotas import id_of
-from curfew.controller.quota_keeper import QuotaKeeper
-from curfew.controller.world import World
+from curfew.controller.observe.world import World
+from curfew.controller.quotas.decide import decide_quotas
+from curfew.controller.quotas.keeper import QuotaKeeper
+from curfew.controller.quotas.known import id_of
 from curfew.kube import CLUSTER_QUOTAS, PODS, QUOTAS, RUNS, ApiError
 from tests.controller.fake_api import FakeApi
 from tests.controller.fake_node import FakePod

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from curfew.api.codes import Reason
-from curfew.api.orders import BUDGET_ANNOTATION, HOLD_ANNOTATION
-from curfew.api.state import Cause, Tallies
+from curfew.api.wire.orders import BUDGET_ANNOTATION, HOLD_ANNOTATION
+from curfew.api.wire.state import Cause, Tallies
 from curfew.kube import PODS, POLICIES, QUOTAS, RUNS, TEMPLATES
 from tests.controller.fake_api import START, stamp
 from tests.controller.simulation import Operator, simulation

@@ -3,8 +3,8 @@ from unittest.mock import patch
 
 import pytest
 
-from curfew.api.providers import Price
-from curfew.api.state import RunWarning
+from curfew.api.resources.providers import Price
+from curfew.api.wire.state import RunWarning
 from curfew.kube import PODS, POLICIES, RUNS
 from tests.controller.fake_api import START, refusal
 from tests.controller.simulation import Operator

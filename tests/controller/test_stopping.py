@@ -5,8 +5,8 @@ import pytest
 
 from curfew.api.codes import Reason
 from curfew.api.labels import GATEWAY_CONTAINER
-from curfew.api.orders import STOP_ANNOTATION
-from curfew.api.state import CutCall, Totals, termination_message
+from curfew.api.wire.orders import STOP_ANNOTATION
+from curfew.api.wire.state import CutCall, Totals, termination_message
 from curfew.kube import PODS, RUNS
 from tests.controller.fake_api import START, stamp
 

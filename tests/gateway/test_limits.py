@@ -8,7 +8,7 @@ import zlib
 import psutil
 
 from curfew.gateway.buffers import MAX_BUFFERED_BYTES, MIB
-from curfew.rules.admission import MAX_CALLS_IN_FLIGHT
+from curfew.rules.call.admission import MAX_CALLS_IN_FLIGHT
 from tests.support.client import MODERN, ending_of, has, text_of
 from tests.support.waiting import until
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from curfew.api.state import read_termination_message
+from curfew.api.wire.state import read_termination_message
 from tests.support.client import ending_of, has, text_of
 from tests.support.waiting import until
 

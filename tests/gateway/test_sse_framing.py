@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from curfew.gateway.sse import Event, Parser
+from curfew.gateway.sse import Parser, ServerSentEvent
 
 LINES = st.lists(st.text(st.characters(exclude_characters="\r\n", exclude_categories=["Cs"])), min_size=1, max_size=3)
 
@@ -20,13 +20,13 @@ def test_events_are_the_same_with_any_line_ending_in_any_pieces(events, newline,
     edges = [0, *sorted(cuts), len(stream) + 200]
     pieces = [stream[start:end] for start, end in pairwise(edges)]
 
-    assert events_of(*pieces) == [Event(b"message", "\n".join(lines).encode()) for lines in events]
+    assert events_of(*pieces) == [ServerSentEvent(b"message", "\n".join(lines).encode()) for lines in events]
 
 
 def test_fields_follow_the_standard():
     assert events_of(b"event: a\ndata:  two\ndata\nother: x\n\nevent: lost\n\ndata:x\n\ndata: unfinished\n") == [
-        Event(b"a", b" two\n"),
-        Event(b"message", b"x"),
+        ServerSentEvent(b"a", b" two\n"),
+        ServerSentEvent(b"message", b"x"),
     ]
 
 

@@ -101,7 +101,7 @@ time.sleep(600)
     )
     await server.next()
     everyone = run.process.children(recursive=True)
-    [middle] = [one for one in run.process.children() if "curfew.local.sub_agent_process" in one.cmdline()]
+    [middle] = [one for one in run.process.children() if "curfew.local.child_main" in one.cmdline()]
     below = [middle, *middle.children(recursive=True)]
 
     if how == "cancel":

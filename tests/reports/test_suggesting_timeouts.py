@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from curfew.api.providers import ModelProvider
-from curfew.api.servers import ToolServer
+from curfew.api.resources.providers import ModelProvider
+from curfew.api.resources.servers import ToolServer
 from tests.reports.ledgers import CUT_WRITE, Ledger, curfew
 
 

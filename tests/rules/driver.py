@@ -4,15 +4,15 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 from curfew.api.codes import Clock, Kind, Outcome, Reason, Semantics
-from curfew.api.ledger import CallStarted
-from curfew.api.plan import ToolPlan
-from curfew.rules.admission import CallRequest, admit
-from curfew.rules.endings import ended_line, settlement
-from curfew.rules.entries import Charges, Ended, Opened
-from curfew.rules.evidence import Evidence
-from curfew.rules.lifecycle import COMPLETED, Ending, State
-from curfew.rules.meter import Bill
-from curfew.rules.run_state import RunState
+from curfew.api.wire.ledger import CallStarted
+from curfew.api.wire.plan import ToolPlan
+from curfew.rules.call.admission import CallRequest, admit
+from curfew.rules.call.endings import ended_line, settlement
+from curfew.rules.call.evidence import Evidence
+from curfew.rules.call.lifecycle import COMPLETED, Ending, State
+from curfew.rules.run.entries import Charges, Ended, Opened
+from curfew.rules.run.meter import Bill
+from curfew.rules.run.run_state import RunState
 from tests.support.manifests import plan
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

@@ -10,11 +10,11 @@ from datetime import UTC, datetime, timedelta
 
 import aiohttp
 
-from curfew.api.orders import BUDGET_ANNOTATION, STOP_ANNOTATION
-from curfew.api.plan import PLAN_VARIABLE
-from curfew.api.state import KEY_HEADER
-from curfew.api.wire import encode
-from curfew.rules.environment import agent_environment
+from curfew.api.wire.base import encode
+from curfew.api.wire.orders import BUDGET_ANNOTATION, STOP_ANNOTATION
+from curfew.api.wire.plan import PLAN_VARIABLE
+from curfew.api.wire.state import KEY_HEADER
+from curfew.rules.spec.environment import agent_environment
 from tests.support.manifests import CURFEW, plan
 from tests.support.waiting import PATIENCE, matching, until
 

@@ -5,9 +5,9 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from curfew.api.manifest import Manifests
-from curfew.api.run import AgentRun
-from curfew.api.run_template import AgentRunTemplate
+from curfew.api.resources.manifest import Manifests
+from curfew.api.resources.run import AgentRun
+from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.local.preparation import prepare
 from tests.support.teams import template_of
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
-from curfew.rules.environment import PLACEHOLDER_KEY
+from curfew.rules.spec.environment import PLACEHOLDER_KEY
 from tests.support.providers import BEDROCK, CLAUDE, DEPLOYMENT, GEMINI, GPT, behaviour
 
 ENDPOINTS = ("chat/completions", "responses", "messages")

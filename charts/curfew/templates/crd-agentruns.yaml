@@ -1581,7 +1581,7 @@ spec:
                 description: The same, as a sentence.
                 type: string
               conditions:
-                description: '`Finished`, `Succeeded`, and `TeardownConfirmed`: the pod''s end and the gateway''s last word
+                description: '`Finished`, `Succeeded`, and `TeardownConfirmed`: the pod''s end and the gateway''s final report
                   were seen.'
                 type: array
                 items:

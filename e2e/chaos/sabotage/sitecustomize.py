@@ -30,7 +30,7 @@ def instead_of(owner, name):
 
 @gateway
 def progress_resets_the_total_clock():
-    from curfew.rules.clocks import Clocks
+    from curfew.rules.call.clocks import Clocks
 
     @instead_of(Clocks, "progress")
     def extend(progress, clocks, now):
@@ -67,7 +67,7 @@ def wrap_up_lets_tools_in():
 
 @gateway
 def wrap_up_refuses_every_tool():
-    from curfew.rules.admission import CallRequest
+    from curfew.rules.call.admission import CallRequest
 
     CallRequest.ends_at_wrap_up = property(lambda request: request.entry is not None)
 
@@ -102,7 +102,7 @@ def a_timeout_is_logged_twice():
     import msgspec
 
     from curfew.gateway.recorder import Recorder
-    from curfew.rules.entries import Ended
+    from curfew.rules.run.entries import Ended
 
     @instead_of(Recorder, "write")
     def end_again(write, recorder, entry):
@@ -113,28 +113,28 @@ def a_timeout_is_logged_twice():
 
 @gateway
 def an_error_in_a_stream_is_missed():
-    from curfew.gateway.models.exchange import Exchange
+    from curfew.gateway.models.exchange import ModelExchange
 
-    instead_of(Exchange, "_conclude")(lambda conclude, exchange, has_failed: conclude(exchange, has_failed=False))
+    instead_of(ModelExchange, "_conclude")(lambda conclude, exchange, has_failed: conclude(exchange, has_failed=False))
 
 
 @gateway
 def a_cut_counts_as_stopped():
-    from curfew.rules.lifecycle import TRANSITIONS, Event, State
+    from curfew.rules.call.lifecycle import TRANSITIONS, Event, State
 
     TRANSITIONS[State.SENT][Event.CUT] = TRANSITIONS[State.WORKING][Event.CUT] = State.STOPPED
 
 
 @gateway
 def any_status_proves_no_write():
-    from curfew.rules import lifecycle
+    from curfew.rules.call import lifecycle
 
     lifecycle.rejection = lambda *_: lifecycle.Event.TURNED_AWAY
 
 
 @gateway
 def a_twin_in_flight_is_let_through():
-    from curfew.rules.guard import Guard
+    from curfew.rules.call.guard import Guard
 
     Guard.opened = lambda guard, opened: None
 
@@ -151,9 +151,9 @@ def a_restart_forgets_the_count():
 
 @gateway
 def own_tools_are_not_counted():
-    from curfew.api.plan import AGENT_SERVER
-    from curfew.rules import admission
-    from curfew.rules.entries import Charges
+    from curfew.api.wire.plan import AGENT_SERVER
+    from curfew.rules.call import admission
+    from curfew.rules.run.entries import Charges
 
     @instead_of(admission, "_tool_charges")
     def waive(charges, request, entry):
@@ -173,9 +173,9 @@ def a_hold_holds_nothing():
 
 @gateway
 def a_lower_limit_is_ignored():
-    from curfew.gateway.call.budget import Budget
+    from curfew.gateway.call.budget import LiveBudget
 
-    @instead_of(Budget, "_enforce")
+    @instead_of(LiveBudget, "_enforce")
     def only_raise(enforce, budget, change):
         if change.budget.tool_calls > budget._plan.ceilings.tool_calls:
             enforce(budget, change)
@@ -183,9 +183,11 @@ def a_lower_limit_is_ignored():
 
 @gateway
 def a_raise_ends_no_hold():
-    from curfew.gateway.call.budget import Budget
+    from curfew.gateway.call.budget import LiveBudget
 
-    instead_of(Budget, "resume")(lambda resume, budget, reason: reason == "HoldRequested" and resume(budget, reason))
+    instead_of(LiveBudget, "resume")(
+        lambda resume, budget, reason: reason == "HoldRequested" and resume(budget, reason)
+    )
 
 
 @gateway
@@ -209,7 +211,7 @@ def a_hang_up_is_taken_to_end_the_bill():
 def the_last_word_lacks_usage():
     import msgspec
 
-    from curfew.api.state import Totals
+    from curfew.api.wire.state import Totals
     from curfew.gateway import app
 
     instead_of(app, "termination_message")(lambda word, state: word(msgspec.structs.replace(state, usage=Totals())))
@@ -226,9 +228,9 @@ def an_output_is_lost():
 def a_request_is_made_twice():
     import copy
 
-    from curfew.gateway.sub_agents import SubAgents
+    from curfew.gateway.child_requests import ChildRequests
 
-    @instead_of(SubAgents, "run")
+    @instead_of(ChildRequests, "run")
     async def twice(run, sub_agents, request, on_news):
         answer = await run(sub_agents, copy.copy(request), on_news)
         await run(sub_agents, request, lambda news: None)
@@ -237,9 +239,9 @@ def a_request_is_made_twice():
 
 @operator
 def a_cancel_leaves_the_child(name):
-    from curfew.controller import accounts
+    from curfew.controller.tree import child_budgets
 
-    @instead_of(accounts, "ending_from_above")
+    @instead_of(child_budgets, "ending_from_above")
     def overlook(ending_from_above, child):
         ending = ending_from_above(child)
         return None if child.run.name.startswith(name) and ending and ending[0] == "StopRequested" else ending
@@ -247,22 +249,22 @@ def a_cancel_leaves_the_child(name):
 
 @operator
 def a_restart_leaves_an_orphan(name):
-    from curfew.controller import accounts
+    from curfew.controller.tree import child_budgets
 
-    instead_of(accounts, "is_passed_over")(
+    instead_of(child_budgets, "is_passed_over")(
         lambda is_it, one, parent: not one.run.name.startswith(name) and is_it(one, parent)
     )
 
 
 @operator
 def a_stop_counts_as_an_end(name):
-    from curfew.api.sub_agents import Answer, Fate
-    from curfew.controller import sub_agents
+    from curfew.api.wire.sub_agents import Answer, SubAgentOutcome
+    from curfew.controller.tree import children
 
-    @instead_of(sub_agents, "_answer_of")
+    @instead_of(children, "_answer_of")
     def at_once(answer_of, child, now):
         is_early = child.run.name.startswith(name) and child.run.status.phase == "Stopping"
-        return Answer(fate=Fate.STOPPED, text=b"stopped") if is_early else answer_of(child, now)
+        return Answer(fate=SubAgentOutcome.STOPPED, text=b"stopped") if is_early else answer_of(child, now)
 
 
 @operator
@@ -289,13 +291,13 @@ def the_archive_adds_lines_twice(name):
 
 def break_quotas():
     """Money is neither checked nor counted, each quota runs six too many, and the newest run goes first."""
-    from curfew.api.wire import Amount
-    from curfew.controller import decide_quotas
-    from curfew.rules.quotas import Balance
+    from curfew.api.wire.base import Amount
+    from curfew.controller.quotas import decide
+    from curfew.rules.quotas.count import Balance
 
     Balance.lack_of_budget = lambda *_: None
     instead_of(Balance, "settle")(lambda settle, balance, uid, paid: settle(balance, uid, Amount()))
-    instead_of(decide_quotas, "_line")(lambda line, *args: reversed(list(line(*args))))
+    instead_of(decide, "_line")(lambda line, *args: reversed(list(line(*args))))
 
     @instead_of(Balance, "__init__")
     def miscount(start, balance, *args):

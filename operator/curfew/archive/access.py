@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from curfew.api.wire import Wire, encode
+from curfew.api.wire.base import Wire, encode
 from curfew.archive import ArchiveError
-from curfew.archive.questions import RunsQuestion, StoredRun, Usage, UsageQuestion
+from curfew.archive.questions import RunsQuestion, StoredRun, UsageQuestion, UsageTable
 from curfew.reports.wording import shown
 
 if TYPE_CHECKING:
@@ -34,9 +34,9 @@ class Access:
     context: str | None
     namespace: str
 
-    def usage(self, question: UsageQuestion) -> Usage:
+    def usage(self, question: UsageQuestion) -> UsageTable:
         if not self.database:
-            return asyncio.run(self._ask("usage", question, Usage))
+            return asyncio.run(self._ask("usage", question, UsageTable))
         with open_database(self.database) as database, database.check().reading() as session:
             from curfew.archive.usage import usage
 

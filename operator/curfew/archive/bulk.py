@@ -10,7 +10,7 @@ from sqlalchemy import JSON, ColumnElement, Text, any_, bindparam, cast, column,
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
 from curfew.archive.schema import Table
 
 # By column. Each has every column of its table.

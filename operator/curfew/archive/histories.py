@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from curfew.api.status import RunStatus
+from curfew.api.resources.status import RunStatus
 from curfew.archive.questions import StoredRun
 from curfew.reports.history import Histories, RunHistory
 from curfew.reports.reader import LedgerReader

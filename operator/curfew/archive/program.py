@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 from typing import BinaryIO
 
-from curfew.api.ledger import Record
+from curfew.api.wire.ledger import Record
 from curfew.archive import ArchiveError
-from curfew.archive.collector import Collector
+from curfew.archive.collect.collector import Collector
+from curfew.archive.collect.inbox import Inbox
 from curfew.archive.database import Database
-from curfew.archive.inbox import Inbox
 from curfew.archive.server import Present, serving
 from curfew.archive.writer import MAX_BATCH, prune, runs_in_cluster, store
 from curfew.kube import CLUSTER_QUOTAS, QUOTAS, ApiError, Json, Kube, KubeError, connect

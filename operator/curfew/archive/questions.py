@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 
-from curfew.api.wire import Wire
+from curfew.api.wire.base import Wire
 from curfew.reports import ReportError
 from curfew.reports.wording import shown
-from curfew.rules.spending import Spending
+from curfew.rules.run.spending import Spending
 
 DIMENSIONS = ("namespace", "model", "tool", "server", "template", "day")
 LABEL_PREFIX = "label:"
@@ -50,7 +50,7 @@ class UsageRow(Wire, kw_only=True):
     spent: Spending
 
 
-class Usage(Wire, kw_only=True):
+class UsageTable(Wire, kw_only=True):
     rows: list[UsageRow]
     runs_lacking_lines: int
 
@@ -85,7 +85,7 @@ class StoredRun(Wire, kw_only=True):
     is_asked_for: bool
 
 
-class Requirement(msgspec.Struct):
+class LabelFilter(msgspec.Struct):
     """The label is there, with one of the values if there are any; or, if `is_negated`, that is not so."""
 
     key: str
@@ -93,7 +93,7 @@ class Requirement(msgspec.Struct):
     is_negated: bool
 
 
-def requirements(selector: str) -> list[Requirement]:
+def requirements(selector: str) -> list[LabelFilter]:
     """A label selector, as kubectl takes it."""
     terms = [term.strip() for term in re.split(r",(?![^(]*\))", selector) if term.strip()]
     found = []
@@ -103,7 +103,7 @@ def requirements(selector: str) -> list[Requirement]:
         text = match["value"] if match["sign"] else match["values"]
         values = None if text is None else [value.strip() for value in text.split(",")]
         is_negated = bool(match["absent"]) or match["sign"] == "!=" or match["verb"] == "notin"
-        found.append(Requirement(match["key"], values, is_negated))
+        found.append(LabelFilter(match["key"], values, is_negated))
     if len(found) > _MAX_TERMS:
         raise ReportError(f"a label selector may have {_MAX_TERMS} terms")
     return found

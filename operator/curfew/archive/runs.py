@@ -8,7 +8,7 @@ from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from curfew.archive.questions import RunsQuestion, StoredRun
-from curfew.archive.schema import Line, Run, Status
+from curfew.archive.schema import LineRow, RunRow, Status
 from curfew.archive.usage import labelled
 from curfew.archive.writer import DELETED
 
@@ -23,7 +23,9 @@ def stored_runs(session: Session, question: RunsQuestion, max_lines: int = MAX_L
     runs = list(asked_for.values())
     if question.with_descendants:
         children = defaultdict(list)
-        for run in session.scalars(select(Run).where(Run.root_id.in_({run.root_id for run in runs})).order_by(Run.id)):
+        for run in session.scalars(
+            select(RunRow).where(RunRow.root_id.in_({run.root_id for run in runs})).order_by(RunRow.id)
+        ):
             children[run.parent_uid].append(run)
         for run in runs:
             runs += (child for child in children[run.uid] if child.id not in asked_for)
@@ -49,32 +51,32 @@ def stored_runs(session: Session, question: RunsQuestion, max_lines: int = MAX_L
     ]
 
 
-def _asked_for(session: Session, question: RunsQuestion) -> dict[int, Run]:
-    newest = select(Run).order_by(Run.created.desc(), Run.id.desc())
-    newest = newest.where(Run.namespace == question.namespace) if question.namespace else newest
-    queries = [newest.where(or_(Run.name == name, Run.uid == name)).limit(1) for name in question.names]
+def _asked_for(session: Session, question: RunsQuestion) -> dict[int, RunRow]:
+    newest = select(RunRow).order_by(RunRow.created.desc(), RunRow.id.desc())
+    newest = newest.where(RunRow.namespace == question.namespace) if question.namespace else newest
+    queries = [newest.where(or_(RunRow.name == name, RunRow.uid == name)).limit(1) for name in question.names]
     if question.selector is not None:
-        queries.append(newest.where(*labelled(question.selector, Run.id)).limit(MAX_SELECTED_RUNS))
+        queries.append(newest.where(*labelled(question.selector, RunRow.id)).limit(MAX_SELECTED_RUNS))
     return {run.id: run for query in queries for run in session.scalars(query)}
 
 
-def _ledgers(session: Session, runs: Sequence[Run], room: int) -> defaultdict[int, list[str]]:
+def _ledgers(session: Session, runs: Sequence[RunRow], room: int) -> defaultdict[int, list[str]]:
     """Whole ledgers as long as they fit, then the end of one more."""
-    lines, whole, queries = select(Line.run_id, Line.body), [], []
+    lines, whole, queries = select(LineRow.run_id, LineRow.body), [], []
     for run in (run for run in runs if not run.is_pruned):
         if run.line_count > room:
-            queries.append(lines.where(Line.run_id == run.id).order_by(Line.seq.desc()).limit(room))
+            queries.append(lines.where(LineRow.run_id == run.id).order_by(LineRow.seq.desc()).limit(room))
             break
         whole.append(run.id)
         room -= run.line_count
     ledgers: defaultdict[int, list[str]] = defaultdict(list)
-    for query in lines.where(Line.run_id.in_(whole)).order_by(Line.run_id, Line.seq), *queries:
+    for query in lines.where(LineRow.run_id.in_(whole)).order_by(LineRow.run_id, LineRow.seq), *queries:
         for run_id, body in session.execute(query):
             ledgers[run_id].append(body)
     return ledgers
 
 
-def _omission(run: Run, lines_given: int) -> str | None:
+def _omission(run: RunRow, lines_given: int) -> str | None:
     if run.is_pruned and run.line_count:
         return "its calls are older than the archive's retention, and only its totals are kept"
     if lines_given < run.line_count:

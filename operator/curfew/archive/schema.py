@@ -12,8 +12,8 @@ from sqlalchemy import BigInteger, ColumnElement, Double, ForeignKey, Index, Tex
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from curfew.api.wire import Wire
-from curfew.rules.spending import Spending
+from curfew.api.wire.base import Wire
+from curfew.rules.run.spending import Spending
 
 AMOUNTS = Spending.__struct_fields__
 _SCALES = tuple(10**9 if name.endswith("_usd") else 1 for name in AMOUNTS)
@@ -55,7 +55,7 @@ class Accounts(Wire, kw_only=True):
     total: Spending = msgspec.field(default_factory=Spending)
 
 
-class Run(Amounts, Table):
+class RunRow(Amounts, Table):
     """Its amounts are its own, so that a sum over runs counts a tree once."""
 
     __tablename__ = "runs"
@@ -109,7 +109,7 @@ class Run(Amounts, Table):
 
 
 # Sums over charges need no more of a run than this.
-Index("ix_runs_booked", Run.booked, Run.root_id, Run.namespace, Run.template)
+Index("ix_runs_booked", RunRow.booked, RunRow.root_id, RunRow.namespace, RunRow.template)
 
 
 class Status(Table):
@@ -117,7 +117,7 @@ class Status(Table):
 
     __tablename__ = "statuses"
 
-    run_id: Mapped[int] = mapped_column(ForeignKey(Run.id), primary_key=True)
+    run_id: Mapped[int] = mapped_column(ForeignKey(RunRow.id), primary_key=True)
     body: Mapped[str]
 
 
@@ -126,14 +126,14 @@ class Label(Table):
     __table_args__ = ({"sqlite_with_rowid": False},)
 
     key: Mapped[str] = mapped_column(primary_key=True)
-    run_id: Mapped[int] = mapped_column(ForeignKey(Run.id), primary_key=True, index=True)
+    run_id: Mapped[int] = mapped_column(ForeignKey(RunRow.id), primary_key=True, index=True)
     value: Mapped[str]
 
 
-class Line(Table):
+class LineRow(Table):
     __tablename__ = "lines"
 
-    run_id: Mapped[int] = mapped_column(ForeignKey(Run.id), primary_key=True)
+    run_id: Mapped[int] = mapped_column(ForeignKey(RunRow.id), primary_key=True)
     seq: Mapped[int] = mapped_column(BigInteger, primary_key=True)
     time: Mapped[float]
     cost_usd: Mapped[float]
@@ -141,7 +141,7 @@ class Line(Table):
 
 
 # Gives the rate of spend without reading any line.
-Index("ix_lines_spending", Line.time, Line.run_id, Line.cost_usd)
+Index("ix_lines_spending", LineRow.time, LineRow.run_id, LineRow.cost_usd)
 
 
 class Charge(Amounts, Table):
@@ -150,7 +150,7 @@ class Charge(Amounts, Table):
     __tablename__ = "charges"
     __table_args__ = ({"sqlite_with_rowid": False},)
 
-    run_id: Mapped[int] = mapped_column(ForeignKey(Run.id), primary_key=True)
+    run_id: Mapped[int] = mapped_column(ForeignKey(RunRow.id), primary_key=True)
     server: Mapped[str] = mapped_column(primary_key=True)
     model: Mapped[str] = mapped_column(primary_key=True)
     tool: Mapped[str] = mapped_column(primary_key=True)

@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from sqlalchemy.orm import Session
 
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
 from curfew.archive import ArchiveError
 from curfew.archive.database import Database
 from curfew.archive.questions import RunsQuestion, UsageQuestion

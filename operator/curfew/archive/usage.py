@@ -26,32 +26,32 @@ from curfew.archive.questions import (
     LABEL_PREFIX,
     NOT_ITEMISED,
     Scope,
-    Usage,
     UsageQuestion,
     UsageRow,
+    UsageTable,
     dimensions,
     requirements,
     time_zone,
 )
-from curfew.archive.schema import AMOUNTS, Charge, Label, Run, from_columns
+from curfew.archive.schema import AMOUNTS, Charge, Label, RunRow, from_columns
 from curfew.reports import ReportError
 
 MAX_ROWS = 50_000
 
 _OF_CHARGES = ("model", "tool", "server")
-_IS_ON_THE_DAY = Run.booked >= bindparam("start"), Run.booked < bindparam("end")
+_IS_ON_THE_DAY = RunRow.booked >= bindparam("start"), RunRow.booked < bindparam("end")
 # A day's runs were stored close together. Not told so, PostgreSQL reads all charges and labels for each day.
 # `+ 0` keeps it from looking for each of these in the order of its own index.
 _ID_BOUNDS = select(
-    func.min(Run.id + 0).label("first"),
-    func.max(Run.id + 0).label("last"),
-    func.min(Run.root_id + 0).label("first_root"),
-    func.max(Run.root_id + 0).label("last_root"),
+    func.min(RunRow.id + 0).label("first"),
+    func.max(RunRow.id + 0).label("last"),
+    func.min(RunRow.root_id + 0).label("first_root"),
+    func.max(RunRow.root_id + 0).label("last_root"),
 ).where(*_IS_ON_THE_DAY)
 _ROOTS = bindparam("first_root", type_=Integer), bindparam("last_root", type_=Integer)
 
 
-def usage(session: Session, question: UsageQuestion) -> Usage:
+def usage(session: Session, question: UsageQuestion) -> UsageTable:
     """Days are in order, and within a day or without any, the dearest row is first.
 
     It asks for one day at a time: SQLite knows no time zones, and sorts many small sets twice as fast as one large.
@@ -75,15 +75,15 @@ def usage(session: Session, question: UsageQuestion) -> Usage:
                 raise ReportError(f"that makes over {MAX_ROWS:,} rows; take a shorter period, or group by less")
     rows = [UsageRow(keys=list(keys), spent=from_columns(amounts)) for keys, amounts in sums.items()]
     rows.sort(key=lambda row: (row.keys[by.index("day")] if "day" in by else "", -row.spent.cost_usd, row.keys))
-    lacking = session.scalar(select(func.count()).select_from(Run).where(Run.lacks_lines, *in_scope(scope)))
-    return Usage(rows=rows, runs_lacking_lines=lacking or 0)
+    lacking = session.scalar(select(func.count()).select_from(RunRow).where(RunRow.lacks_lines, *in_scope(scope)))
+    return UsageTable(rows=rows, runs_lacking_lines=lacking or 0)
 
 
 def in_scope(scope: Scope, *label_is_near: ColumnElement[bool]) -> list[ColumnElement[bool]]:
-    where = labelled(scope.selector, Run.root_id, *label_is_near)
-    where += [Run.booked >= int(scope.since.timestamp())] if scope.since else []
-    where += [Run.booked < int(scope.until.timestamp())] if scope.until else []
-    where += [Run.namespace == scope.namespace] if scope.namespace else []
+    where = labelled(scope.selector, RunRow.root_id, *label_is_near)
+    where += [RunRow.booked >= int(scope.since.timestamp())] if scope.since else []
+    where += [RunRow.booked < int(scope.until.timestamp())] if scope.until else []
+    where += [RunRow.namespace == scope.namespace] if scope.namespace else []
     return where
 
 
@@ -112,18 +112,18 @@ def _grouping_by_hash(session: Session) -> Iterator[None]:
 def _sums(by: list[str]) -> tuple[Select[Any], list[str]]:
     """A query for the amounts and then for the columns that `_key` needs; and the names of those."""
     is_itemised = any(name in _OF_CHARGES for name in by)
-    query: Select[Any] = select(*(func.sum(getattr(Charge if is_itemised else Run, name)) for name in AMOUNTS))
+    query: Select[Any] = select(*(func.sum(getattr(Charge if is_itemised else RunRow, name)) for name in AMOUNTS))
     if is_itemised:
         is_near = Charge.run_id.between(bindparam("first"), bindparam("last"))
-        query = query.select_from(Run).join(Charge, and_(Charge.run_id == Run.id, is_near))
+        query = query.select_from(RunRow).join(Charge, and_(Charge.run_id == RunRow.id, is_near))
     keys = [Charge.server] if is_itemised else []
-    keys += (column for column in (Run.namespace, Run.template, Charge.model, Charge.tool) if column.key in by)
+    keys += (column for column in (RunRow.namespace, RunRow.template, Charge.model, Charge.tool) if column.key in by)
     query = query.add_columns(*keys).group_by(*keys)
     labels = [name for name in by if name.startswith(LABEL_PREFIX)]
     for name in labels:
         label = aliased(Label)
         is_near = label.run_id.between(*_ROOTS)
-        is_the_one = label.key == name.removeprefix(LABEL_PREFIX), label.run_id == Run.root_id
+        is_the_one = label.key == name.removeprefix(LABEL_PREFIX), label.run_id == RunRow.root_id
         query = query.outerjoin(label, and_(*is_the_one, is_near))
         query = query.add_columns(label.value).group_by(label.value)
     return query, [*(column.key for column in keys), *labels]
@@ -140,7 +140,9 @@ def _days(session: Session, scope: Scope, zone: tzinfo) -> Iterator[tuple[str, i
     """Each day that has runs: its date, and the part of it that is in the scope's period."""
     start, until = (int(time.timestamp()) if time else None for time in (scope.since, scope.until))
     while True:
-        start = session.scalar(select(func.min(Run.booked)).where(*[Run.booked >= start] if start is not None else []))
+        start = session.scalar(
+            select(func.min(RunRow.booked)).where(*[RunRow.booked >= start] if start is not None else [])
+        )
         if start is None or (until is not None and start >= until):
             return
         midnight, next_midnight = around(datetime.fromtimestamp(start, zone), "day")

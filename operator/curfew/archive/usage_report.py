@@ -13,10 +13,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from curfew.archive.dates import around, period_text
-from curfew.archive.questions import LABEL_PREFIX, NOT_ITEMISED, Usage, UsageQuestion, UsageRow, time_zone
+from curfew.archive.questions import LABEL_PREFIX, NOT_ITEMISED, UsageQuestion, UsageRow, UsageTable, time_zone
 from curfew.reports.document import json_text
 from curfew.reports.wording import cents_text, count_text, shown
-from curfew.rules.spending import Spending
+from curfew.rules.run.spending import Spending
 
 FOCUS_DIMENSIONS = ["day", "namespace", "server", "model", "tool"]
 
@@ -24,7 +24,7 @@ FOCUS_DIMENSIONS = ["day", "namespace", "server", "model", "tool"]
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
 
 
-def warnings(usage: Usage) -> list[str]:
+def warnings(usage: UsageTable) -> list[str]:
     if not usage.runs_lacking_lines:
         return []
     return [
@@ -33,7 +33,7 @@ def warnings(usage: Usage) -> list[str]:
     ]
 
 
-def usage_table(question: UsageQuestion, usage: Usage) -> Table:
+def usage_table(question: UsageQuestion, usage: UsageTable) -> Table:
     def figures(spent: Spending) -> list[str]:
         doubts = [cents_text(spent.estimated_cost_usd), f"{spent.unpriced_calls:,}"]
         return [f"{spent.tool_calls:,}", f"{spent.tokens:,}", cents_text(spent.cost_usd), *doubts][: len(titles)]
@@ -55,18 +55,18 @@ def usage_table(question: UsageQuestion, usage: Usage) -> Table:
     return table
 
 
-def usage_json(question: UsageQuestion, usage: Usage) -> str:
+def usage_json(question: UsageQuestion, usage: UsageTable) -> str:
     rows = [dict(zip(question.by, row.keys, strict=True)) | _fields(row.spent) for row in usage.rows]
     period = {"since": question.scope.since, "until": question.scope.until, "timeZone": question.time_zone}
     return json_text(period | {"rows": rows, "total": usage.total, "warnings": warnings(usage)})
 
 
-def usage_csv(question: UsageQuestion, usage: Usage) -> str:
+def usage_csv(question: UsageQuestion, usage: UsageTable) -> str:
     rows = ([*row.keys, *_fields(row.spent).values()] for row in usage.rows)
     return _csv([*question.by, *_fields(Spending())], rows)
 
 
-def usage_focus(question: UsageQuestion, usage: Usage) -> str:
+def usage_focus(question: UsageQuestion, usage: UsageTable) -> str:
     """FOCUS 1.2. The question is by FOCUS_DIMENSIONS, and then by whatever is to be a tag."""
     example = UsageRow(keys=["2000-01-01", *[""] * (len(question.by) - 1)], spent=Spending())
     return _csv(list(_focus_row(question, example)), (_focus_row(question, row).values() for row in usage.rows))

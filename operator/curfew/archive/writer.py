@@ -10,15 +10,15 @@ from sqlalchemy import delete, not_, or_, select, update
 from sqlalchemy.orm import Session
 
 from curfew.api.codes import Kind, Phase, Reason, SideEffect
-from curfew.api.ledger import CallEnded, Record, RunEnded, RunStarted
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
+from curfew.api.wire.ledger import CallEnded, Record, RunEnded, RunStarted
 from curfew.archive import bulk
+from curfew.archive.collect.news import Gone, News, Read, Sighting
 from curfew.archive.database import Database
-from curfew.archive.news import Gone, News, Read, Sighting
-from curfew.archive.schema import Accounts, Charge, Label, Line, Run, Status, to_columns
+from curfew.archive.schema import Accounts, Charge, Label, LineRow, RunRow, Status, to_columns
 from curfew.reports.wording import shown
-from curfew.rules.conclusion import HELD, final_phase
-from curfew.rules.spending import Spending, spent_on
+from curfew.rules.run.conclusion import HELD, final_phase
+from curfew.rules.run.spending import Spending, spent_on
 
 # A database takes only so many parameters in a statement.
 MAX_BATCH = 2000
@@ -37,18 +37,20 @@ def store(database: Database, news: Sequence[News]) -> int:
 
 def runs_in_cluster(database: Database, namespace: str | None) -> dict[str, bool]:
     """By UID, whether its log has been read."""
-    query = select(Run.uid, Run.is_read).where(Run.is_in_cluster, *([Run.namespace == namespace] if namespace else []))
+    query = select(RunRow.uid, RunRow.is_read).where(
+        RunRow.is_in_cluster, *([RunRow.namespace == namespace] if namespace else [])
+    )
     with database.reading() as session:
         return dict(session.execute(query).all())
 
 
 def prune(database: Database, before: datetime) -> int:
     """Drops the lines of a few runs that ended before then, and returns how many runs. Call it until that is 0."""
-    is_due = not_(Run.is_live), not_(Run.is_pruned), Run.last_time < before.timestamp()
+    is_due = not_(RunRow.is_live), not_(RunRow.is_pruned), RunRow.last_time < before.timestamp()
     with database.writing() as session:
-        ids = session.scalars(select(Run.id).where(*is_due).limit(_RUNS_PRUNED_AT_ONCE)).all()
-        session.execute(delete(Line).where(Line.run_id.in_(ids)))
-        session.execute(update(Run).where(Run.id.in_(ids)).values(is_pruned=True))
+        ids = session.scalars(select(RunRow.id).where(*is_due).limit(_RUNS_PRUNED_AT_ONCE)).all()
+        session.execute(delete(LineRow).where(LineRow.run_id.in_(ids)))
+        session.execute(update(RunRow).where(RunRow.id.in_(ids)).values(is_pruned=True))
     return len(ids)
 
 
@@ -56,7 +58,7 @@ class _Batch:
     def __init__(self, session: Session) -> None:
         self._session, self._is_among = session, partial(bulk.is_among, session)
         session.autoflush = False
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, RunRow] = {}
         self._accounts: dict[str, Accounts] = {}
         # What is to be added, by run, server, model and tool.
         self._charges: defaultdict[tuple[int, str, str, str], Spending] = defaultdict(Spending)
@@ -69,15 +71,15 @@ class _Batch:
         records = []
         for uid, item in zip(uids, news, strict=True):
             match item, self._runs.get(uid):
-                case Sighting() as sighting, Run() as run:
+                case Sighting() as sighting, RunRow() as run:
                     self._note_sighting(run, sighting)
-                case Gone(), Run() as run:
+                case Gone(), RunRow() as run:
                     run.phase, run.reason = (DELETED, "") if run.is_live else (run.phase, run.reason)
                     run.is_in_cluster = run.is_live = False
-                case Read(), Run() as run:
+                case Read(), RunRow() as run:
                     run.is_read = True
                 # A pruned run no longer knows which lines it has counted.
-                case _, Run(is_pruned=False) as run if not isinstance(item, Sighting | Gone | Read):
+                case _, RunRow(is_pruned=False) as run if not isinstance(item, Sighting | Gone | Read):
                     records.append((run, item))
         fresh = self._insert_lines(records)
         for run, record in fresh:
@@ -87,21 +89,23 @@ class _Batch:
         return len(fresh)
 
     def _find_runs(self, uids: list[str], news: Sequence[News]) -> None:
-        stored = self._session.scalars(select(Run).where(self._is_among(Run.uid, set(uids))))
+        stored = self._session.scalars(select(RunRow).where(self._is_among(RunRow.uid, set(uids))))
         self._runs = {run.uid: run for run in stored}
         for uid, item in zip(uids, news, strict=True):
             if uid not in self._runs and not isinstance(item, Gone | Read):
                 time = item.time.timestamp()
-                run = Run(uid=uid, namespace=shown(item.namespace), name=shown(item.run), created=time, last_time=time)
+                run = RunRow(
+                    uid=uid, namespace=shown(item.namespace), name=shown(item.run), created=time, last_time=time
+                )
                 self._session.add(self._runs.setdefault(uid, run))
         self._session.flush()
         for run in self._runs.values():
             run.root_id = run.root_id or run.id
 
-    def _accounts_of(self, run: Run) -> Accounts:
+    def _accounts_of(self, run: RunRow) -> Accounts:
         return self._accounts.get(run.uid) or self._accounts.setdefault(run.uid, run.accounts)
 
-    def _note_sighting(self, run: Run, sighting: Sighting) -> None:
+    def _note_sighting(self, run: RunRow, sighting: Sighting) -> None:
         status, accounts = sighting.status, self._accounts_of(run)
         # As under a quota, a run cannot move its spending to another team by changing its labels.
         if not run.has_status or run.phase == Phase.PENDING:
@@ -120,7 +124,7 @@ class _Batch:
             run.unresolved_writes = _writes(call.side_effect for call in status.unresolved_calls or ())
         accounts.reported = accounts.reported.at_least(Spending.of(status.usage))
 
-    def _insert_lines(self, records: list[tuple[Run, Record]]) -> list[tuple[Run, Record]]:
+    def _insert_lines(self, records: list[tuple[RunRow, Record]]) -> list[tuple[RunRow, Record]]:
         """Returns those that the archive did not have."""
         by_key = {(run.id, record.seq): (run, record) for run, record in records}
         rows = [
@@ -133,9 +137,9 @@ class _Batch:
             }
             for (run_id, seq), (_, record) in by_key.items()
         ]
-        return [by_key[key] for key in bulk.add_new(self._session, Line, rows)]
+        return [by_key[key] for key in bulk.add_new(self._session, LineRow, rows)]
 
-    def _note_line(self, run: Run, record: Record) -> None:
+    def _note_line(self, run: RunRow, record: Record) -> None:
         time, accounts = record.time.timestamp(), self._accounts_of(run)
         run.line_count += 1
         run.last_seq, run.last_time = max(run.last_seq, record.seq), max(run.last_time, time)
@@ -153,16 +157,18 @@ class _Batch:
             run.created = min(run.created, time)
             _stand_in_for_status(run, record)
 
-    def _families(self) -> list[Run]:
+    def _families(self) -> list[RunRow]:
         """The runs of this batch, with every run that shares a tree with one. A child may come before its parent."""
         runs = self._runs.values()
         parents = {run.parent_uid for run in runs} - {None}
-        is_next_of_kin = or_(self._is_among(Run.uid, parents), self._is_among(Run.parent_uid, self._runs))
-        roots = {run.root_id for run in runs} | set(self._session.scalars(select(Run.root_id).where(is_next_of_kin)))
-        others = select(Run).where(self._is_among(Run.root_id, roots), not_(self._is_among(Run.uid, self._runs)))
+        is_next_of_kin = or_(self._is_among(RunRow.uid, parents), self._is_among(RunRow.parent_uid, self._runs))
+        roots = {run.root_id for run in runs} | set(self._session.scalars(select(RunRow.root_id).where(is_next_of_kin)))
+        others = select(RunRow).where(
+            self._is_among(RunRow.root_id, roots), not_(self._is_among(RunRow.uid, self._runs))
+        )
         return [*runs, *self._session.scalars(others)]
 
-    def _balance(self, runs: list[Run]) -> None:
+    def _balance(self, runs: list[RunRow]) -> None:
         uids, children = {run.uid for run in runs}, defaultdict(list)
         for run in runs:
             children[run.parent_uid].append(run)
@@ -180,7 +186,7 @@ class _Batch:
                 run.root_id, run.booked = root.id, int(root.started or root.created)
                 below[run.parent_uid] += self._settle(run, below[run.uid])
 
-    def _settle(self, run: Run, below: Spending) -> Spending:
+    def _settle(self, run: RunRow, below: Spending) -> Spending:
         """Returns what the run and its descendants spent. What only its status knows is booked as its own."""
         accounts = self._accounts_of(run)
         own = accounts.itemised.at_least(accounts.last_word).at_least(accounts.reported - below)
@@ -210,7 +216,7 @@ class _Batch:
         bulk.merge(self._session, Charge, charges, add)
 
 
-def _stand_in_for_status(run: Run, record: Record) -> None:
+def _stand_in_for_status(run: RunRow, record: Record) -> None:
     """An imported ledger is all that is known of its run."""
     if isinstance(record, RunStarted):
         run.parent_uid = shown(record.parent.uid) if record.parent else None

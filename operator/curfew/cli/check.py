@@ -4,13 +4,13 @@ from typing import BinaryIO
 
 import click
 
-from curfew.api.manifest import ManifestError, Manifests, read_manifests
-from curfew.api.run import AgentRun
-from curfew.api.run_template import AgentRunTemplate
+from curfew.api.resources.manifest import ManifestError, Manifests, read_manifests
+from curfew.api.resources.run import AgentRun
+from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.text import printable
 from curfew.local.preparation import check_quotas, prepare
 from curfew.local.review import describe, warnings
-from curfew.rules.limits import Rejection
+from curfew.rules.spec.limits import Rejection
 
 
 @click.command("check")

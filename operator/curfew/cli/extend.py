@@ -14,10 +14,10 @@ def command(run: str, exceed_template: bool, namespace: str | None, context: str
     """Add to the budget of a live AgentRun, and wait until that is in force. A run that is held for it goes on."""
     import asyncio
 
-    from curfew.api.budget import EDITABLE, Budget
+    from curfew.api.resources.budget import EDITABLE, Budget
     from curfew.api.text import printable
     from curfew.kube import KubeError, connect
-    from curfew.rules.limits import WRITTEN, Limit, Rejection, read_addition
+    from curfew.rules.spec.limits import WRITTEN, Limit, Rejection, read_addition
     from curfew.submit.extend import PATIENCE, extend
 
     additions = {}

@@ -7,7 +7,7 @@ from typing import Any
 import click
 import msgspec
 
-from curfew.api.plan import PLAN_VARIABLE, Plan
+from curfew.api.wire.plan import PLAN_VARIABLE, Plan
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -34,7 +34,7 @@ def _listen_on(context: click.Context, parameter: click.Parameter, address: str)
 @click.option("--pipes", type=_FOLDER, help="Holds SERVER/in and SERVER/out for servers in other containers.")
 @click.option("--agent-files", type=_FOLDER, help="Where to write a preset's files, by the path that the agent sees.")
 @click.option("--ca-bundle", type=_FILE, help="Certificate authorities to trust beside the public ones.")
-@click.option("--termination-log", type=_FILE, help="Where to leave the last word.")
+@click.option("--termination-log", type=_FILE, help="Where to leave the final report.")
 @click.option("--exit-with-stdin", is_flag=True, help="End the run when standard input is closed.")
 def command(**options: Any) -> None:
     """Run a run's sidecar. The operator and `curfew run` start it, with its plan in $CURFEW_PLAN."""

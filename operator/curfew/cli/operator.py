@@ -28,7 +28,7 @@ def command(
     """Run the controller, with the usual kubeconfig or in-cluster login."""
     import uvloop
 
-    from curfew.api.manifest import ManifestError
+    from curfew.api.resources.manifest import ManifestError
     from curfew.controller.config import Config, read_config
     from curfew.controller.logs import start_logging
     from curfew.controller.program import operate

@@ -7,15 +7,15 @@ from typing import IO, BinaryIO, NoReturn
 
 import click
 
-from curfew.api.manifest import ManifestError, read_manifests
-from curfew.api.plan import SecretKey
+from curfew.api.resources.manifest import ManifestError, read_manifests
 from curfew.api.text import printable
+from curfew.api.wire.plan import SecretKey
 from curfew.local.environments import Environments, RunFailure
 from curfew.local.preparation import prepare
 from curfew.local.review import ignored_without_a_cluster
 from curfew.local.runner import Runner
-from curfew.rules.exit_codes import OWN_FAILURE, summary_lines
-from curfew.rules.limits import Rejection
+from curfew.rules.run.exit_codes import OWN_FAILURE, summary_lines
+from curfew.rules.spec.limits import Rejection
 
 _AGENT_COMMAND = "curfew.agent_command"
 

@@ -6,22 +6,24 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import assert_never
 
-from curfew.api.orders import (
+from curfew.api.wire.base import encode
+from curfew.api.wire.orders import (
     BUDGET_ANNOTATION,
     CHILDREN_ANNOTATION,
     HOLD_ANNOTATION,
     STOP_ANNOTATION,
     STOP_REASON_ANNOTATION,
 )
-from curfew.api.sub_agents import SUB_AGENTS_ANNOTATION, Answer
-from curfew.api.wire import encode
-from curfew.controller import marks, steps, sub_agents
+from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, Answer
+from curfew.controller import steps
 from curfew.controller.admission import admit, judge_edit
 from curfew.controller.config import Config
 from curfew.controller.events import Announcer
 from curfew.controller.facts import Attempt, Facts
-from curfew.controller.quota_keeper import QuotaKeeper
-from curfew.controller.world import Entry, World
+from curfew.controller.observe.world import Entry, World
+from curfew.controller.pod import annotations
+from curfew.controller.quotas.keeper import QuotaKeeper
+from curfew.controller.tree import children
 from curfew.kube import PODS, RUNS, Json, Kube
 
 log = logging.getLogger(__name__)
@@ -57,24 +59,22 @@ class Actions:
                 self._announcer.announce(run, status, now())
             case steps.LiftGate():
                 assert pod
-                others = [{"name": gate} for gate in pod.gates if gate != marks.GATE]
+                others = [{"name": gate} for gate in pod.gates if gate != annotations.GATE]
                 await self._patch_pod(facts, {}, {"schedulingGates": others or None}, as_seen=True)
             case steps.LowerDeadline(seconds):
                 await self._patch_pod(facts, {}, {"activeDeadlineSeconds": seconds}, as_seen=True)
             case steps.WriteAccounts(accounts):
                 await self._patch_pod(facts, {CHILDREN_ANNOTATION: encode(accounts).decode()}, {}, as_seen=True)
             case steps.MakeSubAgent(number):
-                made = await sub_agents.make(kube, facts, number)
+                made = await children.make(kube, facts, number)
                 if isinstance(made, Answer):
-                    await self.take(
-                        steps.WriteBulletin(sub_agents.bulletin(facts, {number: made}, now())), entry, facts
-                    )
+                    await self.take(steps.WriteBulletin(children.bulletin(facts, {number: made}, now())), entry, facts)
                 else:
-                    self._world.stir(self._world.run_seen(made).uid)
+                    self._world.enqueue(self._world.run_seen(made).uid)
             case steps.WriteBulletin(bulletin):
                 await self._patch_pod(facts, {SUB_AGENTS_ANNOTATION: encode(bulletin).decode()}, {}, as_seen=True)
             case steps.CopyHold(copy):
-                notes = {HOLD_ANNOTATION: copy.text, marks.HOLD_COPY_ANNOTATION: encode(copy).decode()}
+                notes = {HOLD_ANNOTATION: copy.text, annotations.HOLD_COPY_ANNOTATION: encode(copy).decode()}
                 await self._patch_pod(facts, notes, {}, as_seen=True)
             case steps.JudgeEdit():
                 # The spec is not kept once a run has its pod.
@@ -88,9 +88,11 @@ class Actions:
                 await self._patch_pod(facts, {BUDGET_ANNOTATION: encode(edits).decode()}, {}, as_seen=True)
             case steps.OrderStop(cause):
                 order = {STOP_ANNOTATION: cause.message, STOP_REASON_ANNOTATION: cause.reason}
-                await self._patch_pod(facts, order | {marks.STOP_TIME_ANNOTATION: now()}, {})
+                await self._patch_pod(facts, order | {annotations.STOP_TIME_ANNOTATION: now()}, {})
             case steps.Terminate():
-                await self._patch_pod(facts, {marks.TERMINATE_TIME_ANNOTATION: now()}, {"activeDeadlineSeconds": 1})
+                await self._patch_pod(
+                    facts, {annotations.TERMINATE_TIME_ANNOTATION: now()}, {"activeDeadlineSeconds": 1}
+                )
             case steps.DeletePod(uid, version):
                 deleted = await kube.delete(PODS, run.namespace, run.pod_name, uid=uid, resourceVersion=str(version))
                 self._world.pod_seen(deleted, now(), gone="deletionTimestamp" not in deleted["metadata"])

@@ -10,32 +10,34 @@ from http import HTTPStatus
 import msgspec
 from pydantic import ValidationError
 
-from curfew.api.base import API_VERSION
 from curfew.api.codes import Reason
-from curfew.api.manifest import problems
-from curfew.api.orders import BUDGET_ANNOTATION
-from curfew.api.plan import MAX_PLAN_BYTES, Parent, Plan, PricePlan
-from curfew.api.policy import PolicySpec
-from curfew.api.run import AgentRun, RunSpec
-from curfew.api.run_template import AgentRunTemplate
-from curfew.api.state import Cause
-from curfew.api.status import QuotaRef
+from curfew.api.resources.base import API_VERSION
+from curfew.api.resources.manifest import problems
+from curfew.api.resources.policy import PolicySpec
+from curfew.api.resources.run import AgentRun, RunSpec
+from curfew.api.resources.run_template import AgentRunTemplate
+from curfew.api.resources.status import QuotaRef
 from curfew.api.text import duration_text
-from curfew.api.wire import encode
-from curfew.controller import accounts, edits, holds
+from curfew.api.wire.base import encode
+from curfew.api.wire.orders import BUDGET_ANNOTATION
+from curfew.api.wire.plan import MAX_PLAN_BYTES, Parent, Plan, PricePlan
+from curfew.api.wire.state import Cause
+from curfew.controller import edits
 from curfew.controller.config import Config
 from curfew.controller.facts import Attempt, Facts, RunView
-from curfew.controller.marks import RUN_UID_LABEL, TTL_ANNOTATION, Edits
-from curfew.controller.pod import build_pod
-from curfew.controller.pod_view import Obstacle, RunLimits
+from curfew.controller.observe.pod_view import Obstacle, RunLimits
+from curfew.controller.pod.annotations import RUN_UID_LABEL, TTL_ANNOTATION, Edits
+from curfew.controller.pod.build import build_pod
+from curfew.controller.quotas import reservations
+from curfew.controller.tree import child_budgets
 from curfew.kube import PODS, POLICIES, TEMPLATES, ApiError, Json, Kube, KubeError
-from curfew.rules.allow import apply_allowlists
-from curfew.rules.causes import deadline_message
-from curfew.rules.limits import Limits, Policies, Rejection, resolve_limits
-from curfew.rules.planning import make_plan
-from curfew.rules.quotas import Quota
-from curfew.rules.templates import check_raise, label_sets, tool_descriptions, with_template
-from curfew.rules.trees import check_fit
+from curfew.rules.quotas.count import Quota
+from curfew.rules.run.causes import deadline_message
+from curfew.rules.run.trees import check_fit
+from curfew.rules.spec.allow import apply_allowlists
+from curfew.rules.spec.limits import Limits, Policies, Rejection, resolve_limits
+from curfew.rules.spec.planning import make_plan
+from curfew.rules.spec.templates import check_raise, label_sets, tool_descriptions, with_template
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +114,7 @@ async def _admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting,
         if queued:
             return replace(queued, ttl=ttl)
     outcome = await _make_pod(kube, config, facts, run, plan, ttl, now)
-    return Attempt(now, outcome, _terms(plan), ttl=ttl) if isinstance(outcome, Obstacle) else outcome
+    return Attempt(now, outcome, _limits(plan), ttl=ttl) if isinstance(outcome, Obstacle) else outcome
 
 
 async def judge_edit(kube: Kube, config: Config, facts: Facts, spec: Json) -> Edits:
@@ -146,24 +148,24 @@ def _obey_quotas(
 ) -> Attempt | None:
     """Fits the plan to the run's holds, or says that it must wait for them. `selected` are not recorded yet."""
     quotas, created = selected or list(filter(None, facts.quotas)), facts.run.created
-    is_queued, expiry = bool(selected) or holds.is_queued(facts), None
+    is_queued, expiry = bool(selected) or reservations.is_queued(facts), None
     if patience:
         message = f"the run's queueTimeout of {duration_text(patience)} (budget.queueTimeout) is over"
         expiry = Cause(reason=Reason.DEADLINE_EXCEEDED, message=message, time=created + timedelta(seconds=patience))
         plan.deadline += (expiry.time if is_queued else min(now.replace(microsecond=0), expiry.time)) - created
-    plan.ceilings = holds.within_holds(plan.ceilings, facts)
+    plan.ceilings = reservations.within_holds(plan.ceilings, facts)
     plan.has_price_floor = any(name == "cost_usd" for quota in quotas for _, name, _ in quota.spec.caps())
     if not is_queued:
         return None
     refs = [QuotaRef(kind=quota.id.kind, name=quota.id.name, uid=quota.id.uid) for quota in selected]
-    return Attempt(now, holds.obstacle(quotas), _terms(plan), expiry, refs or None)
+    return Attempt(now, reservations.obstacle(quotas), _limits(plan), expiry, refs or None)
 
 
 async def _make_pod(
     kube: Kube, config: Config, facts: Facts, run: AgentRun, plan: Plan, ttl: float | None, now: datetime
 ) -> Json | Obstacle:
     namespace = facts.run.namespace
-    if obstacle := accounts.wait_for_parent(facts):
+    if obstacle := child_budgets.wait_for_parent(facts):
         return obstacle
     if plan.deadline <= now:
         late = Obstacle("NotAdmitted", "the operator did not get to the run in time")
@@ -200,7 +202,7 @@ def _plan(
     """Raises Rejection."""
     created = facts.run.created
     deadline = created + timedelta(seconds=limits.budget_limits["timeout"].value)
-    if facts.parent and (above := facts.parent.terms):
+    if facts.parent and (above := facts.parent.limits):
         parent = Parent(name=facts.parent.run.name, uid=facts.parent.run.uid)
         check_fit(limits, above.ceilings, parent.name)
         plan = make_plan(run, limits, min(deadline, above.deadline), in_pod=True, parent=parent)
@@ -221,7 +223,7 @@ def _plan(
     return plan
 
 
-def _terms(plan: Plan) -> RunLimits:
+def _limits(plan: Plan) -> RunLimits:
     return msgspec.convert(plan, RunLimits, from_attributes=True)
 
 

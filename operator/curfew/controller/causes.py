@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from curfew.api.codes import Phase, Reason
-from curfew.api.orders import MAX_GATEWAY_RESTARTS
-from curfew.api.state import Cause
-from curfew.api.template import OWN_PREFIX
-from curfew.controller import accounts, holds
+from curfew.api.resources.template import OWN_PREFIX
+from curfew.api.wire.orders import MAX_GATEWAY_RESTARTS
+from curfew.api.wire.state import Cause
 from curfew.controller.facts import Facts
-from curfew.controller.pod_view import Exit, PodView
-from curfew.rules.causes import deadline_message, stop_message
-from curfew.rules.conclusion import exit_cause, final_phase
+from curfew.controller.observe.pod_view import Exit, PodView
+from curfew.controller.quotas import reservations
+from curfew.controller.tree import child_budgets
+from curfew.rules.run.causes import deadline_message, stop_message
+from curfew.rules.run.conclusion import exit_cause, final_phase
 
 AT_ONCE = datetime.min.replace(tzinfo=UTC)
 # The time of a cause that carries none: whatever is known to have happened comes before it.
@@ -61,14 +62,14 @@ def stranded_time(pod: PodView | None) -> datetime | None:
 
 def _causes(facts: Facts, now: datetime) -> Iterator[Cause]:
     """All that hold. Of two with the same time, the one listed first wins."""
-    run, pod, terms, state = facts.run, facts.pod, facts.terms, facts.state
+    run, pod, limits, state = facts.run, facts.pod, facts.limits, facts.state
     if pod:
         yield from filter(None, (_agent_exit(pod), state and state.cause))
         if pod.stop:
             yield pod.stop if pod.stop_time else _untimed(pod.stop.reason, pod.stop.message)
-    if terms and terms.deadline <= now:
-        message = deadline_message(terms.timeout, facts.polled.hold if facts.polled else None)
-        yield Cause(reason=Reason.DEADLINE_EXCEEDED, message=message, time=terms.deadline)
+    if limits and limits.deadline <= now:
+        message = deadline_message(limits.timeout, facts.polled.hold if facts.polled else None)
+        yield Cause(reason=Reason.DEADLINE_EXCEEDED, message=message, time=limits.deadline)
     if facts.expiry and facts.expiry.time <= now:
         yield facts.expiry
     if run.gone or run.deleting:
@@ -79,16 +80,16 @@ def _causes(facts: Facts, now: datetime) -> Iterator[Cause]:
         yield pod.loss
     if run.stop is not None:
         yield _untimed(Reason.STOP_REQUESTED, stop_message(run.stop))
-    if ending := accounts.ending_from_above(facts):
+    if ending := child_budgets.ending_from_above(facts):
         yield _untimed(*ending)
-    if pod is None and (misfit := holds.rejection(facts)):
+    if pod is None and (misfit := reservations.rejection(facts)):
         yield _untimed(Reason.REJECTED, misfit)
     if pod is None and facts.attempt and facts.attempt.is_rejection:
         yield _untimed(Reason.REJECTED, facts.attempt.obstacle.message)
     if pod and (failure := _pod_failure(pod, now)):
         yield failure
     if (closed := unexplained_close_time(facts)) and closed <= now:
-        yield _untimed(Reason.RUN_ENDED, "the gateway has closed; its last word will say why")
+        yield _untimed(Reason.RUN_ENDED, "the gateway has closed; its final report will say why")
 
 
 def _agent_exit(pod: PodView) -> Cause | None:

@@ -2,11 +2,11 @@
 
 from typing import BinaryIO
 
-from curfew.api.base import Model
-from curfew.api.manifest import read_documents, validate
-from curfew.api.policy import PolicySpec
-from curfew.api.providers import Price
-from curfew.api.run import GatewayOptions
+from curfew.api.resources.base import Model
+from curfew.api.resources.manifest import read_documents, validate
+from curfew.api.resources.policy import PolicySpec
+from curfew.api.resources.providers import Price
+from curfew.api.resources.run import GatewayOptions
 
 
 class PullSecret(Model):

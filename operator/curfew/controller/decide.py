@@ -3,8 +3,9 @@
 from datetime import datetime, timedelta
 from math import ceil
 
-from curfew.controller import accounts, causes, edits, holds, status, sub_agents
+from curfew.controller import causes, edits, status
 from curfew.controller.facts import Facts
+from curfew.controller.quotas import reservations
 from curfew.controller.steps import (
     Admit,
     Decision,
@@ -17,6 +18,7 @@ from curfew.controller.steps import (
     earliest,
 )
 from curfew.controller.teardown import CANCELLATION_WAIT, tear_down
+from curfew.controller.tree import child_budgets, children
 
 # A shorter wait for a node is not worth a write.
 _QUEUEING_SLACK_SECONDS = 3
@@ -34,7 +36,7 @@ def decide(facts: Facts, now: datetime) -> Decision:
 
     wanted = status.under_way(facts)
     wake_at = earliest(
-        facts.terms.deadline if facts.terms else wanted.deadline,
+        facts.limits.deadline if facts.limits else wanted.deadline,
         causes.unexplained_close_time(facts),
         causes.stranded_time(pod),
     )
@@ -45,20 +47,20 @@ def decide(facts: Facts, now: datetime) -> Decision:
         return Decision(status.write(facts, wanted, now), earliest(wake_at, retry_at))
     if run.status.pod_uid is None:
         # An operator that was behind may have made the pod without regard to the run's quotas.
-        if holds.is_queued(facts):
+        if reservations.is_queued(facts):
             return Decision(None, wake_at)
-        if pod.terms and pod.terms.ceilings != holds.within_holds(pod.terms.ceilings, facts):
+        if pod.limits and pod.limits.ceilings != reservations.within_holds(pod.limits.ceilings, facts):
             return Decision(DeletePod(pod.uid, pod.version))
         # At most once: the precondition on this write lets one pod be recorded, and only that one loses its gate.
         return Decision(status.write(facts, wanted, now, Priority.START), wake_at)
     if step := edits.next_step(facts):
         return Decision(step, wake_at)
-    if pod.is_gated and accounts.may_start(facts):
+    if pod.is_gated and child_budgets.may_start(facts):
         return Decision(LiftGate(), wake_at)
     # The accounts go first, so that a sub-agent's answer finds what it left unspent given back.
-    if step := _discount_queueing(facts) or accounts.write(facts):
+    if step := _discount_queueing(facts) or child_budgets.write(facts):
         return Decision(step, wake_at)
-    step, news_due = sub_agents.next_step(facts, now)
+    step, news_due = children.next_step(facts, now)
     return Decision(step or status.write(facts, wanted, now), earliest(wake_at, news_due))
 
 
@@ -68,7 +70,7 @@ def active_deadline_seconds(start: datetime, deadline: datetime) -> int:
 
 
 def _discount_queueing(facts: Facts) -> Step | None:
-    pod, deadline = facts.pod, facts.terms.last_deadline if facts.terms else None
+    pod, deadline = facts.pod, facts.limits.last_deadline if facts.limits else None
     if not (pod and pod.start_time and pod.active_deadline_seconds and deadline) or facts.pod_is_locked:
         return None
     seconds = active_deadline_seconds(pod.start_time, deadline)
@@ -79,10 +81,10 @@ def _next_attempt(facts: Facts) -> datetime | None:
     attempt, created = facts.attempt, facts.run.created
     if attempt is None or attempt.generation != facts.run.generation:
         return causes.AT_ONCE
-    if attempt.obstacle.reason == accounts.WAITING_FOR_PARENT:
-        return None if attempt.obstacle == accounts.wait_for_parent(facts) else causes.AT_ONCE
-    if attempt.obstacle.reason == holds.WAITING_FOR_QUOTA:
-        return None if not facts.run.status.quotas or holds.is_queued(facts) else causes.AT_ONCE
+    if attempt.obstacle.reason == child_budgets.WAITING_FOR_PARENT:
+        return None if attempt.obstacle == child_budgets.wait_for_parent(facts) else causes.AT_ONCE
+    if attempt.obstacle.reason == reservations.WAITING_FOR_QUOTA:
+        return None if not facts.run.status.quotas or reservations.is_queued(facts) else causes.AT_ONCE
     return attempt.time + min(max((attempt.time - created) / 4, _RETRY_LEAST), _RETRY_MOST)
 
 
@@ -93,7 +95,7 @@ def _after_the_end(facts: Facts, now: datetime) -> Decision:
     if run.gone or run.deleting:
         return Decision()
     # Its quotas must first have read what it spent, and its parent what it answered.
-    if run.expiry and run.expiry <= now and not (holds.is_holding(facts) or sub_agents.is_awaited(facts)):
+    if run.expiry and run.expiry <= now and not (reservations.is_holding(facts) or children.is_awaited(facts)):
         return Decision(DeleteRun())
     # Its children end after it, and what they spent still counts as its own.
-    return Decision(accounts.write(facts) or status.write(facts, status.after_the_end(facts), now), run.expiry)
+    return Decision(child_budgets.write(facts) or status.write(facts, status.after_the_end(facts), now), run.expiry)

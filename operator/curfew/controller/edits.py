@@ -9,19 +9,20 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from curfew.api.budget import EDITABLE, Budget
-from curfew.api.orders import EditedLimits
-from curfew.api.state import Verdict
-from curfew.api.status import RunStatus
+from curfew.api.resources.budget import EDITABLE, Budget
+from curfew.api.resources.status import RunStatus
 from curfew.api.text import duration_text
-from curfew.api.wire import Ceilings
-from curfew.controller import accounts, holds
+from curfew.api.wire.base import Ceilings
+from curfew.api.wire.orders import EditedLimits
+from curfew.api.wire.state import Verdict
 from curfew.controller.facts import Facts
-from curfew.controller.marks import Asked, Edits, HoldCopy
-from curfew.controller.pod_view import RunLimits
+from curfew.controller.observe.pod_view import RunLimits
+from curfew.controller.pod.annotations import AskedLimits, Edits, HoldCopy
+from curfew.controller.quotas import reservations
 from curfew.controller.steps import CopyHold, JudgeEdit, Step, WriteEdits
-from curfew.rules.conclusion import BUDGET_IN_FORCE, HELD, with_condition
-from curfew.rules.limits import Policies, Rejection
+from curfew.controller.tree import child_budgets
+from curfew.rules.run.conclusion import BUDGET_IN_FORCE, HELD, with_condition
+from curfew.rules.spec.limits import Policies, Rejection
 
 _TOO_OLD = "is from an earlier release of Curfew, and can be neither held nor extended"
 
@@ -29,12 +30,12 @@ _TOO_OLD = "is from an earlier release of Curfew, and can be neither held nor ex
 def next_step(facts: Facts) -> Step | None:
     """For a run whose pod is recorded. A hold is in place before the pod starts; an edit waits for that."""
     run, pod = facts.run, facts.pod
-    if not (pod and pod.terms) or facts.pod_is_locked:
+    if not (pod and pod.limits) or facts.pod_is_locked:
         return None
     is_copied = run.hold == pod.hold_copy.text and (run.hold is None or pod.is_held)
-    if not is_copied and run.version >= pod.hold_copy.version and pod.terms.max_timeout:
+    if not is_copied and run.version >= pod.hold_copy.version and pod.limits.max_timeout:
         return CopyHold(HoldCopy(version=run.version, text=run.hold))
-    if pod.is_gated or (run.parent_name and not (facts.parent and facts.parent.terms)):
+    if pod.is_gated or (run.parent_name and not (facts.parent and facts.parent.limits)):
         return None
     if pod.edits and pod.edits.pending:
         answer = _parents_answer if run.parent_name else _quotas_answer
@@ -44,7 +45,7 @@ def next_step(facts: Facts) -> Step | None:
 
 def raises(facts: Facts) -> Budget:
     """What the edit asks for beyond the limits in force."""
-    before, wanted = _values(_terms(facts)), _values(_wanted(facts))
+    before, wanted = _values(_limits(facts)), _values(_wanted(facts))
     raised = {name: wanted[name] for name in EDITABLE if (old := before[name]) is not None and wanted[name] > old}
     return Budget.model_construct(**raised)
 
@@ -52,8 +53,8 @@ def raises(facts: Facts) -> Budget:
 def judged(facts: Facts, policies: Policies, objection: str | None) -> Edits:
     """The annotation that answers the run's newest edit. `objection` is its template's."""
     edits = replace(_edits(facts), seen=facts.run.asked, generation=facts.run.generation, refusal=None)
-    wanted, terms = _wanted(facts), _terms(facts)
-    if _values(wanted) == _values(terms):
+    wanted, limits = _wanted(facts), _limits(facts)
+    if _values(wanted) == _values(limits):
         return replace(edits, accepted=edits.seen)
     try:
         _check(facts, wanted, policies)
@@ -61,16 +62,16 @@ def judged(facts: Facts, policies: Policies, objection: str | None) -> Edits:
         objection = str(rejection)
     if objection:
         return replace(edits, refusal=objection)
-    if accounts.needs_larger_claim(facts, wanted.ceilings) or not holds.cover(wanted.ceilings, facts):
+    if child_budgets.needs_larger_claim(facts, wanted.ceilings) or not reservations.cover(wanted.ceilings, facts):
         return replace(edits, pending=wanted)
-    return _accepted(edits, wanted, terms)
+    return _accepted(edits, wanted, limits)
 
 
 def with_edits(status: RunStatus, facts: Facts) -> RunStatus:
     """Says what became of the last edit, and of a hold that cannot be obeyed."""
-    if not (facts.pod and facts.pod.terms):
+    if not (facts.pod and facts.pod.limits):
         return status
-    if facts.run.hold is not None and not facts.pod.terms.max_timeout:
+    if facts.run.hold is not None and not facts.pod.limits.max_timeout:
         status = with_condition(status, HELD, "False", "Refused", f"the run's gateway {_TOO_OLD}")
     edits = _edits(facts)
     if _is_unjudged(facts) or edits.pending or (not edits.refusal and not is_obeyed(facts)):
@@ -88,38 +89,40 @@ def is_obeyed(facts: Facts) -> bool:
 
 def _check(facts: Facts, wanted: EditedLimits, policies: Policies) -> None:
     """Raises Rejection."""
-    terms, raised, parent = _terms(facts), raises(facts), facts.parent
-    if not terms.max_timeout:
+    limits, raised, parent = _limits(facts), raises(facts), facts.parent
+    if not limits.max_timeout:
         raise Rejection(f"the run's gateway {_TOO_OLD}")
     for name in EDITABLE:
         if (value := getattr(raised, name)) is not None:
             policies.resolve(name, value, f"spec.budget.{Budget.model_fields[name].alias}")
     timeout = f"spec.budget.timeout: {duration_text(wanted.timeout)}"
-    if raised.timeout and parent and parent.terms and terms.deadline_for(wanted.timeout) > parent.terms.deadline:
+    if raised.timeout and parent and parent.limits and limits.deadline_for(wanted.timeout) > parent.limits.deadline:
         raise Rejection(f"{timeout} would outlast the parent {parent.run.name}; extend that first")
-    if wanted.timeout > terms.max_timeout:
-        raise Rejection(f"{timeout} is over the run's maxTimeout of {duration_text(terms.max_timeout)}, which is fixed")
-    if wanted.timeout != terms.timeout and wanted.timeout <= terms.wrap_up:
-        raise Rejection(f"{timeout} must be longer than the wrapUp of {duration_text(terms.wrap_up)}")
-    if facts.children and _limited(wanted.ceilings) != _limited(terms.ceilings):
+    if wanted.timeout > limits.max_timeout:
+        raise Rejection(
+            f"{timeout} is over the run's maxTimeout of {duration_text(limits.max_timeout)}, which is fixed"
+        )
+    if wanted.timeout != limits.timeout and wanted.timeout <= limits.wrap_up:
+        raise Rejection(f"{timeout} must be longer than the wrapUp of {duration_text(limits.wrap_up)}")
+    if facts.children and _limited(wanted.ceilings) != _limited(limits.ceilings):
         raise Rejection("spec.budget: a new limit cannot be added while the run has children, which would not obey it")
-    is_parent_too_old = parent and parent.terms and not parent.terms.max_timeout
-    if parent and is_parent_too_old and accounts.needs_larger_claim(facts, wanted.ceilings):
+    is_parent_too_old = parent and parent.limits and not parent.limits.max_timeout
+    if parent and is_parent_too_old and child_budgets.needs_larger_claim(facts, wanted.ceilings):
         raise Rejection(f"the gateway of the parent {parent.run.name} {_TOO_OLD}")
 
 
 def _parents_answer(facts: Facts, edits: Edits, pending: EditedLimits) -> Step | None:
-    grant = facts.parent and accounts.grant_to(facts.parent, facts.run.uid)
+    grant = facts.parent and child_budgets.grant_to(facts.parent, facts.run.uid)
     if not grant or grant.edit != pending.generation:
         return None
     if grant.verdict is Verdict.GRANTED:
-        return WriteEdits(_accepted(edits, pending, _terms(facts)))
+        return WriteEdits(_accepted(edits, pending, _limits(facts)))
     return WriteEdits(replace(edits, pending=None, refusal=grant.message))
 
 
 def _quotas_answer(facts: Facts, edits: Edits, pending: EditedLimits) -> Step | None:
-    if holds.cover(pending.ceilings, facts):
-        return WriteEdits(_accepted(edits, pending, _terms(facts)))
+    if reservations.cover(pending.ceilings, facts):
+        return WriteEdits(_accepted(edits, pending, _limits(facts)))
     generation, refusal = facts.refused_raise or (None, None)
     return WriteEdits(replace(edits, pending=None, refusal=refusal)) if generation == pending.generation else None
 
@@ -136,7 +139,7 @@ def _wanted(facts: Facts) -> EditedLimits:
     """Those in force, with each value that was written anew. One that was removed stays as it is."""
     asked, accepted = facts.run.asked, _edits(facts).accepted
     news = {name: new for name in EDITABLE if (new := getattr(asked, name)) not in (None, getattr(accepted, name))}
-    values = _values(_terms(facts)) | news
+    values = _values(_limits(facts)) | news
     return EditedLimits(generation=facts.run.generation, timeout=values.pop("timeout"), ceilings=Ceilings(**values))
 
 
@@ -145,17 +148,17 @@ def _is_unjudged(facts: Facts) -> bool:
     if run.generation <= max(edits.generation, 1):
         return False
     is_tracked = facts.pod and facts.pod.edits
-    return run.asked != edits.seen if is_tracked else _values(_wanted(facts)) != _values(_terms(facts))
+    return run.asked != edits.seen if is_tracked else _values(_wanted(facts)) != _values(_limits(facts))
 
 
 def _edits(facts: Facts) -> Edits:
     """The pod of an earlier release has none."""
-    return (facts.pod and facts.pod.edits) or Edits(accepted=Asked(), seen=Asked())
+    return (facts.pod and facts.pod.edits) or Edits(accepted=AskedLimits(), seen=AskedLimits())
 
 
-def _terms(facts: Facts) -> RunLimits:
-    assert facts.terms
-    return facts.terms
+def _limits(facts: Facts) -> RunLimits:
+    assert facts.limits
+    return facts.limits
 
 
 def _values(limits: RunLimits | EditedLimits) -> dict[str, Any]:

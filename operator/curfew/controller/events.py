@@ -5,18 +5,18 @@ import logging
 from collections.abc import Iterator
 from datetime import datetime
 
-from curfew.api.base import API_VERSION
-from curfew.api.budget import EDITABLE, Budget
 from curfew.api.codes import Phase, Reason
-from curfew.api.status import RunStatus
+from curfew.api.resources.base import API_VERSION
+from curfew.api.resources.budget import EDITABLE, Budget
+from curfew.api.resources.status import RunStatus
 from curfew.api.text import clip
-from curfew.controller.accounts import WAITING_FOR_GRANT, WAITING_FOR_PARENT
 from curfew.controller.facts import RunView
-from curfew.controller.holds import WAITING_FOR_QUOTA
+from curfew.controller.quotas.reservations import WAITING_FOR_QUOTA
 from curfew.controller.status import STARTING
+from curfew.controller.tree.child_budgets import WAITING_FOR_GRANT, WAITING_FOR_PARENT
 from curfew.kube import EVENTS, Json, Kube, KubeError
-from curfew.rules.conclusion import BUDGET_IN_FORCE, HELD
-from curfew.rules.limits import WRITTEN, Limit
+from curfew.rules.run.conclusion import BUDGET_IN_FORCE, HELD
+from curfew.rules.spec.limits import WRITTEN, Limit
 
 log = logging.getLogger(__name__)
 

@@ -8,17 +8,17 @@ from datetime import datetime, timedelta
 import msgspec
 from pydantic import TypeAdapter
 
-from curfew.api.base import Duration
 from curfew.api.codes import Phase, Reason
-from curfew.api.orders import HOLD_ANNOTATION, MAX_STOP_TEXT_BYTES, STOP_ANNOTATION
-from curfew.api.quota import BUDGETS
-from curfew.api.state import Cause, GatewayState
-from curfew.api.status import QuotaRef, RunStatus
-from curfew.api.sub_agents import REQUEST_ANNOTATION, Bulletin
-from curfew.api.wire import Ceilings
-from curfew.controller.marks import Accounts, Asked
-from curfew.controller.pod_view import Obstacle, PodView, Raw, RunLimits
-from curfew.rules.quotas import Quota
+from curfew.api.resources.base import Duration
+from curfew.api.resources.quota import BUDGETS
+from curfew.api.resources.status import QuotaRef, RunStatus
+from curfew.api.wire.base import Ceilings
+from curfew.api.wire.orders import HOLD_ANNOTATION, MAX_STOP_TEXT_BYTES, STOP_ANNOTATION
+from curfew.api.wire.state import Cause, GatewayState
+from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, SubAgentReport
+from curfew.controller.observe.pod_view import Obstacle, PodView, Raw, RunLimits
+from curfew.controller.pod.annotations import AskedLimits, ChildBudgets
+from curfew.rules.quotas.count import Quota
 
 READINESS_MARGIN = timedelta(seconds=5)
 # A gateway is unready after it starts, too, and the news of its readiness may be held up with the API server.
@@ -41,7 +41,7 @@ class RunView(msgspec.Struct, kw_only=True):
     labels: dict[str, str] = {}
     stop: str | None = None
     hold: str | None = None
-    asked: Asked = msgspec.field(default_factory=Asked)
+    asked: AskedLimits = msgspec.field(default_factory=AskedLimits)
     parent_name: str | None = None
     # For a sub-agent: the number of its parent's request, and that parent's UID.
     request: int | None = None
@@ -101,7 +101,7 @@ def view_run(run: Raw) -> RunView:
         request=request,
         owner_uid=owner_uid,
         hold=hold and hold[:MAX_STOP_TEXT_BYTES],
-        asked=msgspec.convert(edited, Asked, strict=False),
+        asked=msgspec.convert(edited, AskedLimits, strict=False),
         timeout=timeout,
         ttl=_DURATION.validate_python(spec.get("ttlAfterFinished")),
         status=status,
@@ -121,7 +121,7 @@ class Attempt:
 
     time: datetime
     obstacle: Obstacle
-    terms: RunLimits | None = None
+    limits: RunLimits | None = None
     # What ends the run if it still has no pod by then, where that is not its deadline.
     expiry: Cause | None = None
     # For the status: the quotas that select the run, and its template's TTL.
@@ -167,26 +167,26 @@ class Facts:
         return max(states, key=lambda state: (state.version, state.final), default=None)
 
     @property
-    def terms(self) -> RunLimits | None:
+    def limits(self) -> RunLimits | None:
         source = self.pod or self.attempt
-        return source.terms if source else None
+        return source.limits if source else None
 
     @property
     def expiry(self) -> Cause | None:
         return self.attempt.expiry if self.attempt and self.pod is None else None
 
     @property
-    def accounts(self) -> Accounts:
-        return (self.pod and self.pod.accounts) or Accounts()
+    def accounts(self) -> ChildBudgets:
+        return (self.pod and self.pod.accounts) or ChildBudgets()
 
     @property
     def templates(self) -> Mapping[str, str]:
         """Those that it may start as sub-agents."""
-        return self.terms.templates if self.terms else {}
+        return self.limits.templates if self.limits else {}
 
     @property
-    def bulletin(self) -> Bulletin:
-        return (self.pod and self.pod.bulletin) or Bulletin()
+    def bulletin(self) -> SubAgentReport:
+        return (self.pod and self.pod.bulletin) or SubAgentReport()
 
     @property
     def closed_at(self) -> datetime | None:
@@ -197,7 +197,7 @@ class Facts:
         if pod and (since := pod.unready_since) and not (self.polled_at and self.polled_at >= since):
             return since + (READINESS_MARGIN if pod.was_ready else FIRST_READINESS_MARGIN)
         # One that restarts after its run's end passes no startup probe, and so has no readiness to go by.
-        if pod and pod.terms and state and state.cause and state is pod.termination_state:
-            draining = timedelta(seconds=max(pod.terms.wrap_up, pod.terms.grace_period))
+        if pod and pod.limits and state and state.cause and state is pod.termination_state:
+            draining = timedelta(seconds=max(pod.limits.wrap_up, pod.limits.grace_period))
             return state.cause.time + draining + READINESS_MARGIN
         return None

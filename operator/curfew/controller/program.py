@@ -11,10 +11,10 @@ from typing import NoReturn
 from aiohttp import web
 
 from curfew.controller.config import Config
-from curfew.controller.listener import gateway_session
-from curfew.controller.metrics import CONTENT_TYPE, Metrics
+from curfew.controller.metrics.runs import CONTENT_TYPE, Metrics
+from curfew.controller.observe.listener import gateway_session
+from curfew.controller.observe.watches import Watches
 from curfew.controller.reconciler import Reconciler
-from curfew.controller.watches import Watches
 from curfew.kube import CLUSTER_QUOTAS, QUOTAS, RUNS, ApiError, Kube, KubeError, connect
 
 log = logging.getLogger(__name__)

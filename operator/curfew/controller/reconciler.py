@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 import aiohttp
 
-from curfew.api.state import GatewayState
+from curfew.api.wire.state import GatewayState
 from curfew.controller import status
 from curfew.controller.actions import Actions, now
 from curfew.controller.causes import first_cause
@@ -16,14 +16,14 @@ from curfew.controller.config import Config
 from curfew.controller.decide import decide
 from curfew.controller.events import Announcer, log_ending
 from curfew.controller.facts import Facts
-from curfew.controller.known_quotas import id_of
-from curfew.controller.listener import Listener
-from curfew.controller.metrics import Metrics
-from curfew.controller.pod_view import Raw
+from curfew.controller.metrics.runs import Metrics
+from curfew.controller.observe.listener import GatewayListener
+from curfew.controller.observe.pod_view import Raw
+from curfew.controller.observe.world import Entry, World
 from curfew.controller.queue import WorkQueue
-from curfew.controller.quota_keeper import QuotaKeeper
+from curfew.controller.quotas.keeper import QuotaKeeper
+from curfew.controller.quotas.known import id_of
 from curfew.controller.steps import OrderStop, Priority, Step, Terminate, WriteStatus, earliest
-from curfew.controller.world import Entry, World
 from curfew.kube import ApiError, Kube, KubeError
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class Reconciler:
         self.metrics = Metrics(lambda: len(self._queue), lambda: list(self.world.quotas.by_id.values()))
         self._announcer = Announcer(kube)
         self._actions = Actions(kube, config, self.world, self._announcer, self.quotas)
-        self._listener = Listener(gateways, self._gateway_heard)
+        self._listener = GatewayListener(gateways, self._gateway_heard)
         self._paces: dict[Entry, _Pace] = {}
         self._suspects: set[Entry] = set()
         self._changed: dict[Entry, None] = {}

@@ -5,15 +5,24 @@ from typing import Any
 
 import msgspec
 
-from curfew.api.budget import Budget
 from curfew.api.codes import Phase, Reason
-from curfew.api.state import Cause
-from curfew.api.status import MOST_SPENT, RunStatus, Usage
-from curfew.controller import accounts, edits, holds
+from curfew.api.resources.budget import Budget
+from curfew.api.resources.status import MOST_SPENT, RunStatus, Usage
+from curfew.api.wire.state import Cause
+from curfew.controller import edits
 from curfew.controller.facts import Facts
-from curfew.controller.pod_view import Obstacle, RunLimits
+from curfew.controller.observe.pod_view import Obstacle, RunLimits
+from curfew.controller.quotas import reservations
 from curfew.controller.steps import Priority, WriteStatus, earliest
-from curfew.rules.conclusion import BUDGET_IN_FORCE, HELD, finished, with_conditions, with_gateway_state, with_output
+from curfew.controller.tree import child_budgets
+from curfew.rules.run.conclusion import (
+    BUDGET_IN_FORCE,
+    HELD,
+    finished,
+    with_conditions,
+    with_gateway_state,
+    with_output,
+)
 
 STARTING = Obstacle("Starting", "the pod is starting")
 
@@ -76,10 +85,10 @@ def _verdicts(status: RunStatus) -> list[tuple[str, str]]:
 
 
 def _observed(facts: Facts) -> RunStatus:
-    status, pod, terms = facts.run.status, facts.pod, facts.terms
+    status, pod, limits = facts.run.status, facts.pod, facts.limits
     if status.pod_uid is None:
-        if terms:
-            status = _changed(status, deadline=terms.deadline, budget=_budget(terms, facts))
+        if limits:
+            status = _changed(status, deadline=limits.deadline, budget=_budget(limits, facts))
         if pod:
             status = _changed(status, pod_name=pod.name, pod_uid=pod.uid, ttl_after_finished=pod.ttl)
         elif attempt := facts.attempt:
@@ -87,12 +96,12 @@ def _observed(facts: Facts) -> RunStatus:
             status = _changed(status, quotas=status.quotas or attempt.quotas, ttl_after_finished=ttl)
         if facts.parent:
             status = _changed(status, parent_uid=facts.parent.run.uid)
-    elif terms and pod and pod.edits and pod.edits.limits:
+    elif limits and pod and pod.edits and pod.edits.limits:
         if edits.is_obeyed(facts):
-            status = _changed(status, deadline=terms.deadline, budget=_budget(terms, facts))
+            status = _changed(status, deadline=limits.deadline, budget=_budget(limits, facts))
         else:
             # The controller holds a run to an earlier deadline whether or not its gateway has heard.
-            status = _changed(status, deadline=earliest(status.deadline, terms.deadline))
+            status = _changed(status, deadline=earliest(status.deadline, limits.deadline))
     if pod and pod.agent.ever_ran:
         end = pod.agent.exit
         start_time = status.start_time or pod.agent.running_since or (end and end.started_at)
@@ -114,28 +123,28 @@ def _with_descendants(usage: Usage, facts: Facts, before: Usage | None) -> Usage
     """Spending only grows, though a child may vanish and another operator may have heard more."""
     assert facts.state
     own = facts.state.usage
-    sources = (own.spent + accounts.spent_below(facts), before or usage)
+    sources = (own.spent + child_budgets.spent_below(facts), before or usage)
     spent = {name: min(max(getattr(one, name) for one in sources), most) for name, most in MOST_SPENT.items()}
-    estimated = min(own.estimated_cost_usd + accounts.estimated_below(facts), spent["cost_usd"])
+    estimated = min(own.estimated_cost_usd + child_budgets.estimated_below(facts), spent["cost_usd"])
     return usage.model_copy(update=spent | {"estimated_cost_usd": estimated})
 
 
-def _budget(terms: RunLimits, facts: Facts) -> Budget:
-    planned = (facts.pod and facts.pod.planned) or terms
+def _budget(limits: RunLimits, facts: Facts) -> Budget:
+    planned = (facts.pod and facts.pod.planned) or limits
     return Budget.model_construct(
-        timeout=terms.timeout,
-        max_timeout=None if terms.max_timeout == planned.timeout else terms.max_timeout,
-        wrap_up=terms.wrap_up,
-        grace_period=terms.grace_period,
-        **msgspec.structs.asdict(terms.ceilings),
+        timeout=limits.timeout,
+        max_timeout=None if limits.max_timeout == planned.timeout else limits.max_timeout,
+        wrap_up=limits.wrap_up,
+        grace_period=limits.grace_period,
+        **msgspec.structs.asdict(limits.ceilings),
     )
 
 
 def _obstacle(facts: Facts) -> Obstacle | None:
     if facts.pod is None:
-        return holds.wait_for_quota(facts) or (facts.attempt.obstacle if facts.attempt else None)
-    if facts.pod.is_gated and not accounts.may_start(facts):
-        return accounts.wait_for_grant(facts)
+        return reservations.wait_for_quota(facts) or (facts.attempt.obstacle if facts.attempt else None)
+    if facts.pod.is_gated and not child_budgets.may_start(facts):
+        return child_budgets.wait_for_grant(facts)
     return facts.pod.obstacle or STARTING
 
 
@@ -167,7 +176,7 @@ def _doubt(facts: Facts) -> str | None:
             return "the pod was removed before its end was seen; its containers may have run on"
         return f"the node {pod.node} did not report the pod's end; its containers may still run"
     if not (state and state.final):
-        return "the gateway left no last word; calls that were in flight may not have been cancelled"
+        return "the gateway left no final report; calls that were in flight may not have been cancelled"
     return None
 
 

@@ -5,10 +5,10 @@ from datetime import datetime
 from enum import IntEnum
 from typing import NamedTuple
 
-from curfew.api.state import Cause
-from curfew.api.status import RunStatus
-from curfew.api.sub_agents import Bulletin
-from curfew.controller.marks import Accounts, Edits, HoldCopy
+from curfew.api.resources.status import RunStatus
+from curfew.api.wire.state import Cause
+from curfew.api.wire.sub_agents import SubAgentReport
+from curfew.controller.pod.annotations import ChildBudgets, Edits, HoldCopy
 
 
 class Priority(IntEnum):
@@ -41,7 +41,7 @@ class LowerDeadline:
 
 @dataclass(frozen=True)
 class WriteAccounts:
-    accounts: Accounts
+    accounts: ChildBudgets
     priority = Priority.START
 
 
@@ -53,7 +53,7 @@ class MakeSubAgent:
 
 @dataclass(frozen=True)
 class WriteBulletin:
-    bulletin: Bulletin
+    bulletin: SubAgentReport
     priority = Priority.START
 
 

@@ -2,10 +2,10 @@
 
 from datetime import datetime, timedelta
 
-from curfew.api.state import Cause
+from curfew.api.wire.state import Cause
 from curfew.controller import causes, status
 from curfew.controller.facts import Facts
-from curfew.controller.pod_view import PodView
+from curfew.controller.observe.pod_view import PodView
 from curfew.controller.steps import Decision, DeletePod, OrderStop, Priority, Reread, Terminate, earliest
 
 # How long the agent's SIGTERM waits for the gateway's word that its calls are cancelled.
@@ -29,7 +29,7 @@ def tear_down(facts: Facts, cause: Cause, now: datetime) -> Decision:
     if write and write.priority is not Priority.ROUTINE:
         return Decision(write)
 
-    grace = timedelta(seconds=pod.terms.grace_period if pod.terms else 0)
+    grace = timedelta(seconds=pod.limits.grace_period if pod.limits else 0)
     if not (killed_by := earliest(pod.deletion_deadline, pod.terminate_time and pod.terminate_time + grace)):
         if not stoppable:
             return Decision(DeletePod(pod.uid, pod.version))

@@ -19,26 +19,26 @@ from typing import TYPE_CHECKING, Any
 from aiohttp import web
 
 from curfew.api.codes import Kind
-from curfew.api.orders import ENDING_FILE
-from curfew.api.plan import AGENT_SERVER, Plan
-from curfew.api.state import termination_message
 from curfew.api.text import clip, printable
+from curfew.api.wire.orders import ENDING_FILE
+from curfew.api.wire.plan import AGENT_SERVER, Plan
+from curfew.api.wire.state import termination_message
 from curfew.gateway.buffers import Buffers
 from curfew.gateway.call import Calls
+from curfew.gateway.child_requests import ChildRequests
 from curfew.gateway.line_writer import LineWriter, LineWriterHandler
 from curfew.gateway.mcp.builtin import BuiltinServer
-from curfew.gateway.mcp.endpoint import Endpoint
+from curfew.gateway.mcp.endpoint import McpEndpoint
 from curfew.gateway.mcp.relay import Relay
-from curfew.gateway.mcp.transports import upstream_for
+from curfew.gateway.mcp.upstreams.transports import upstream_for
 from curfew.gateway.network import Network
 from curfew.gateway.orders import Orders
 from curfew.gateway.recorder import Recorder
 from curfew.gateway.secrets import Secrets
 from curfew.gateway.state_port import StatePort
-from curfew.gateway.sub_agents import SubAgents
 from curfew.gateway.tasks import Tasks
-from curfew.rules.entries import Opened
-from curfew.rules.environment import BUILT_IN_SERVER, mcp_path
+from curfew.rules.run.entries import Opened
+from curfew.rules.spec.environment import BUILT_IN_SERVER, mcp_path
 
 # Each is imported only by a run that uses it.
 if TYPE_CHECKING:
@@ -73,11 +73,11 @@ class Gateway:
         self._setup, self._recorder, self.calls = setup, recorder, calls
         self._network = Network(Secrets(setup.secrets), setup.ca_bundle)
         buffers = self._network.buffers
-        sub_agents = SubAgents(recorder, plan.templates)
+        sub_agents = ChildRequests(recorder, plan.templates)
         connect = partial(upstream_for, self._network, calls.tasks, sub_agents, setup.home, setup.pipes or setup.home)
         self._relays = {server.name: Relay(server, calls, connect) for server in plan.servers}
         self._handlers: dict[str, Handler] = {
-            mcp_path(name): Endpoint(relay, buffers).handle for name, relay in self._relays.items()
+            mcp_path(name): McpEndpoint(relay, buffers).handle for name, relay in self._relays.items()
         }
         self._handlers[mcp_path(BUILT_IN_SERVER)] = BuiltinServer(calls, buffers).handle
         self._hooks = _hooks(plan, setup, calls, buffers)

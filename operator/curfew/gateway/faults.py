@@ -1,7 +1,7 @@
 """What can go wrong between the gateway and a server."""
 
 from curfew.api.codes import Outcome, Reason
-from curfew.rules.lifecycle import Ending
+from curfew.rules.call.lifecycle import Ending
 
 
 class Fault(Exception):

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from curfew.api.wire import encode
-from curfew.rules.entries import Entry
-from curfew.rules.run_state import RunState
+from curfew.api.wire.base import encode
+from curfew.rules.run.entries import Entry
+from curfew.rules.run.run_state import RunState
 
 MAX_BYTES_SINCE_SNAPSHOT = 8 * 1024 * 1024
 

@@ -12,8 +12,8 @@ from aiohttp.abc import AbstractStreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
-from curfew.api.plan import Value
 from curfew.api.text import clip, printable
+from curfew.api.wire.plan import Value
 from curfew.gateway.buffers import Buffers
 from curfew.gateway.faults import Fault, Rejected, Unreachable
 from curfew.gateway.secrets import Secrets

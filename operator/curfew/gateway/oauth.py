@@ -10,8 +10,8 @@ import aiohttp
 import msgspec
 from multidict import CIMultiDict
 
-from curfew.api.plan import HttpPlan, OAuthPlan
 from curfew.api.text import clip, printable
+from curfew.api.wire.plan import HttpPlan, OAuthPlan
 from curfew.gateway.faults import Fault, Unreachable
 from curfew.gateway.network import Network, Peer
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 import msgspec
 
 from curfew.api.codes import RUN_REASONS, Reason
-from curfew.api.orders import (
+from curfew.api.wire.orders import (
     BUDGET_ANNOTATION,
     CHILDREN_ANNOTATION,
     HOLD_ANNOTATION,
@@ -19,10 +19,10 @@ from curfew.api.orders import (
     BudgetOrder,
     Children,
 )
-from curfew.api.sub_agents import SUB_AGENTS_ANNOTATION, Bulletin
+from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, SubAgentReport
 from curfew.gateway.call import Calls
-from curfew.gateway.sub_agents import SubAgents
-from curfew.rules.causes import stop_message
+from curfew.gateway.child_requests import ChildRequests
+from curfew.rules.run.causes import stop_message
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ Order = TypeVar("Order")
 
 
 class Orders:
-    def __init__(self, calls: Calls, sub_agents: SubAgents, annotations: Path | None, ending: Path) -> None:
+    def __init__(self, calls: Calls, sub_agents: ChildRequests, annotations: Path | None, ending: Path) -> None:
         self._calls, self._sub_agents, self._annotations, self._ending = calls, sub_agents, annotations, ending
         self._version: tuple[int, int, int] | None = None
 
@@ -79,7 +79,7 @@ class Orders:
             self._calls.change_budget(order)
         if children := _decoded(orders, CHILDREN_ANNOTATION, Children):
             self._calls.share_with(children)
-        if bulletin := _decoded(orders, SUB_AGENTS_ANNOTATION, Bulletin):
+        if bulletin := _decoded(orders, SUB_AGENTS_ANNOTATION, SubAgentReport):
             self._sub_agents.hear(bulletin)
         if HOLD_ANNOTATION not in orders:
             self._calls.hold(None)

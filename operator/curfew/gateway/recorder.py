@@ -8,17 +8,27 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from curfew.api.ledger import LEDGER_VERSION, BudgetChanged, Line, RunHeld, RunResumed
-from curfew.api.plan import Plan
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
+from curfew.api.wire.ledger import LEDGER_VERSION, BudgetChanged, Line, RunHeld, RunResumed
+from curfew.api.wire.plan import Plan
 from curfew.gateway.journal import Journal
 from curfew.gateway.line_writer import LineWriter
-from curfew.rules.endings import Stamp
-from curfew.rules.entries import Asked, Caused, Closed, Ended, Entry, Opened, OutputGiven, Progressed, Shares
+from curfew.rules.call.endings import Stamp
+from curfew.rules.run.entries import (
+    Caused,
+    ChildRequestsChanged,
+    Closed,
+    Ended,
+    Entry,
+    Opened,
+    OutputGiven,
+    Progressed,
+    Shares,
+)
 
 # How long a change of mere usage is kept from watchers, so that a busy run wakes the controller once a second.
 _USAGE_DELAY = 1.0
-_URGENT = (Caused, Closed, Shares, BudgetChanged, RunHeld, RunResumed, Asked, OutputGiven)
+_URGENT = (Caused, Closed, Shares, BudgetChanged, RunHeld, RunResumed, ChildRequestsChanged, OutputGiven)
 
 
 class Recorder:

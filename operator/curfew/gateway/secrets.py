@@ -3,7 +3,7 @@
 from collections import deque
 from pathlib import Path
 
-from curfew.api.plan import SecretKey, Value
+from curfew.api.wire.plan import SecretKey, Value
 from curfew.gateway.faults import Unreachable
 
 _REDACTED = b"[redacted]"

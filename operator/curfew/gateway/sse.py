@@ -15,7 +15,7 @@ _EVENTS_PER_TURN = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class ServerSentEvent:
     name: bytes
     data: bytes
 
@@ -37,7 +37,7 @@ class Parser:
         """The size of the unfinished event."""
         return len(self._line) + len(self._data or b"")
 
-    def feed(self, chunk: bytes) -> list[Event]:
+    def feed(self, chunk: bytes) -> list[ServerSentEvent]:
         if self._after_return and chunk.startswith(b"\n"):
             chunk, self._after_return = chunk[1:], False
         if chunk:
@@ -50,7 +50,7 @@ class Parser:
                 events.append(event)
         return events
 
-    def _end_line(self) -> Event | None:
+    def _end_line(self) -> ServerSentEvent | None:
         line, self._line = self._line, bytearray()
         if self._is_first_line and line.startswith(_BYTE_ORDER_MARK):
             del line[: len(_BYTE_ORDER_MARK)]
@@ -74,15 +74,15 @@ class Parser:
             self.retry_ms = int(line)
         return None
 
-    def _end_event(self) -> Event | None:
+    def _end_event(self) -> ServerSentEvent | None:
         if self._id is not None:
             self.last_id = self._id or None
         name, data = self._name, self._data
         self._name, self._data = b"", None
-        return None if data is None else Event(name or b"message", bytes(data))
+        return None if data is None else ServerSentEvent(name or b"message", bytes(data))
 
 
-async def read_events(stream: StreamReader, parser: Parser, lease: Lease) -> AsyncIterator[Event]:
+async def read_events(stream: StreamReader, parser: Parser, lease: Lease) -> AsyncIterator[ServerSentEvent]:
     while chunk := await stream.readany():
         lease.hold(parser.held + len(chunk))
         for count, event in enumerate(parser.feed(chunk), 1):

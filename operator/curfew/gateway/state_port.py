@@ -6,11 +6,11 @@ from hmac import compare_digest
 
 from aiohttp import web
 
-from curfew.api.plan import Plan
-from curfew.api.state import KEY_HEADER, read_termination_message, termination_message
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
+from curfew.api.wire.plan import Plan
+from curfew.api.wire.state import KEY_HEADER, read_termination_message, termination_message
+from curfew.gateway.child_requests import ChildRequests
 from curfew.gateway.recorder import Recorder
-from curfew.gateway.sub_agents import SubAgents
 
 MAX_WAIT = 600.0
 _DRAIN_TIMEOUT = 0.3
@@ -18,7 +18,7 @@ _OUTPUT_TIMEOUT = 5.0
 
 
 class StatePort:
-    def __init__(self, plan: Plan, recorder: Recorder, sub_agents: SubAgents, pod_uid: str) -> None:
+    def __init__(self, plan: Plan, recorder: Recorder, sub_agents: ChildRequests, pod_uid: str) -> None:
         self._plan, self._recorder, self._sub_agents, self._pod_uid = plan, recorder, sub_agents, pod_uid
         self._nothing_owed = asyncio.Event()
         self._nothing_owed.set()

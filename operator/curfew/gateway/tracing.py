@@ -12,10 +12,10 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from yarl import URL
 
 from curfew.api.codes import Kind, Outcome
-from curfew.api.ledger import CallEnded, CallStarted
-from curfew.api.plan import HttpPlan, Plan
 from curfew.api.text import printable
-from curfew.rules.admission import CallRequest
+from curfew.api.wire.ledger import CallEnded, CallStarted
+from curfew.api.wire.plan import HttpPlan, Plan
+from curfew.rules.call.admission import CallRequest
 
 _W3C = TraceContextTextMapPropagator()
 

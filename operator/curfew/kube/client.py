@@ -11,7 +11,7 @@ from urllib.parse import quote
 import aiohttp
 import msgspec
 
-from curfew.api.base import API_VERSION
+from curfew.api.resources.base import API_VERSION
 from curfew.kube.errors import ApiError, KubeError
 from curfew.kube.forwarding import PROTOCOL
 from curfew.kube.login import Login

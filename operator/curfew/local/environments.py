@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from curfew.api.plan import PLAN_VARIABLE, SecretKey
-from curfew.api.run import GatewayOptions, SharedSpec
-from curfew.api.template import Container
-from curfew.api.wire import encode
+from curfew.api.resources.run import GatewayOptions, SharedSpec
+from curfew.api.resources.template import Container
+from curfew.api.wire.base import encode
+from curfew.api.wire.plan import PLAN_VARIABLE, SecretKey
 from curfew.local.preparation import Prepared
-from curfew.rules.credentials import secret_key
-from curfew.rules.environment import DEFAULTED_VARIABLES, NO_PROXY_VARIABLES, agent_environment, with_localhost
-from curfew.rules.planning import gateway_secrets
+from curfew.rules.spec.credentials import secret_key
+from curfew.rules.spec.environment import DEFAULTED_VARIABLES, NO_PROXY_VARIABLES, agent_environment, with_localhost
+from curfew.rules.spec.planning import gateway_secrets
 
 _REFERENCE = re.compile(r"\$(\$)|\$\(([^)]*)\)")
 

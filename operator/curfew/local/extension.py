@@ -7,15 +7,15 @@ import termios
 
 import click
 
-from curfew.api.budget import Budget
-from curfew.api.orders import BUDGET_ANNOTATION, BudgetOrder, EditedLimits
-from curfew.api.state import Cause
-from curfew.api.status import RunStatus
+from curfew.api.resources.budget import Budget
+from curfew.api.resources.status import RunStatus
 from curfew.api.text import printable
-from curfew.api.wire import Ceilings
+from curfew.api.wire.base import Ceilings
+from curfew.api.wire.orders import BUDGET_ANNOTATION, BudgetOrder, EditedLimits
+from curfew.api.wire.state import Cause
 from curfew.local.sidecar import Sidecar
-from curfew.rules.limits import Policies, Rejection, extended, read_addition
-from curfew.rules.meter import COUNTED
+from curfew.rules.run.meter import COUNTED
+from curfew.rules.spec.limits import Policies, Rejection, extended, read_addition
 
 
 async def extend_when_held(sidecar: Sidecar, status: RunStatus, policies: Policies) -> Cause:

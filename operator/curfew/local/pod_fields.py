@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from kubernetes import client
 
-from curfew.api.hints import JOB_FIELDS, most_like
-from curfew.api.run import SharedSpec
+from curfew.api.resources.hints import JOB_FIELDS, most_like
+from curfew.api.resources.run import SharedSpec
 from curfew.api.text import printable
 
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from uuid import uuid4
 
-from curfew.api.manifest import Manifests
-from curfew.api.plan import Parent, Plan
-from curfew.api.policy import PolicySpec
-from curfew.api.run import AgentRun, Metadata, SharedSpec
-from curfew.api.run_template import AgentRunTemplate
-from curfew.api.sub_agents import Request
-from curfew.rules.allow import apply_allowlists
-from curfew.rules.limits import Limits, Policies, Rejection, resolve_limits
-from curfew.rules.planning import make_plan
-from curfew.rules.quotas import misfit
-from curfew.rules.templates import label_sets, origins, tool_descriptions, with_template
-from curfew.rules.trees import MAX_LEVELS, TOO_DEEP, check_fit, sub_agent_run
+from curfew.api.resources.manifest import Manifests
+from curfew.api.resources.policy import PolicySpec
+from curfew.api.resources.run import AgentRun, Metadata, SharedSpec
+from curfew.api.resources.run_template import AgentRunTemplate
+from curfew.api.wire.plan import Parent, Plan
+from curfew.api.wire.sub_agents import Request
+from curfew.rules.quotas.count import misfit
+from curfew.rules.run.trees import MAX_LEVELS, TOO_DEEP, check_fit, sub_agent_run
+from curfew.rules.spec.allow import apply_allowlists
+from curfew.rules.spec.limits import Limits, Policies, Rejection, resolve_limits
+from curfew.rules.spec.planning import make_plan
+from curfew.rules.spec.templates import label_sets, origins, tool_descriptions, with_template
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,18 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from curfew.api.budget import Budget
-from curfew.api.plan import AGENT_SERVER
-from curfew.api.providers import ModelProvider
-from curfew.api.run import RunSpec
-from curfew.api.servers import Tool
-from curfew.api.sub_agents import Request
+from curfew.api.resources.budget import Budget
+from curfew.api.resources.providers import ModelProvider
+from curfew.api.resources.run import RunSpec
+from curfew.api.resources.servers import Tool
+from curfew.api.resources.values import Header
 from curfew.api.text import dollar_text, printable
-from curfew.api.values import Header
+from curfew.api.wire.plan import AGENT_SERVER
+from curfew.api.wire.sub_agents import Request
 from curfew.local.preparation import Prepared, prepare_sub_agent
-from curfew.rules.environment import PLACEHOLDER_KEY, sdk_variables
-from curfew.rules.limits import BUILT_IN, WRITTEN, Limit, Rejection, Timeouts
-from curfew.rules.providers import MODEL_TIMEOUT
+from curfew.rules.spec.environment import PLACEHOLDER_KEY, sdk_variables
+from curfew.rules.spec.limits import BUILT_IN, WRITTEN, Limit, Rejection, Timeouts
+from curfew.rules.spec.providers import MODEL_TIMEOUT
 
 _LOOKS_SECRET = re.compile(r"(api|access|secret)[-_]?key|token$|secret$|password|^authorization$", re.IGNORECASE)
 

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import IO
 
 from curfew.api.codes import Phase, Reason
-from curfew.api.status import RunStatus
+from curfew.api.resources.status import RunStatus
+from curfew.local.child_processes import ChildProcesses
 from curfew.local.environments import Environments, RunFailure
 from curfew.local.extension import extend_when_held
 from curfew.local.orphans import Orphans
 from curfew.local.preparation import Prepared
 from curfew.local.sidecar import Sidecar, signal_group
-from curfew.local.sub_agents import SubAgents
-from curfew.rules.causes import deadline_message
-from curfew.rules.conclusion import exit_cause, finished, with_gateway_state
-from curfew.rules.environment import launcher
-from curfew.rules.exit_codes import SIGNALLED, exit_code
+from curfew.rules.run.causes import deadline_message
+from curfew.rules.run.conclusion import exit_cause, finished, with_gateway_state
+from curfew.rules.run.exit_codes import SIGNALLED, exit_code
+from curfew.rules.spec.environment import launcher
 
 # How long the gateway gets to cancel calls before the agent is terminated regardless.
 _GATEWAY_WORD_TIMEOUT = 2.0
@@ -52,7 +52,7 @@ class Runner:
             sidecar = self._sidecar = Sidecar(
                 Path(folder), self._environments.for_gateway(), ledger, self._plan.state_key or ""
             )
-            sub_agents = SubAgents(self._prepared, self._environments, sidecar, ledger)
+            sub_agents = ChildProcesses(self._prepared, self._environments, sidecar, ledger)
             orphans = Orphans(lambda: [one.pid for one in (self._agent, sidecar.process, *sub_agents.processes) if one])
             try:
                 cause = await self._wait_for_cause(sidecar, orphans)
@@ -140,7 +140,7 @@ class Runner:
             signal_group(agent.pid, signal.SIGKILL)
             self._status.exit_code = _as_in_a_shell(await agent.wait())
 
-    def _conclude(self, sidecar: Sidecar, below: SubAgents, reason: Reason, message: str) -> tuple[RunStatus, int]:
+    def _conclude(self, sidecar: Sidecar, below: ChildProcesses, reason: Reason, message: str) -> tuple[RunStatus, int]:
         status, state = self._status, sidecar.state
         if state:
             status = with_gateway_state(status, state, below.spent)
@@ -148,7 +148,7 @@ class Runner:
             status.usage.estimated_cost_usd += below.estimated_usd
             if state.cause:
                 reason, message = state.cause.reason, state.cause.message
-        doubt = None if state and state.final else "the gateway left no last word"
+        doubt = None if state and state.final else "the gateway left no final report"
         status = finished(status, reason, message, datetime.now(UTC), doubt=doubt)
         if reason is Reason.STOP_REQUESTED and self._signal:
             return status, SIGNALLED + self._signal

@@ -15,14 +15,14 @@ import aiohttp
 import msgspec
 
 from curfew.api.codes import Reason
-from curfew.api.orders import (
+from curfew.api.wire.base import Wire, encode
+from curfew.api.wire.orders import (
     GROUP_FILE_SUFFIX,
     MAX_GATEWAY_RESTARTS,
     STOP_ANNOTATION,
     STOP_REASON_ANNOTATION,
 )
-from curfew.api.state import KEY_HEADER, GatewayState, read_termination_message
-from curfew.api.wire import Wire, encode
+from curfew.api.wire.state import KEY_HEADER, GatewayState, read_termination_message
 
 _EXIT_TIMEOUT = 5.0
 
@@ -70,7 +70,7 @@ class Sidecar:
         return self.state
 
     async def finish(self) -> None:
-        """End the gateway, and keep its last word in `state`."""
+        """End the gateway, and keep its final report in `state`."""
         self._is_ending = True
         if self._process and self._process.stdin:
             self._process.stdin.close()

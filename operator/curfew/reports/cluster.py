@@ -6,8 +6,8 @@ from datetime import datetime
 from http import HTTPStatus
 
 from curfew.api.labels import GATEWAY_CONTAINER
-from curfew.api.ledger import Record
-from curfew.api.status import RunStatus
+from curfew.api.resources.status import RunStatus
+from curfew.api.wire.ledger import Record
 from curfew.kube import RUNS, ApiError, Json, Kube, KubeError, connect
 from curfew.reports import ReportError
 from curfew.reports.family import tree

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from curfew.api.ledger import BudgetChanged, RunHeld
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
+from curfew.api.wire.ledger import BudgetChanged, RunHeld
 from curfew.reports.marks import Mark
-from curfew.reports.timeline import Call, Run, Timeline
+from curfew.reports.timeline import Timeline, TimelineCall, TimelineRun
 
 _LINE_FIELDS = ("event", "v", "seq", "time", "namespace", "run", "runUID")
 
@@ -24,7 +24,7 @@ def json_text(document: object) -> str:
     return json.dumps(json.loads(encode(document)), indent=2)
 
 
-def _run(run: Run) -> dict[str, Any]:
+def _run(run: TimelineRun) -> dict[str, Any]:
     history, (reason, message) = run.history, run.cause
     return {
         "namespace": history.namespace,
@@ -49,7 +49,7 @@ def _run(run: Run) -> dict[str, Any]:
     }
 
 
-def _call(call: Call) -> dict[str, Any]:
+def _call(call: TimelineCall) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for part in filter(None, (call.started, call.ended or call.cut)):
         fields |= msgspec.to_builtins(part, builtin_types=[Decimal])
@@ -62,6 +62,6 @@ def _mark(mark: Mark) -> dict[str, Any]:
     return _placed(msgspec.to_builtins(mark.line, builtin_types=[Decimal]), mark)
 
 
-def _placed(fields: dict[str, Any], item: Call | Mark) -> dict[str, Any]:
+def _placed(fields: dict[str, Any], item: TimelineCall | Mark) -> dict[str, Any]:
     own = {name: value for name, value in fields.items() if name not in _LINE_FIELDS}
     return own | {"startMs": round(item.start_ms, 3), "durationMs": round(item.duration_ms, 3)}

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from curfew.api.codes import Outcome
-from curfew.reports.timeline import Call, Run, spent_by
+from curfew.reports.timeline import TimelineCall, TimelineRun, spent_by
 from curfew.reports.wording import call_name
-from curfew.rules.spending import Spending
+from curfew.rules.run.spending import Spending
 
 MAX_ROWS = 40
 MAX_UNRESOLVED_ROWS = 20
@@ -20,7 +20,7 @@ _FAILURES_KEPT_OF_A_KIND = 3
 
 @dataclass
 class Fold:
-    calls: list[Call]
+    calls: list[TimelineCall]
 
     @property
     def start_ms(self) -> float:
@@ -39,18 +39,18 @@ class Fold:
         return spent_by(self.calls)
 
 
-def rows(run: Run) -> list[Call | Fold]:
+def rows(run: TimelineRun) -> list[TimelineCall | Fold]:
     if len(run.calls) <= MAX_ROWS:
         return list(run.calls)
     kept = _telling_calls(run)
-    result: list[Call | Fold] = []
+    result: list[TimelineCall | Fold] = []
     for is_kept, group in groupby(run.calls, key=lambda call: call.line.call in kept):
         calls = list(group)
         result += calls if is_kept or len(calls) == 1 else [Fold(calls)]
     return result
 
 
-def _telling_calls(run: Run) -> set[int]:
+def _telling_calls(run: TimelineRun) -> set[int]:
     """The slowest of each tool and outcome: unresolved calls first, then others that went wrong."""
     unresolved = {cut.call for cut in run.unresolved}
     ranked = sorted(

@@ -5,7 +5,9 @@ from datetime import datetime
 from functools import reduce
 from itertools import pairwise
 
-from curfew.api.ledger import (
+from curfew.api.resources.status import RunStatus
+from curfew.api.wire.base import Ceilings
+from curfew.api.wire.ledger import (
     BudgetChanged,
     CallEnded,
     CallSettled,
@@ -16,13 +18,11 @@ from curfew.api.ledger import (
     RunResumed,
     RunStarted,
 )
-from curfew.api.status import RunStatus
-from curfew.api.wire import Ceilings
 from curfew.reports import ReportError
 from curfew.reports.reader import MAX_LINE_BYTES, LedgerReader
 from curfew.reports.wording import count_text, shown
-from curfew.rules.endings import settle
-from curfew.rules.spending import Spending
+from curfew.rules.call.endings import settle
+from curfew.rules.run.spending import Spending
 
 _MAX_GAPS_NAMED = 5
 
@@ -87,7 +87,7 @@ class RunHistory:
 
     @property
     def is_live(self) -> bool:
-        """Only a cluster can tell: a file with no last word may as well be cut short."""
+        """Only a cluster can tell: a file with no final report may as well be cut short."""
         return bool(self.status) and not self.is_over
 
     def endings(self) -> dict[int, CallEnded]:

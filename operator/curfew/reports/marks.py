@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from curfew.api.ledger import BudgetChanged, RunHeld, RunResumed
+from curfew.api.wire.ledger import BudgetChanged, RunHeld, RunResumed
 from curfew.reports.history import RunHistory
 
 _MILLISECOND = timedelta(milliseconds=1)

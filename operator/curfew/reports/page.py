@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import count, takewhile
 from xml.etree.ElementTree import Element
 
-from curfew.api.ledger import CallPhase
+from curfew.api.wire.ledger import CallPhase
 from curfew.reports import story
 from curfew.reports.folding import MAX_MARK_ROWS, MAX_SHARE_ROWS, MAX_UNRESOLVED_ROWS, Fold, rows
 from curfew.reports.marks import Mark
 from curfew.reports.markup import document, facts, section, tag
-from curfew.reports.timeline import Call, Run, Timeline
+from curfew.reports.timeline import Timeline, TimelineCall, TimelineRun
 from curfew.reports.wording import call_name, count_text, shown, span_text
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -38,7 +38,7 @@ def timeline_parts(timeline: Timeline) -> list[Element]:
     ]
 
 
-def _header(run: Run) -> Element:
+def _header(run: TimelineRun) -> Element:
     state, tone = story.run_state(run)
     namespace, name = shown(run.history.namespace), shown(run.history.name)
     title = tag("h1", "", tag("span", "quiet", f"{namespace} / "), tag("span", "", name))
@@ -50,11 +50,11 @@ def _header(run: Run) -> Element:
     )
 
 
-def _paragraphs(run: Run) -> list[Element]:
+def _paragraphs(run: TimelineRun) -> list[Element]:
     return [tag("p", "quiet", note) for note in story.run_notes(run)]
 
 
-def _answer(run: Run) -> Iterator[Element]:
+def _answer(run: TimelineRun) -> Iterator[Element]:
     if lines := story.answer_lines(run):
         yield section("Answer", tag("p", "answer", "\n".join(lines)))
 
@@ -114,17 +114,17 @@ class _Waterfall:
         content = *self._rows(root), *map(self._child, descendants)
         return tag("section", "waterfall", axis, *content, style=f"--tick:{self._tick_ms / self._span_ms:.3%}")
 
-    def _rows(self, run: Run) -> list[Element]:
+    def _rows(self, run: TimelineRun) -> list[Element]:
         drawn = [self._fold(row, run) if isinstance(row, Fold) else self._call(row, run) for row in rows(run)]
         marks = _first([self._mark(mark, run) for mark in run.marks], MAX_MARK_ROWS)
         return [*marks, *(drawn or [tag("p", "quiet", "The ledger shows no calls.")])]
 
-    def _mark(self, mark: Mark, run: Run) -> Element:
+    def _mark(self, mark: Mark, run: TimelineRun) -> Element:
         name, took, ending, note = story.mark_row(mark, run)
         label = tag("span", "name", tag("span", "number"), name)
         return tag("div", "row mark", *self._cells(label, self._bar(mark), took, ending, [note]))
 
-    def _call(self, call: Call, run: Run) -> Element:
+    def _call(self, call: TimelineCall, run: TimelineRun) -> Element:
         ended, name = call.ended, call_name(call.line)
         bar = self._bar(call, *(_phase(phase, call) for phase in (ended.phases if ended else ())))
         if ended and ended.message:
@@ -133,7 +133,7 @@ class _Waterfall:
         cells = self._cells(label, bar, span_text(call.duration_ms), story.ending(call, run), story.call_notes(call))
         return tag("div", f"row {story.call_tone(call)}", *cells)
 
-    def _fold(self, fold: Fold, run: Run) -> Element:
+    def _fold(self, fold: Fold, run: TimelineRun) -> Element:
         label = tag("span", "name", f"{len(fold.calls):,} calls")
         summary = tag(
             "summary",
@@ -142,7 +142,7 @@ class _Waterfall:
         )
         return tag("details", "", summary, *(self._call(call, run) for call in fold.calls))
 
-    def _child(self, run: Run) -> Element:
+    def _child(self, run: TimelineRun) -> Element:
         state, tone = story.run_state(run)
         label = tag("span", "name", f"run {shown(run.history.name)}", style=f"padding-left:{run.depth - 1}em")
         notes = [story.spending(run.spent), *story.run_notes(run)]
@@ -153,12 +153,12 @@ class _Waterfall:
         cells = [label, tag("span", "track", bar), tag("span", "took", took), tag("span", "ending", ending)]
         return [*cells, tag("span", "notes", *(tag("span", "", note) for note in notes))] if notes else cells
 
-    def _bar(self, item: Call | Fold | Mark | Run, *phases: Element) -> Element:
+    def _bar(self, item: TimelineCall | Fold | Mark | TimelineRun, *phases: Element) -> Element:
         place = f"left:{item.start_ms / self._span_ms:.3%};width:{item.duration_ms / self._span_ms:.3%}"
         return tag("i", "bar", *phases, style=place)
 
 
-def _phase(phase: CallPhase, call: Call) -> Element:
+def _phase(phase: CallPhase, call: TimelineCall) -> Element:
     whole, name = max(call.duration_ms, 1), shown(phase.name, 120)
     place = f"left:{phase.start_ms / whole:.2%};width:{phase.duration_ms / whole:.2%}"
     return tag("i", "phase", tag("span", "", name), style=place, title=f"{name}: {span_text(phase.duration_ms)}")

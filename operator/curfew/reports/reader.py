@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from curfew.api.ledger import BudgetChanged, CallEnded, CallLine, CallStarted, Record, RunEnded, RunStarted
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
+from curfew.api.wire.ledger import BudgetChanged, CallEnded, CallLine, CallStarted, Record, RunEnded, RunStarted
 
 MAX_LINE_BYTES = 1024 * 1024
 

@@ -4,16 +4,16 @@ from collections import Counter
 from typing import Literal
 
 from curfew.api.codes import Clock, Outcome, Reason, SideEffect, Work
-from curfew.api.ledger import CallEnded, RunHeld
-from curfew.api.state import CutCall
 from curfew.api.text import cost_text, dollar_text, duration_text, printable
-from curfew.api.wire import Ceilings, encode
+from curfew.api.wire.base import Ceilings, encode
+from curfew.api.wire.ledger import CallEnded, RunHeld
+from curfew.api.wire.state import CutCall
 from curfew.reports.folding import Fold
 from curfew.reports.marks import Mark
-from curfew.reports.timeline import Call, Run, Share, Unresolved
+from curfew.reports.timeline import Share, TimelineCall, TimelineRun, Unresolved
 from curfew.reports.wording import count_text, shown, span_text, time_text
-from curfew.rules.conclusion import final_phase
-from curfew.rules.spending import Spending
+from curfew.rules.run.conclusion import final_phase
+from curfew.rules.run.spending import Spending
 
 Tone = Literal["good", "error", "timeout", "cancelled", "refused", "open"]
 
@@ -50,7 +50,7 @@ _MAX_PHASES_TOLD = 3
 _LEAST_SHARE_TOLD = 0.05
 
 
-def run_state(run: Run) -> tuple[str, Tone]:
+def run_state(run: TimelineRun) -> tuple[str, Tone]:
     """`Stopped (StopRequested)`."""
     status, ended = run.history.status, run.history.ended
     if run.history.is_deleted:
@@ -69,7 +69,7 @@ def phase_state(phase: str, reason: str | None) -> tuple[str, Tone]:
     return text, _PHASE_TONES.get(phase, "open")
 
 
-def run_facts(run: Run) -> list[tuple[str, str]]:
+def run_facts(run: TimelineRun) -> list[tuple[str, str]]:
     budget = run.history.budget or Ceilings()
     facts = [("Started", time_text(run.history.first_time))]
     facts.append(("Took" if run.history.is_over else "So far", span_text(run.duration_ms)))
@@ -86,7 +86,7 @@ def _of(used: str, limit: int | None) -> str:
     return used if limit is None else f"{used} of {limit:,}"
 
 
-def run_notes(run: Run) -> list[str]:
+def run_notes(run: TimelineRun) -> list[str]:
     _, message = run.cause
     notes = [shown(message)] if message else []
     if report := run.report:
@@ -95,7 +95,7 @@ def run_notes(run: Run) -> list[str]:
     return notes + [f"warning: {shown(warning.message, 1024)}" for warning in warnings]
 
 
-def answer_lines(run: Run) -> list[str]:
+def answer_lines(run: TimelineRun) -> list[str]:
     return [printable(line.expandtabs(4)) for line in (run.output or "").splitlines()]
 
 
@@ -117,7 +117,7 @@ def _tokens_and_cost(spent: Spending) -> list[str]:
     return [*parts, cost(spent)] if spent.cost_usd or spent.unpriced_calls else parts
 
 
-def mark_row(mark: Mark, run: Run) -> tuple[str, str, str, str]:
+def mark_row(mark: Mark, run: TimelineRun) -> tuple[str, str, str, str]:
     """Its name, how long it took, how it ended, and a note."""
     line = mark.line
     if isinstance(line, RunHeld):
@@ -130,18 +130,18 @@ def mark_row(mark: Mark, run: Run) -> tuple[str, str, str, str]:
     return "budget", "", "Changed", "now " + ", ".join([*limits, f"until {time_text(line.deadline)}"])
 
 
-def call_tone(call: Call) -> Tone:
+def call_tone(call: TimelineCall) -> Tone:
     return _TONES.get(call.outcome, "refused")
 
 
-def ending(call: Call, run: Run) -> str:
+def ending(call: TimelineCall, run: TimelineRun) -> str:
     """`TimedOut (Idle, 10s)`."""
     if known := call.ended or call.cut:
         return shown(_ending(known, call))
     return "In flight" if run.history.is_live else "No ending"
 
 
-def _ending(known: CallEnded | CutCall, call: Call | None) -> str:
+def _ending(known: CallEnded | CutCall, call: TimelineCall | None) -> str:
     if known.clock:
         started = call and call.started
         limits = {Clock.TOTAL: started.timeout_ms, Clock.IDLE: started.idle_timeout_ms} if started else {}
@@ -150,7 +150,7 @@ def _ending(known: CallEnded | CutCall, call: Call | None) -> str:
     return f"{known.outcome} ({known.reason})" if known.reason else known.outcome.value
 
 
-def call_notes(call: Call) -> list[str]:
+def call_notes(call: TimelineCall) -> list[str]:
     ended, notes = call.ended, []
     if call.line.retry_of is not None:
         notes.append(f"retry of #{call.line.retry_of}")
@@ -189,7 +189,7 @@ def _charges(ended: CallEnded) -> list[str]:
     return [", ".join(parts) + (" (estimated)" if ended.estimated else "")] if parts else []
 
 
-def _recorded(call: Call) -> list[str]:
+def _recorded(call: TimelineCall) -> list[str]:
     return [f"{shown(path, 128)} = {shown(encode(value).decode())}" for path, value in call.recorded.items()]
 
 

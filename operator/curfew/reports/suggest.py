@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from curfew.api.codes import Clock, Kind, Outcome
-from curfew.api.ledger import CallEnded
-from curfew.api.wire import Wire
+from curfew.api.wire.base import Wire
+from curfew.api.wire.ledger import CallEnded
 from curfew.reports.history import RunHistory
 from curfew.reports.wording import count_text, span_text
-from curfew.rules.spending import is_tool_call
+from curfew.rules.run.spending import is_tool_call
 
 # With fewer samples, p99 is simply the largest.
 _SAMPLES_FOR_P99 = 100

@@ -8,8 +8,8 @@ from itertools import groupby
 import yaml
 
 from curfew.api.codes import Kind, Outcome
-from curfew.api.plan import AGENT_SERVER
 from curfew.api.text import duration_text
+from curfew.api.wire.plan import AGENT_SERVER
 from curfew.reports.suggest import Suggestion
 from curfew.reports.wording import count_text, shown, span_text
 

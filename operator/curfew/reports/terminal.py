@@ -10,7 +10,7 @@ from rich.text import Text
 from curfew.reports import story
 from curfew.reports.folding import MAX_MARK_ROWS, MAX_ROWS, MAX_SHARE_ROWS, MAX_UNRESOLVED_ROWS, Fold, rows
 from curfew.reports.marks import Mark
-from curfew.reports.timeline import Call, Run, Timeline
+from curfew.reports.timeline import Timeline, TimelineCall, TimelineRun
 from curfew.reports.wording import call_name, count_text, shown, span_text
 
 _STYLES: dict[story.Tone, str] = {
@@ -144,7 +144,7 @@ class _Drawing:
         scale = "0s" + span_text(self._span_ms).rjust(self._bar_width - 2)
         return _heading(title.ljust(self._number_width + self._name_width + 3)) + Text(scale, "not bold dim")
 
-    def _call(self, call: Call, run: Run) -> Iterator[Text]:
+    def _call(self, call: TimelineCall, run: TimelineRun) -> Iterator[Text]:
         style = _STYLES[story.call_tone(call)]
         bar, took = self._bar(call, "█"), span_text(call.duration_ms)
         yield self._row(f"#{call.line.call}", call_name(call.line), bar, took, story.ending(call, run), style)
@@ -172,7 +172,7 @@ class _Drawing:
     def _note(self, text: str) -> Text:
         return Text(f"{'':{self._number_width + 4}}{text}", "dim")
 
-    def _bar(self, item: Call | Fold | Mark | Run, block: str) -> str:
+    def _bar(self, item: TimelineCall | Fold | Mark | TimelineRun, block: str) -> str:
         cells = self._bar_width / self._span_ms
         first = min(int(item.start_ms * cells), self._bar_width - 1)
         length = min(round(item.duration_ms * cells), self._bar_width - first)
@@ -183,5 +183,5 @@ def _heading(title: str) -> Text:
     return Text(f"\n{title}", "bold")
 
 
-def _child_name(run: Run) -> str:
+def _child_name(run: TimelineRun) -> str:
     return "  " * (run.depth - 1) + shown(run.history.name)

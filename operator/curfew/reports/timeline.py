@@ -9,21 +9,21 @@ from typing import Any
 import msgspec
 
 from curfew.api.codes import Outcome, SideEffect
-from curfew.api.ledger import CallEnded, CallStarted
-from curfew.api.state import AgentReport, CutCall
+from curfew.api.wire.ledger import CallEnded, CallStarted
+from curfew.api.wire.state import AgentReport, CutCall
 from curfew.reports.family import tree
 from curfew.reports.history import Histories, RunHistory
 from curfew.reports.marks import Mark, marks
 from curfew.reports.wording import call_name
-from curfew.rules.run_state import is_unresolved, summary
-from curfew.rules.spending import Spending, is_tool_call, spent_on
+from curfew.rules.run.run_state import is_unresolved, summary
+from curfew.rules.run.spending import Spending, is_tool_call, spent_on
 
 _MILLISECOND = timedelta(milliseconds=1)
 _DOUBT_ORDER = (SideEffect.UNKNOWN, SideEffect.APPLIED, SideEffect.NONE)
 
 
 @dataclass(slots=True)
-class Call:
+class TimelineCall:
     # The latest that is known: the ending, else the start.
     line: CallStarted | CallEnded
     started: CallStarted | None
@@ -31,7 +31,7 @@ class Call:
     start_ms: float
     # Until the end of the run's ledger, for a call with no ending.
     duration_ms: float
-    # Set where the ending's line is missing, but the run's last word or status has the call.
+    # Set where the ending's line is missing, but the run's final report or status has the call.
     cut: CutCall | None = None
 
     @property
@@ -49,13 +49,13 @@ class Call:
 
 
 @dataclass
-class Run:
+class TimelineRun:
     history: RunHistory
     # 0 for the root, 1 for its children.
     depth: int
     start_ms: float
     duration_ms: float
-    calls: list[Call]
+    calls: list[TimelineCall]
     marks: list[Mark]
     unresolved: list[CutCall]
     # With its descendants', as in a status.
@@ -90,11 +90,11 @@ class Run:
 
 @dataclass
 class Unresolved:
-    run: Run
+    run: TimelineRun
     # The start, for a tool call of which no ending is known.
     cut: CutCall | CallStarted
     # None where the ledger has no line of it.
-    call: Call | None
+    call: TimelineCall | None
 
     @property
     def side_effect(self) -> SideEffect:
@@ -116,11 +116,11 @@ class Share:
 @dataclass
 class Timeline:
     # The root, then its descendants.
-    runs: list[Run]
+    runs: list[TimelineRun]
     warnings: list[str]
 
     @property
-    def root(self) -> Run:
+    def root(self) -> TimelineRun:
         return self.runs[0]
 
     @property
@@ -169,7 +169,7 @@ def build_timeline(histories: Histories, root: RunHistory, now: datetime) -> Tim
     return Timeline(runs, [*histories.warnings, *(warning for run in runs for warning in run.history.warnings())])
 
 
-def _run(history: RunHistory, depth: int, origin: datetime, now: datetime) -> Run:
+def _run(history: RunHistory, depth: int, origin: datetime, now: datetime) -> TimelineRun:
     end = max(now, history.last_time) if history.is_live else history.last_time
     endings, listed = history.endings(), _listed_as_unresolved(history)
     calls = []
@@ -177,13 +177,13 @@ def _run(history: RunHistory, depth: int, origin: datetime, now: datetime) -> Ru
         started = history.starts.get(number)
         if ended := endings.get(number):
             start_ms = (ended.time - origin) / _MILLISECOND - ended.duration_ms
-            calls.append(Call(ended, started, start_ms, ended.duration_ms))
+            calls.append(TimelineCall(ended, started, start_ms, ended.duration_ms))
         elif started:
             start_ms, duration_ms = (started.time - origin) / _MILLISECOND, (end - started.time) / _MILLISECOND
-            calls.append(Call(started, started, start_ms, duration_ms, listed.get(number)))
+            calls.append(TimelineCall(started, started, start_ms, duration_ms, listed.get(number)))
     unresolved = {number: cut for number, cut in listed.items() if number not in endings}
     unresolved |= {number: summary(ended) for number, ended in endings.items() if is_unresolved(ended)}
-    return Run(
+    return TimelineRun(
         history,
         depth,
         (history.first_time - origin) / _MILLISECOND,
@@ -202,5 +202,5 @@ def _listed_as_unresolved(history: RunHistory) -> dict[int, CutCall]:
     return {call.call: msgspec.convert(call.as_json(), CutCall) for call in listed}
 
 
-def spent_by(calls: Iterable[Call]) -> Spending:
+def spent_by(calls: Iterable[TimelineCall]) -> Spending:
     return sum((spent_on(call.line) for call in calls), Spending())

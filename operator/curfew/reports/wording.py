@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from curfew.api.ledger import CallLine
-from curfew.api.state import CutCall
 from curfew.api.text import clip, duration_text, printable
+from curfew.api.wire.ledger import CallLine
+from curfew.api.wire.state import CutCall
 
 _MAX_SHOWN_BYTES = 400
 

@@ -4,12 +4,12 @@ from typing import BinaryIO
 
 import click
 
-from curfew.api.base import API_VERSION
-from curfew.api.manifest import ManifestError, read_manifests, validate
-from curfew.api.run import AgentRun, TemplateRef
+from curfew.api.resources.base import API_VERSION
+from curfew.api.resources.manifest import ManifestError, read_manifests, validate
+from curfew.api.resources.run import AgentRun, TemplateRef
 from curfew.kube import RUNS, Json, KubeError, connect
-from curfew.rules.exit_codes import OWN_FAILURE
-from curfew.submit.follow import Follower, tell
+from curfew.rules.run.exit_codes import OWN_FAILURE
+from curfew.submit.follow import RunFollower, tell
 
 
 async def submit(
@@ -22,7 +22,7 @@ async def submit(
             body["spec"]["input"] = task
         run = validate(AgentRun, body, "the run")
         async with connect(context) as kube:
-            follower = Follower(kube)
+            follower = RunFollower(kube)
             if wait:
                 # Before the run exists, so that no signal can leave it behind.
                 follower.catch_signals()

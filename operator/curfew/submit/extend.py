@@ -4,12 +4,12 @@ import asyncio
 from contextlib import suppress
 from http import HTTPStatus
 
-from curfew.api.budget import EDITABLE, Budget
 from curfew.api.codes import Phase
-from curfew.api.status import Condition, RunStatus
+from curfew.api.resources.budget import EDITABLE, Budget
+from curfew.api.resources.status import Condition, RunStatus
 from curfew.kube import RUNS, ApiError, Json, Kube
-from curfew.rules.conclusion import BUDGET_IN_FORCE
-from curfew.rules.limits import Rejection, extended
+from curfew.rules.run.conclusion import BUDGET_IN_FORCE
+from curfew.rules.spec.limits import Rejection, extended
 
 _POLL_INTERVAL = 0.2
 PATIENCE = 60

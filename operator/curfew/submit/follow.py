@@ -8,11 +8,11 @@ from http import HTTPStatus
 
 import click
 
-from curfew.api.orders import STOP_ANNOTATION
-from curfew.api.status import RunStatus
+from curfew.api.resources.status import RunStatus
 from curfew.api.text import printable
+from curfew.api.wire.orders import STOP_ANNOTATION
 from curfew.kube import RUNS, ApiError, Json, Kube, KubeError
-from curfew.rules.exit_codes import SIGNALLED, exit_code, summary_lines
+from curfew.rules.run.exit_codes import SIGNALLED, exit_code, summary_lines
 
 _RETRY_SECONDS = 1
 # An API server may be away, or refuse all while it starts. The run keeps its ceiling either way.
@@ -31,7 +31,7 @@ def _answer(text: str) -> None:
     click.echo(text.encode(), nl=not text.endswith("\n"))
 
 
-class Follower:
+class RunFollower:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._signals = asyncio.Queue[signal.Signals]()

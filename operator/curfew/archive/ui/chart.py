@@ -5,11 +5,11 @@ from datetime import date, timedelta
 from decimal import Decimal
 from xml.etree.ElementTree import Element
 
-from curfew.archive.questions import Usage
+from curfew.archive.questions import UsageTable
 from curfew.archive.ui.frame import Cell, table
 from curfew.reports.markup import tag
 from curfew.reports.wording import cents_text, shown
-from curfew.rules.spending import Spending
+from curfew.rules.run.spending import Spending
 
 _COLOURS = 10
 _MOST_DAYS = 100
@@ -18,7 +18,7 @@ _MOST_DATES_NAMED = 6
 _OTHERS = "all others"
 
 
-def spend_chart(usage: Usage, group_title: str) -> Element:
+def spend_chart(usage: UsageTable, group_title: str) -> Element:
     """The rows' keys are a day and a group. Past a hundred days, a column is a month."""
     totals: defaultdict[str, Spending] = defaultdict(Spending)
     for row in usage.rows:
@@ -44,7 +44,7 @@ def spend_chart(usage: Usage, group_title: str) -> Element:
     return tag("div", "spend", *([chart] if top else []), _legend(named, group_title))
 
 
-def _columns(usage: Usage) -> list[str]:
+def _columns(usage: UsageTable) -> list[str]:
     """Days with no spending have a column too, or time would not be to scale."""
     first, last = (date.fromisoformat(usage.rows[index].keys[0]) for index in (0, -1))
     count = max((last - first).days + 1, _LEAST_DAYS)

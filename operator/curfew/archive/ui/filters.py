@@ -12,21 +12,21 @@ from sqlalchemy import ColumnElement, and_
 from curfew.api.codes import Phase
 from curfew.archive.dates import period
 from curfew.archive.questions import Scope, time_zone
-from curfew.archive.schema import Run
+from curfew.archive.schema import RunRow
 from curfew.archive.writer import DELETED
 from curfew.reports import ReportError
 from curfew.reports.markup import tag
 from curfew.reports.wording import shown
 
 HELD, UNRESOLVED = "Held", "Unresolved writes"
-IS_HELD = and_(Run.is_live, Run.hold != "")
+IS_HELD = and_(RunRow.is_live, RunRow.hold != "")
 _STATES: dict[str, ColumnElement[bool]] = {
-    **{phase: Run.phase == phase for phase in (*map(str, Phase), DELETED)},
+    **{phase: RunRow.phase == phase for phase in (*map(str, Phase), DELETED)},
     HELD: IS_HELD,
-    UNRESOLVED: Run.unresolved_writes > 0,
-    "Lines missing": Run.lacks_lines.expression,
+    UNRESOLVED: RunRow.unresolved_writes > 0,
+    "Lines missing": RunRow.lacks_lines.expression,
 }
-_ORDERS = {"Newest": Run.created.desc(), "Dearest": Run.total_cost_usd.desc()}
+_ORDERS = {"Newest": RunRow.created.desc(), "Dearest": RunRow.total_cost_usd.desc()}
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Filters:
     def of_list(self) -> list[ColumnElement[bool]]:
         if self.state and self.state not in _STATES:
             raise ReportError(f"there is no state {self.state}; take one of {', '.join(_STATES)}")
-        where = [Run.name.contains(self.name.lower(), autoescape=True)] if self.name else []
+        where = [RunRow.name.contains(self.name.lower(), autoescape=True)] if self.name else []
         return [*where, _STATES[self.state]] if self.state else where
 
     @property

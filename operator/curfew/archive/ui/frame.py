@@ -7,7 +7,7 @@ from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
 from curfew.api.codes import Reason
-from curfew.api.orders import HOLD_ANNOTATION, STOP_ANNOTATION
+from curfew.api.wire.orders import HOLD_ANNOTATION, STOP_ANNOTATION
 from curfew.reports.markup import document, tag
 from curfew.reports.wording import shown
 

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from curfew.archive.dates import period_text
 from curfew.archive.questions import LABEL_PREFIX, Scope, UsageQuestion, dimensions, time_zone
-from curfew.archive.schema import Label, Line, Run
+from curfew.archive.schema import Label, LineRow, RunRow
 from curfew.archive.ui.chart import spend_chart
 from curfew.archive.ui.filters import HELD, IS_HELD, UNRESOLVED, Filters
 from curfew.archive.ui.frame import Cell, go_on_command, meter, page, run_url, stop_command, table, warning
@@ -52,7 +52,7 @@ class _Overview:
     now: datetime
 
     def sections(self, quotas: list[dict[str, Any]]) -> Iterator[Element]:
-        if not self.session.scalar(select(Run.id).limit(1)):
+        if not self.session.scalar(select(RunRow.id).limit(1)):
             hint = "Runs appear here as they are created. To add older ones: "
             yield section("No runs yet", tag("p", "quiet", hint, tag("code", "", "curfew archive --import LEDGER")))
             yield from quotas_section(quotas, self.scope.namespace, self.now)
@@ -65,18 +65,22 @@ class _Overview:
 
     def _first(
         self, where: list[ColumnElement[bool]], *order: ColumnElement[Any], size: int, skip: int = 0
-    ) -> tuple[list[Run], int]:
+    ) -> tuple[list[RunRow], int]:
         """Some runs, and how many there are in all. Only ids are sorted, which is much less to move."""
-        ids = self.session.scalars(select(Run.id).where(*where).order_by(*order, Run.id).offset(skip).limit(size)).all()
-        runs = sorted(self.session.scalars(select(Run).where(Run.id.in_(ids))), key=lambda run: ids.index(run.id))
+        ids = self.session.scalars(
+            select(RunRow.id).where(*where).order_by(*order, RunRow.id).offset(skip).limit(size)
+        ).all()
+        runs = sorted(self.session.scalars(select(RunRow).where(RunRow.id.in_(ids))), key=lambda run: ids.index(run.id))
         is_all = 0 < len(ids) < size or not (ids or skip)
-        count = skip + len(ids) if is_all else self.session.scalar(select(func.count(Run.id)).where(*where))
+        count = skip + len(ids) if is_all else self.session.scalar(select(func.count(RunRow.id)).where(*where))
         return runs, count or 0
 
     def _attention(self) -> Iterator[Element]:
-        is_held, is_in_doubt = [IS_HELD, *in_scope(self.scope.at_any_time)], [Run.unresolved_writes > 0]
-        held, held_count = self._first(is_held, Run.last_time.asc(), size=_MOST_ROWS)
-        doubtful, count = self._first([*is_in_doubt, *in_scope(self.scope)], Run.last_time.desc(), size=_MOST_ROWS // 2)
+        is_held, is_in_doubt = [IS_HELD, *in_scope(self.scope.at_any_time)], [RunRow.unresolved_writes > 0]
+        held, held_count = self._first(is_held, RunRow.last_time.asc(), size=_MOST_ROWS)
+        doubtful, count = self._first(
+            [*is_in_doubt, *in_scope(self.scope)], RunRow.last_time.desc(), size=_MOST_ROWS // 2
+        )
         rows: list[list[Cell]] = [
             [_link(run), _state(run), self._time(run.last_time), go_on_command(run.namespace, run.name, run.hold)]
             for run in held
@@ -95,20 +99,23 @@ class _Overview:
 
     def _live(self) -> Element:
         now = self.now.timestamp()
-        is_live = Run.is_live, *in_scope(self.scope.at_any_time)
+        is_live = RunRow.is_live, *in_scope(self.scope.at_any_time)
         # As a plain column, SQLite would read every line in its order to save a sort.
-        line_run = func.abs(Line.run_id)
-        lately = select(line_run, func.sum(Line.cost_usd)).where(Line.time > now - RATE_SECONDS).group_by(line_run)
+        line_run = func.abs(LineRow.run_id)
+        lately = (
+            select(line_run, func.sum(LineRow.cost_usd)).where(LineRow.time > now - RATE_SECONDS).group_by(line_run)
+        )
         spent = dict(self.session.execute(lately).all())
         rates = {
             run_id: spent.get(run_id, 0) * 3600 / min(max(now - (started or 0), _LEAST_RATE_SECONDS), RATE_SECONDS)
             for run_id, started in self.session.execute(
-                select(Run.id, Run.started).where(*is_live).order_by(Run.total_cost_usd.desc(), Run.id)
+                select(RunRow.id, RunRow.started).where(*is_live).order_by(RunRow.total_cost_usd.desc(), RunRow.id)
             )
         }
         fastest = sorted(rates, key=lambda run_id: -rates[run_id])[:_MOST_ROWS]
         runs = sorted(
-            self.session.scalars(select(Run).where(Run.id.in_(fastest))), key=lambda run: fastest.index(run.id)
+            self.session.scalars(select(RunRow).where(RunRow.id.in_(fastest))),
+            key=lambda run: fastest.index(run.id),
         )
         if not runs:
             return section("Live now", tag("p", "quiet", "No run is live."))
@@ -177,18 +184,18 @@ class _Overview:
         return tag("time", "", f"{time:%Y-%m-%d %H:%M}", datetime=time.isoformat(timespec="seconds"))
 
 
-def _link(run: Run) -> Element:
+def _link(run: RunRow) -> Element:
     return tag("a", "", tag("span", "quiet", f"{run.namespace} / "), run.name, href=run_url(run.uid))
 
 
-def _state(run: Run) -> Element:
+def _state(run: RunRow) -> Element:
     if run.is_live and run.hold:
         return tag("span", "badge timeout", f"{HELD} ({run.hold})")
     text, tone = phase_state(run.phase or "No ending", run.reason)
     return tag("span", f"badge {tone}", text)
 
 
-def _budget(run: Run) -> Cell:
+def _budget(run: RunRow) -> Cell:
     cost, limit = cents_text(run.accounts.total.cost_usd), run.cost_limit_usd
     if limit is None:
         return cost

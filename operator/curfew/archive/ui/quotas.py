@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from curfew.api.quota import BUDGETS, QuotaStatus
+from curfew.api.resources.quota import BUDGETS, QuotaStatus
 from curfew.archive.ui.frame import Cell, meter, table
 from curfew.reports.markup import section, tag
 from curfew.reports.wording import cents_text, shown, span_text

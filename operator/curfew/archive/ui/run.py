@@ -13,7 +13,7 @@ from curfew.reports.markup import tag
 from curfew.reports.page import timeline_parts
 from curfew.reports.timeline import build_timeline
 from curfew.reports.wording import shown
-from curfew.rules.conclusion import HELD
+from curfew.rules.run.conclusion import HELD
 
 # Enough to read, and few enough to draw within a second. `curfew timeline` takes more.
 _MAX_LINES = 6000

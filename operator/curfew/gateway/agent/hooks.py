@@ -10,15 +10,15 @@ import msgspec
 from aiohttp import web
 
 from curfew.api.codes import Outcome, Reason, Semantics
-from curfew.api.plan import AgentPlan
-from curfew.gateway.agent.presets.preset import HOOKS_PATH, After, Before, Finished, Malformed, Preset
+from curfew.api.wire.plan import AgentPlan
+from curfew.gateway.agent.presets.preset import HOOKS_PATH, After, Before, Finished, MalformedHook, Preset
 from curfew.gateway.agent.traffic import MAX_AWAITED, Traffic
 from curfew.gateway.agent.uses import Use, request_for
 from curfew.gateway.buffers import Buffers
 from curfew.gateway.call import Calls
 from curfew.gateway.faults import Fault
-from curfew.rules.admission import MAX_CALLS_IN_FLIGHT, CallRequest
-from curfew.rules.lifecycle import Ending, Event
+from curfew.rules.call.admission import MAX_CALLS_IN_FLIGHT, CallRequest
+from curfew.rules.call.lifecycle import Ending, Event
 
 _NO_RESULT = "the agent reported no result"
 
@@ -60,7 +60,7 @@ class Hooks:
         try:
             with self._buffers.lease() as lease:
                 hook = self._preset.read(await lease.read(request.content, request.content_length))
-        except (Malformed, Fault) as error:
+        except (MalformedHook, Fault) as error:
             # Only before a tool does a denial mean that. After one, it would hide the result or keep the agent going.
             is_gate = request.path.endswith(f"/{self._preset.gate}")
             self._warn_once("MalformedHook", f"a hook's request cannot be read: {error}")

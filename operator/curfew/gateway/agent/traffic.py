@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection
 
-from curfew.api.plan import AgentPlan
+from curfew.api.wire.plan import AgentPlan
 from curfew.gateway.agent.uses import Use, request_for
 from curfew.gateway.call import Calls
 from curfew.gateway.mcp.builtin import TOOL_NAMES
-from curfew.rules.environment import BUILT_IN_SERVER
+from curfew.rules.spec.environment import BUILT_IN_SERVER
 
 # Some calls never get a result, such as one that only carries a structured answer.
 MAX_AWAITED = 1024

@@ -8,15 +8,15 @@ from pathlib import Path
 from msgspec import Raw
 
 from curfew.api.codes import Kind, Outcome, Reason, Semantics
-from curfew.api.plan import AGENT_SERVER, AgentPlan, ToolPlan
 from curfew.api.text import clip
+from curfew.api.wire.plan import AGENT_SERVER, AgentPlan, ToolPlan
 from curfew.gateway.agent.commands import Command
 from curfew.gateway.call import Calls
 from curfew.gateway.mcp.catalog import fingerprint, pick
 from curfew.gateway.mcp.jsonrpc import MAX_NAME_LENGTH, Malformed, members
-from curfew.rules.admission import CallRequest
-from curfew.rules.lifecycle import COMPLETED, TOOL_ERROR, Ending
-from curfew.rules.matching import best_match
+from curfew.rules.call.admission import CallRequest
+from curfew.rules.call.lifecycle import COMPLETED, TOOL_ERROR, Ending
+from curfew.rules.call.matching import best_match
 
 # From SIGTERM to SIGKILL. When the run ends, all must fit in the second that its close waits.
 _GRACE, _LAST_GRACE = 2.0, 0.3

@@ -1,4 +1,4 @@
-"""Drives each call through `rules/lifecycle.py`: its admission, its clocks and its one ending. Knows no protocol."""
+"""Drives each call through its table of states: its admission, its clocks and its one ending. Knows no protocol."""
 
 from curfew.gateway.call.call import Call
 from curfew.gateway.call.calls import Calls

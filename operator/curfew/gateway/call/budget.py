@@ -6,20 +6,20 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from curfew.api.codes import OnExhausted, Reason
-from curfew.api.ledger import BudgetChanged, CallEnded, RunHeld, RunResumed
-from curfew.api.orders import BudgetOrder
-from curfew.api.plan import Plan
 from curfew.api.text import duration_text
+from curfew.api.wire.ledger import BudgetChanged, CallEnded, RunHeld, RunResumed
+from curfew.api.wire.orders import BudgetOrder
+from curfew.api.wire.plan import Plan
 from curfew.gateway.call.deadline import Deadline
 from curfew.gateway.recorder import Recorder
-from curfew.rules import exhaustion
-from curfew.rules.admission import CallRequest, Refusal, Wait
-from curfew.rules.entries import Finishing, Neared, Noticed, Turned
+from curfew.rules.call.admission import CallRequest, Refusal, Wait
+from curfew.rules.run import exhaustion
+from curfew.rules.run.entries import Finishing, LimitsNear, Noticed, Turned
 
 logger = logging.getLogger(__name__)
 
 
-class Budget:
+class LiveBudget:
     """The plan's `ceilings`, `timeout` and `deadline` are kept at those in force."""
 
     def __init__(self, plan: Plan, recorder: Recorder, deadline: Deadline, warn: Callable[[str, str], None]) -> None:
@@ -52,7 +52,7 @@ class Budget:
             timeout = duration_text(plan.timeout)
             near[exhaustion.TIMEOUT] = f"{exhaustion.TIMEOUT} is {timeout} and {duration_text(round(left))} is left"
         if near.keys() != before.keys():
-            self._recorder.write(Neared(limits={label: before.get(label, text) for label, text in near.items()}))
+            self._recorder.write(LimitsNear(limits={label: before.get(label, text) for label, text in near.items()}))
             for label in near.keys() - before.keys():
                 self._warn("NearLimit", near[label])
 

@@ -6,21 +6,21 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from curfew.api.codes import Clock, Outcome, Reason, Work
-from curfew.api.ledger import CallEnded, CallStarted
 from curfew.api.text import clip
+from curfew.api.wire.ledger import CallEnded, CallStarted
 from curfew.gateway.call.deadline import Deadline
 from curfew.gateway.faults import Fault, Rejected, Unreachable
 from curfew.gateway.recorder import Recorder
-from curfew.rules import lifecycle
-from curfew.rules.admission import CallRequest, wrap_up_sentence
-from curfew.rules.clocks import Clocks
-from curfew.rules.endings import ended_line, settle, settlement
-from curfew.rules.entries import Charges, Ended, Opened, Rehandled
-from curfew.rules.evidence import Evidence
-from curfew.rules.explanation import explain, timeout_sentence
-from curfew.rules.lifecycle import COMPLETED, OPEN, Ending, Event
-from curfew.rules.meter import Bill
-from curfew.rules.run_state import was_cut
+from curfew.rules.call import lifecycle
+from curfew.rules.call.admission import CallRequest, wrap_up_sentence
+from curfew.rules.call.clocks import Clocks
+from curfew.rules.call.endings import ended_line, settle, settlement
+from curfew.rules.call.evidence import Evidence
+from curfew.rules.call.explanation import explain, timeout_sentence
+from curfew.rules.call.lifecycle import COMPLETED, OPEN, Ending, Event
+from curfew.rules.run.entries import Charges, Ended, Opened, Rehandled
+from curfew.rules.run.meter import Bill
+from curfew.rules.run.run_state import was_cut
 
 if TYPE_CHECKING:
     from curfew.gateway.tracing import CallSpan, Tracer

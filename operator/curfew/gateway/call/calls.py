@@ -8,24 +8,27 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from curfew.api.codes import Clock, OnExhausted, Outcome, Reason
-from curfew.api.ledger import RunEnded, RunStarted
-from curfew.api.orders import BudgetOrder, Children
-from curfew.api.plan import Plan
-from curfew.api.state import MAX_OUTPUT_BYTES, MAX_WARNINGS, AgentReport, Cause, RunWarning
 from curfew.api.text import clip, printable
-from curfew.api.wire import Amount, Ceilings
-from curfew.gateway.call.budget import Budget
+from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.ledger import RunEnded, RunStarted
+from curfew.api.wire.orders import BudgetOrder, Children
+from curfew.api.wire.plan import Plan
+from curfew.api.wire.state import MAX_OUTPUT_BYTES, MAX_WARNINGS, AgentReport, Cause, RunWarning
+from curfew.gateway.call.budget import LiveBudget
 from curfew.gateway.call.call import Call
 from curfew.gateway.call.cancellations import Cancellations
 from curfew.gateway.call.deadline import Deadline
 from curfew.gateway.call.idleness import Idleness
 from curfew.gateway.recorder import Recorder
 from curfew.gateway.tasks import Tasks
-from curfew.rules import loops
-from curfew.rules.admission import CallRequest, Refusal, Wait, admit
-from curfew.rules.causes import deadline_message, hold_message, idle_message, stop_sentence
-from curfew.rules.endings import ended_line
-from curfew.rules.entries import (
+from curfew.rules.call import loops
+from curfew.rules.call.admission import CallRequest, Refusal, Wait, admit
+from curfew.rules.call.endings import ended_line
+from curfew.rules.call.evidence import Evidence
+from curfew.rules.call.explanation import explain
+from curfew.rules.call.lifecycle import Ending, Event, State
+from curfew.rules.run.causes import deadline_message, hold_message, idle_message, stop_sentence
+from curfew.rules.run.entries import (
     Caused,
     Charges,
     Closed,
@@ -38,11 +41,8 @@ from curfew.rules.entries import (
     Returned,
     Warned,
 )
-from curfew.rules.evidence import Evidence
-from curfew.rules.explanation import explain
-from curfew.rules.grants import share_out
-from curfew.rules.lifecycle import Ending, Event, State
-from curfew.rules.meter import COUNTED, overrun, usage_text
+from curfew.rules.run.grants import share_out
+from curfew.rules.run.meter import COUNTED, overrun, usage_text
 
 if TYPE_CHECKING:
     from curfew.gateway.tracing import Tracer
@@ -76,7 +76,7 @@ class Calls:
         self.plan, self.recorder, self.run_state = plan, recorder, recorder.run_state
         self.tasks, self._tracer = tasks, tracer
         self.deadline = Deadline(plan, now, self._expire)
-        self.budget = Budget(plan, recorder, self.deadline, self.warn)
+        self.budget = LiveBudget(plan, recorder, self.deadline, self.warn)
         self._idleness = Idleness(
             plan.idle_timeout, self.deadline, lambda: self.stop(Reason.IDLE, idle_message(plan.idle_timeout or 0))
         )

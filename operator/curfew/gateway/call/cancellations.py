@@ -10,7 +10,7 @@ from contextlib import closing
 from typing import Any
 
 from curfew.gateway.tasks import Tasks
-from curfew.rules.run_state import CANCEL_TIMEOUT
+from curfew.rules.run.run_state import CANCEL_TIMEOUT
 
 _AT_ONCE = 16
 _STALL = 0.025

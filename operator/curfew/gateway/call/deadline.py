@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from curfew.api.plan import Plan
+from curfew.api.wire.plan import Plan
 
 
 class Deadline:

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from curfew.api.codes import Reason
-from curfew.api.ledger import CallEnded, Line
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
+from curfew.api.wire.ledger import CallEnded, Line
 from curfew.gateway.mcp import jsonrpc
 from curfew.gateway.mcp.jsonrpc import Message, members, read
 from curfew.gateway.mcp.revisions import RELATED_TASK_KEY, Era

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from curfew.api.state import MAX_OUTPUT_BYTES, AgentReport
 from curfew.api.text import clip, printable
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
+from curfew.api.wire.state import MAX_OUTPUT_BYTES, AgentReport
 from curfew.gateway.buffers import Buffers
 from curfew.gateway.call import Calls
 from curfew.gateway.mcp import jsonrpc
@@ -25,8 +25,8 @@ from curfew.gateway.mcp.revisions import (
     Era,
     era_of,
 )
-from curfew.gateway.mcp.upstream import text_of_header
-from curfew.rules.meter import room
+from curfew.gateway.mcp.upstreams.base import text_of_header
+from curfew.rules.run.meter import room
 
 # With its JSON around it, a report stays within 1 KiB.
 MAX_SUMMARY_BYTES = 960

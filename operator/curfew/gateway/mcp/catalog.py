@@ -9,13 +9,13 @@ import msgspec
 from msgspec import Raw
 
 from curfew.api.codes import Kind, Semantics
-from curfew.api.plan import ServerPlan, ToolPlan
 from curfew.api.text import clip
+from curfew.api.wire.plan import ServerPlan, ToolPlan
 from curfew.gateway.mcp.jsonrpc import INVALID_PARAMS, MAX_NAME_LENGTH, Fields, Malformed, Message, members, read
 from curfew.gateway.mcp.revisions import SERVER_INFO_KEY
-from curfew.gateway.mcp.upstream import Route
-from curfew.rules.admission import CallRequest
-from curfew.rules.matching import best_match
+from curfew.gateway.mcp.upstreams.base import Addressing
+from curfew.rules.call.admission import CallRequest
+from curfew.rules.call.matching import best_match
 
 TIMEOUT_KEY = "dev.curfew/timeoutMs"
 TIMEOUT_HEADER = "Curfew-Timeout-Ms"
@@ -37,7 +37,7 @@ class Catalog:
         self._unlisted = ToolPlan(name="*", timeout=plan.timeout, idle_timeout=plan.idle_timeout)
         self._hints: dict[str, Semantics] = {}
 
-    def call_request(self, request: Message, route: Route) -> CallRequest:
+    def call_request(self, request: Message, route: Addressing) -> CallRequest:
         """Raises Malformed."""
         plan = self._plan
         wanted = CallRequest(
@@ -137,13 +137,13 @@ def _plain_number(number: float) -> int | float:
     return int(number) if number.is_integer() else number
 
 
-def _agents_timeout(request: Message, route: Route) -> float:
+def _agents_timeout(request: Message, route: Addressing) -> float:
     in_meta, in_header = read(request.meta, TIMEOUT_KEY, float), route.headers.get(TIMEOUT_HEADER, "")
     wishes = (math.inf if in_meta is None else in_meta, float(in_header) if in_header.isdecimal() else math.inf)
     return max(min(wishes), 1) / 1000
 
 
-def _trace_context(request: Message, route: Route) -> dict[str, str] | None:
+def _trace_context(request: Message, route: Addressing) -> dict[str, str] | None:
     if "traceparent" in request.meta:
         return {key: read(request.meta, key, str) or "" for key in ("traceparent", "tracestate")}
     if "traceparent" in route.headers:

@@ -14,7 +14,7 @@ from curfew.gateway.mcp.relay import Relay
 from curfew.gateway.mcp.reply import Reply
 from curfew.gateway.mcp.revisions import REVISION_HEADER, REVISION_KEY, SESSION_HEADER
 from curfew.gateway.mcp.streams import Stream, bad_gateway
-from curfew.gateway.mcp.upstream import HttpRefusal, Route
+from curfew.gateway.mcp.upstreams.base import Addressing, HttpRefusal
 from curfew.gateway.network import forwardable
 
 _MAX_SESSION_LENGTH = 4096
@@ -22,7 +22,7 @@ _MAX_SESSION_LENGTH = 4096
 _REQUESTS = ("initialize", "tools/", "resources/", "prompts/", "completion/", "tasks/", "subscriptions/")
 
 
-class Endpoint:
+class McpEndpoint:
     def __init__(self, relay: Relay, buffers: Buffers) -> None:
         self._relay, self._buffers = relay, buffers
 
@@ -84,7 +84,7 @@ async def read_body(request: web.BaseRequest, lease: Lease) -> Message | list[Me
         raise http_error(413 if isinstance(fault, TooLarge) else 503, jsonrpc.INVALID_REQUEST, str(fault)) from None
 
 
-def _route(request: web.BaseRequest, message: Message | None = None) -> Route:
+def _route(request: web.BaseRequest, message: Message | None = None) -> Addressing:
     headers = forwardable(request.headers)
     session, revision = headers.get(SESSION_HEADER), headers.get(REVISION_HEADER)
     if message:
@@ -96,7 +96,7 @@ def _route(request: web.BaseRequest, message: Message | None = None) -> Route:
         raise http_error(400, jsonrpc.INVALID_REQUEST, "the session id or the protocol version is too long")
     if not f"{session}{revision}".isprintable():
         raise http_error(400, jsonrpc.INVALID_REQUEST, "the session id and the protocol version must be plain text")
-    return Route(session, revision, headers)
+    return Addressing(session, revision, headers)
 
 
 def http_error(

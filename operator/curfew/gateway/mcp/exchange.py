@@ -17,10 +17,10 @@ from curfew.gateway.mcp.leg import Leg
 from curfew.gateway.mcp.reply import Reply
 from curfew.gateway.mcp.server import Server
 from curfew.gateway.mcp.tasks import Task, created_task
-from curfew.gateway.mcp.upstream import HttpRefusal, Route, own_id
+from curfew.gateway.mcp.upstreams.base import Addressing, HttpRefusal, own_id
 from curfew.gateway.mcp.verdicts import judge
-from curfew.rules.admission import CallRequest
-from curfew.rules.lifecycle import Ending, Event
+from curfew.rules.call.admission import CallRequest
+from curfew.rules.call.lifecycle import Ending, Event
 
 
 class Exchange:
@@ -28,7 +28,7 @@ class Exchange:
         self,
         server: Server,
         wanted: CallRequest,
-        route: Route,
+        route: Addressing,
         on_message: Callable[[Message, str | None, Leg], None],
         on_done: Callable[[str], object],
     ) -> None:
@@ -50,7 +50,7 @@ class Exchange:
         self.call = server.calls.open(wanted, self._on_cut)
         self.call.evidence.server_version = server.catalog.server_version
 
-    def add_leg(self, request: Message, route: Route, reply: Reply) -> None:
+    def add_leg(self, request: Message, route: Addressing, reply: Reply) -> None:
         server, call = self._server, self.call
         if call.ending:
             reply.answer(ending_answer(request, route.era, call.ending, call.explanation))
@@ -136,7 +136,7 @@ class Exchange:
             self.call.lost(fault)
         leg.fail(str(fault))
 
-    def _follow(self, created: Fields, route: Route) -> None:
+    def _follow(self, created: Fields, route: Addressing) -> None:
         task_id = read(created, "taskId", str) or ""
         self.call.accepted(task_id, _handle(route, task=task_id))
         self.task = Task(self.call, self._server.upstream, route, self._conclude_task)
@@ -185,6 +185,6 @@ class Exchange:
             self._on_done(self.token)
 
 
-def _handle(route: Route, **names: RequestId | None) -> dict[str, object]:
+def _handle(route: Addressing, **names: RequestId | None) -> dict[str, object]:
     """What a restarted gateway needs to cancel the call."""
     return {"session": route.session, "revision": route.revision, **names}

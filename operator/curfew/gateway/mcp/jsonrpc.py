@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 from msgspec import Raw
 
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600

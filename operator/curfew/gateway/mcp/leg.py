@@ -13,8 +13,8 @@ from curfew.gateway.mcp.catalog import TIMEOUT_HEADER, TIMEOUT_KEY
 from curfew.gateway.mcp.jsonrpc import Message, RequestId
 from curfew.gateway.mcp.reply import Reply
 from curfew.gateway.mcp.server import Server
-from curfew.gateway.mcp.upstream import HttpRefusal, Listener, Route, notify_cancelled
-from curfew.rules.lifecycle import Ending
+from curfew.gateway.mcp.upstreams.base import Addressing, HttpRefusal, Listener, notify_cancelled
+from curfew.rules.call.lifecycle import Ending
 
 
 def cancelled_by_agent(message: str) -> Ending:
@@ -26,7 +26,7 @@ class Leg(Listener):
     server: Server
     call: Call
     request: Message
-    route: Route
+    route: Addressing
     reply: Reply
     wire_id: RequestId
     # The call's progress token.

@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from curfew.api.plan import ServerPlan
+from curfew.api.wire.plan import ServerPlan
 from curfew.gateway.call import Calls
 from curfew.gateway.mcp import jsonrpc, rounds
 from curfew.gateway.mcp.answers import ending_answer
@@ -15,8 +15,8 @@ from curfew.gateway.mcp.leg import Leg, cancelled_by_agent
 from curfew.gateway.mcp.reply import Reply
 from curfew.gateway.mcp.revisions import RELATED_TASK_KEY
 from curfew.gateway.mcp.server import Server
-from curfew.gateway.mcp.upstream import Route, Stray, Upstream, ask_about_task, notify_cancelled
-from curfew.rules.entries import Opened
+from curfew.gateway.mcp.upstreams.base import Addressing, Stray, Upstream, ask_about_task, notify_cancelled
+from curfew.rules.run.entries import Opened
 
 _TASK_METHODS = ("tasks/get", "tasks/result", "tasks/update", "tasks/cancel")
 _TASK_NEWS = ("notifications/tasks/status", "notifications/tasks")
@@ -37,7 +37,7 @@ class Relay:
 
     # From the agent
 
-    def request(self, request: Message, route: Route, reply: Reply) -> None:
+    def request(self, request: Message, route: Addressing, reply: Reply) -> None:
         try:
             if route.session and request.id is not None and (route.session, request.id) in self.server.requests:
                 raise Malformed("a request with this id is still in flight in this session")
@@ -46,7 +46,7 @@ class Relay:
         except Malformed as error:
             reply.answer(jsonrpc.error(request.id, error.code, str(error)))
 
-    async def tell(self, message: Message, route: Route) -> None:
+    async def tell(self, message: Message, route: Addressing) -> None:
         """A notification, or an answer to one of the server's requests. Raises Fault or HttpRefusal."""
         if message.method == "notifications/cancelled":
             self._cancel(message, route)
@@ -56,7 +56,7 @@ class Relay:
                     exchange.note_question_settled(message.id)
             await self.upstream.tell(message.method, message.raw, route)
 
-    async def end_session(self, route: Route) -> None:
+    async def end_session(self, route: Addressing) -> None:
         """Cancel first: once the session is gone, the server can no longer say how its work ended."""
         ending = [exchange for exchange in self._exchanges.values() if exchange.route.session == route.session]
         for exchange in ending:
@@ -69,7 +69,7 @@ class Relay:
             stream.close()
         await self.upstream.end_session(route)
 
-    def _start_or_continue(self, request: Message, route: Route, reply: Reply) -> None:
+    def _start_or_continue(self, request: Message, route: Addressing, reply: Reply) -> None:
         if request.method in _TASK_METHODS and (task_id := read(request.params, "taskId", str)):
             exchange = self._owner_of(task_id)
             if exchange and request.method == "tasks/cancel":
@@ -91,7 +91,7 @@ class Relay:
         self._exchanges[exchange.token] = exchange
         return exchange.add_leg(request, route, reply)
 
-    def _cancel(self, notification: Message, route: Route) -> None:
+    def _cancel(self, notification: Message, route: Addressing) -> None:
         """It is never passed on as it is: an id that is not in flight may be used later."""
         request_id = read_id(notification.params, "requestId")
         cancels = [] if request_id is None else self.server.requests.get((route.session, request_id), [])
@@ -156,7 +156,7 @@ class Relay:
         """Answer a request that the agent will not get, so that the tool does not wait for ever."""
         if message.is_request:
             body = jsonrpc.error(message.id, jsonrpc.ENDED_BY_CURFEW, "the call that this belongs to has ended")
-            self.server.send_cancellation(self.upstream.tell(None, body, Route(session).for_own("")))
+            self.server.send_cancellation(self.upstream.tell(None, body, Addressing(session).for_own("")))
 
     # Bookkeeping
 
@@ -168,7 +168,7 @@ class Relay:
     async def cancel_orphan(self, opened: Opened, reason: str) -> None:
         """A process or an SSE stream has died with the gateway before this one, and its calls with it."""
         handle = opened.handle
-        route = Route(handle.get("session"), handle.get("revision"))
+        route = Addressing(handle.get("session"), handle.get("revision"))
         if self.upstream.outlives_gateway and opened.line.method != "initialize":
             if task_id := handle.get("task"):
                 await ask_about_task(self.upstream, route, "tasks/cancel", task_id)

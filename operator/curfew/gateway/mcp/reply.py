@@ -10,7 +10,7 @@ from multidict import CIMultiDict
 from curfew.gateway import sse
 from curfew.gateway.buffers import MIB, Lease
 from curfew.gateway.mcp.jsonrpc import one_line
-from curfew.gateway.mcp.upstream import HttpRefusal
+from curfew.gateway.mcp.upstreams.base import HttpRefusal
 
 # Comments keep clients' own read timeouts from ending a call that is silent for minutes.
 KEEP_ALIVE_INTERVAL = 15.0

@@ -11,9 +11,9 @@ from curfew.gateway.faults import Fault
 from curfew.gateway.mcp.catalog import Catalog
 from curfew.gateway.mcp.jsonrpc import Message, RequestId
 from curfew.gateway.mcp.reply import Reply
-from curfew.gateway.mcp.upstream import HttpRefusal, Upstream
-from curfew.rules.entries import Listed
-from curfew.rules.run_state import Cut
+from curfew.gateway.mcp.upstreams.base import HttpRefusal, Upstream
+from curfew.rules.run.entries import Listed
+from curfew.rules.run.run_state import Cut
 
 logger = logging.getLogger(__name__)
 

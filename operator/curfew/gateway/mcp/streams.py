@@ -15,13 +15,13 @@ from curfew.gateway.mcp.jsonrpc import Message
 from curfew.gateway.mcp.relay import Relay
 from curfew.gateway.mcp.reply import Reply
 from curfew.gateway.mcp.revisions import SUBSCRIPTION_KEY
-from curfew.gateway.mcp.upstream import HttpRefusal, Listener, Route, notify_cancelled
+from curfew.gateway.mcp.upstreams.base import Addressing, HttpRefusal, Listener, notify_cancelled
 
 MAX_STREAMS = 1024
 
 
 class Stream(Listener):
-    def __init__(self, relay: Relay, route: Route, reply: Reply, subscription: Message | None) -> None:
+    def __init__(self, relay: Relay, route: Addressing, reply: Reply, subscription: Message | None) -> None:
         self._relay, self._route, self._reply, self._subscription = relay, route, reply, subscription
 
     async def serve(self, request: web.BaseRequest) -> web.StreamResponse:

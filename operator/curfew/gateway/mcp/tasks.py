@@ -10,9 +10,9 @@ from curfew.gateway.call import Call
 from curfew.gateway.faults import Fault
 from curfew.gateway.mcp import jsonrpc
 from curfew.gateway.mcp.jsonrpc import Fields, Message, members, read
-from curfew.gateway.mcp.upstream import HttpRefusal, Route, Upstream, ask_about_task
+from curfew.gateway.mcp.upstreams.base import Addressing, HttpRefusal, Upstream, ask_about_task
 from curfew.gateway.mcp.verdicts import judge
-from curfew.rules.lifecycle import Ending, Event
+from curfew.rules.call.lifecycle import Ending, Event
 
 _FINAL = ("completed", "failed", "cancelled")
 _DEFAULT_POLL_INTERVAL = 1.0
@@ -31,7 +31,9 @@ def created_task(request: Message, answer: Message) -> Fields | None:
 
 
 class Task:
-    def __init__(self, call: Call, upstream: Upstream, route: Route, conclude: Callable[[Event, Ending], None]) -> None:
+    def __init__(
+        self, call: Call, upstream: Upstream, route: Addressing, conclude: Callable[[Event, Ending], None]
+    ) -> None:
         assert call.evidence.task_id
         self.id = call.evidence.task_id
         self._call, self._upstream, self._route, self._conclude = call, upstream, route, conclude

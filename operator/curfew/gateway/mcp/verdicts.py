@@ -4,9 +4,9 @@ from curfew.api.codes import Outcome, Reason
 from curfew.gateway.mcp import jsonrpc
 from curfew.gateway.mcp.catalog import pick
 from curfew.gateway.mcp.jsonrpc import Fields, read
-from curfew.rules.admission import CallRequest
-from curfew.rules.evidence import Evidence
-from curfew.rules.lifecycle import COMPLETED, TOOL_ERROR, Ending, Event
+from curfew.rules.call.admission import CallRequest
+from curfew.rules.call.evidence import Evidence
+from curfew.rules.call.lifecycle import COMPLETED, TOOL_ERROR, Ending, Event
 
 _INVALID = (jsonrpc.PARSE_ERROR, jsonrpc.INVALID_REQUEST, jsonrpc.METHOD_NOT_FOUND, jsonrpc.INVALID_PARAMS)
 

@@ -11,7 +11,7 @@ from botocore.credentials import Credentials
 from multidict import CIMultiDict
 from yarl import URL
 
-from curfew.api.plan import AwsPlan, Value
+from curfew.api.wire.plan import AwsPlan, Value
 from curfew.gateway.network import Network, Peer
 
 _SERVICE = "bedrock"

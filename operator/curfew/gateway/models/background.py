@@ -10,16 +10,16 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from curfew.api.codes import Outcome, Reason, Work
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
 from curfew.gateway.faults import Fault
 from curfew.gateway.models.estimate import Estimate
-from curfew.gateway.models.exchange import Exchange, Link, Outbound
+from curfew.gateway.models.exchange import ModelExchange, Outbound, ProviderLink
 from curfew.gateway.models.metered import MeteredExchange
-from curfew.rules.admission import CallRequest
+from curfew.rules.call.admission import CallRequest
+from curfew.rules.call.lifecycle import Ending
 from curfew.rules.dialects.openai.responses import FINAL_STATUSES, ResponsesReading
 from curfew.rules.dialects.reading import Reading
-from curfew.rules.lifecycle import Ending
-from curfew.rules.run_state import Cut
+from curfew.rules.run.run_state import Cut
 
 logger = logging.getLogger(__name__)
 
@@ -29,21 +29,21 @@ _LONGEST_POLL_INTERVAL = 2.0
 _SCOPE_HEADERS = ("OpenAI-Organization", "OpenAI-Project")
 
 
-class Gone(Fault):
+class ResponseGone(Fault):
     """The provider no longer has the response."""
 
 
 class Stored:
     """The gateway's own requests about one response."""
 
-    def __init__(self, link: Link, response_id: str, scope: dict[str, str]) -> None:
+    def __init__(self, link: ProviderLink, response_id: str, scope: dict[str, str]) -> None:
         self.id, self._link, self._scope = response_id, link, scope
 
     async def poll(self) -> Reading | None:
-        """The response as it is now, or None if the provider cannot say just now. Raises Gone."""
+        """The response as it is now, or None if the provider cannot say just now. Raises ResponseGone."""
         try:
             return await self._ask("GET", "")
-        except Gone:
+        except ResponseGone:
             raise
         except Fault:
             return None
@@ -60,7 +60,9 @@ class Stored:
         url = upstream.url_of(f"{self._link.dialect.root}/responses/{quote(self.id, safe='')}{action}")
         async with await upstream.request(method, url, CIMultiDict(self._scope)) as answer:
             if not answer.ok:
-                raise (Gone if answer.status == 404 else Fault)(f"{upstream.label} answered HTTP {answer.status}")
+                raise (ResponseGone if answer.status == 404 else Fault)(
+                    f"{upstream.label} answered HTTP {answer.status}"
+                )
             try:
                 with upstream.network.buffers.lease() as lease:
                     reading.whole(await lease.read(answer.content, answer.content_length), answer.headers)
@@ -74,13 +76,13 @@ class BackgroundExchange(MeteredExchange):
 
     def __init__(
         self,
-        link: Link,
+        link: ProviderLink,
         request: CallRequest,
         outbound: Outbound,
         estimate: Estimate,
         in_flight: dict[str, "BackgroundExchange"],
     ) -> None:
-        self.onlookers: set[Exchange] = set()
+        self.onlookers: set[ModelExchange] = set()
         self._in_flight = in_flight
         self._stored: Stored | None = None
         self._scope = {name: outbound.headers[name] for name in _SCOPE_HEADERS if name in outbound.headers}
@@ -161,7 +163,7 @@ class BackgroundExchange(MeteredExchange):
     async def _deliver_cancellation(self, stored: Stored) -> None:
         reading = await stored.cancel()
         # A response that has ended cannot be cancelled, and a provider that was busy may not be now.
-        with suppress(Gone):
+        with suppress(ResponseGone):
             while not (reading and reading.status in FINAL_STATUSES):
                 await asyncio.sleep(_FIRST_POLL_INTERVAL)
                 reading = await stored.poll()
@@ -171,10 +173,12 @@ class BackgroundExchange(MeteredExchange):
             self._report(reading)
 
 
-class Onlooker(Exchange):
+class Onlooker(ModelExchange):
     """The agent reads or cancels a background response that is in flight. This ends if that is cut."""
 
-    def __init__(self, link: Link, request: CallRequest, outbound: Outbound, subject: BackgroundExchange) -> None:
+    def __init__(
+        self, link: ProviderLink, request: CallRequest, outbound: Outbound, subject: BackgroundExchange
+    ) -> None:
         self._subject = subject
         super().__init__(link, request, outbound, ResponsesReading())
 

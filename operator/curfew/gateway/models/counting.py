@@ -5,19 +5,19 @@ from contextlib import suppress
 from dataclasses import replace
 
 from curfew.api.codes import Kind
-from curfew.gateway.models.exchange import Exchange, Link, Outbound
-from curfew.gateway.models.reply import Reply
-from curfew.rules.admission import CallRequest
+from curfew.gateway.models.exchange import ModelExchange, Outbound, ProviderLink
+from curfew.gateway.models.reply import ModelReply
+from curfew.rules.call.admission import CallRequest
 from curfew.rules.dialects.base import Count
 from curfew.rules.dialects.document import BadRequest, Document
 
 COUNT_TIMEOUT = 10.0
 
 
-class Counting(Exchange):
+class Counting(ModelExchange):
     """A free call like any other, but that the gateway makes and reads. Its `reply` is never served."""
 
-    def __init__(self, link: Link, count: Count, about: Outbound, reply: Reply) -> None:
+    def __init__(self, link: ProviderLink, count: Count, about: Outbound, reply: ModelReply) -> None:
         plan, route = link.dialect.provider, count.route
         timeout = min(plan.timeout, COUNT_TIMEOUT)
         request = CallRequest(kind=Kind.MODEL, server=plan.name, method=route.name, timeout=timeout, idle_timeout=None)

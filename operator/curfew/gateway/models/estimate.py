@@ -6,15 +6,15 @@ from collections.abc import Generator
 from dataclasses import replace
 from decimal import Decimal
 
-from curfew.api.plan import ProviderPlan
-from curfew.api.wire import Ceilings
+from curfew.api.wire.base import Ceilings
+from curfew.api.wire.plan import ProviderPlan
 from curfew.gateway.models.prices import PriceList, Pricing, tariff
+from curfew.rules.bills.prompts import FRAMING_TOKENS, Prompts, Size
+from curfew.rules.bills.reservation import Demand
 from curfew.rules.dialects.base import Count, Endpoint, Route
 from curfew.rules.dialects.document import BadRequest, Document, elements
-from curfew.rules.dialects.reading import Usage
-from curfew.rules.meter import Bill
-from curfew.rules.prompts import FRAMING_TOKENS, Prompts, Size
-from curfew.rules.reservation import Demand
+from curfew.rules.dialects.reading import BilledUsage
+from curfew.rules.run.meter import Bill
 
 MAX_MODEL_LENGTH = 256
 MAX_MODELS = 16
@@ -155,7 +155,7 @@ class Estimate:
         for item_id in self.reading.item_ids:
             self._prompts.remember_stored(item_id, output_tokens)
 
-    def _priced(self, parts: list[Usage], stated_cost: Decimal | None) -> Bill:
+    def _priced(self, parts: list[BilledUsage], stated_cost: Decimal | None) -> Bill:
         bill = Bill(
             input_tokens=sum(part.counts["input_tokens"] for part in parts),
             output_tokens=sum(part.counts["output_tokens"] for part in parts),
@@ -167,7 +167,7 @@ class Estimate:
             bill.cost_usd, bill.is_estimate = sum(costs, Decimal(0)), any(one.is_estimate for one in pricings)
         return bill
 
-    def _pricing_of(self, part: Usage) -> Pricing:
+    def _pricing_of(self, part: BilledUsage) -> Pricing:
         """That of the model that did the work, where that has one."""
         tier = {**self.intent.tier, **self.reading.tier}
         asked = self._prices.pricing(self.models[0], tier)

@@ -13,23 +13,23 @@ from curfew.gateway.buffers import Lease
 from curfew.gateway.call import Calls
 from curfew.gateway.faults import BadAnswer, Fault
 from curfew.gateway.models.frames import EventSplitter
-from curfew.gateway.models.reply import PROVIDER_FAILED, Reply, status_of
+from curfew.gateway.models.reply import PROVIDER_FAILED, ModelReply, status_of
 from curfew.gateway.models.traffic import ToolObserver, report_uses
-from curfew.gateway.models.upstream import Upstream
-from curfew.rules.admission import CallRequest
+from curfew.gateway.models.upstream import ProviderUpstream
+from curfew.rules.call.admission import CallRequest
+from curfew.rules.call.lifecycle import COMPLETED, Ending
 from curfew.rules.dialects.base import Dialect
 from curfew.rules.dialects.reading import Reading, Step
-from curfew.rules.lifecycle import COMPLETED, Ending
 
 _STREAM_TYPES = ("text/event-stream", "application/vnd.amazon.eventstream")
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class ProviderLink:
     """What all calls to one provider share."""
 
     dialect: Dialect
-    upstream: Upstream
+    upstream: ProviderUpstream
     calls: Calls
     observer: ToolObserver | None
 
@@ -39,7 +39,7 @@ class Outbound:
     method: str
     url: URL
     headers: CIMultiDict[str]
-    reply: Reply
+    reply: ModelReply
     # Covers the request until it is sent, and then a whole answer until the agent has it.
     lease: Lease
     on_sent: Callable[[], None]
@@ -47,10 +47,12 @@ class Outbound:
     is_streamed: bool = False
 
 
-class Exchange:
+class ModelExchange:
     """Relays the answer. With a `reading` it knows where the answer ends; without, it passes bytes on."""
 
-    def __init__(self, link: Link, request: CallRequest, outbound: Outbound, reading: Reading | None = None) -> None:
+    def __init__(
+        self, link: ProviderLink, request: CallRequest, outbound: Outbound, reading: Reading | None = None
+    ) -> None:
         self._link, self._upstream = link, link.upstream
         self._outbound, self._reply, self._reading = outbound, outbound.reply, reading
         self._pump: asyncio.Task[None] | None = None

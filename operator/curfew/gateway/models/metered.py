@@ -3,18 +3,18 @@
 import aiohttp
 
 from curfew.gateway.models.estimate import Estimate
-from curfew.gateway.models.exchange import Exchange, Link, Outbound
-from curfew.rules.admission import CallRequest
+from curfew.gateway.models.exchange import ModelExchange, Outbound, ProviderLink
+from curfew.rules.call.admission import CallRequest
 from curfew.rules.dialects.document import Document
-from curfew.rules.meter import Bill
+from curfew.rules.run.meter import Bill
 
 _INVALID = (400, 422)
 # One for the request for usage, and two for the cap: its name, and its size.
 _MAX_AMENDMENTS = 3
 
 
-class MeteredExchange(Exchange):
-    def __init__(self, link: Link, request: CallRequest, outbound: Outbound, estimate: Estimate) -> None:
+class MeteredExchange(ModelExchange):
+    def __init__(self, link: ProviderLink, request: CallRequest, outbound: Outbound, estimate: Estimate) -> None:
         self._estimate, self._sent_at = estimate, 0.0
         super().__init__(link, request, outbound, estimate.reading)
 

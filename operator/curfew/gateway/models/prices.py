@@ -10,10 +10,10 @@ from functools import lru_cache
 from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import ModelInfo, ModelPrice, Tier, TieredPrices, Usage
 
-from curfew.api.plan import Plan, PricePlan
+from curfew.api.wire.plan import Plan, PricePlan
+from curfew.rules.bills.reservation import Rate, Tariff
+from curfew.rules.call.matching import best_match
 from curfew.rules.dialects.base import Dialect
-from curfew.rules.matching import best_match
-from curfew.rules.reservation import Rate, Tariff
 
 _MILLION = 1_000_000
 # Anthropic's hour-long cache writes and OpenAI's 12-hour ones both cost twice the input.

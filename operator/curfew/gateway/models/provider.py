@@ -3,45 +3,45 @@
 from aiohttp import web
 
 from curfew.api.codes import Kind
-from curfew.api.plan import ProviderPlan
+from curfew.api.wire.plan import ProviderPlan
 from curfew.gateway.buffers import check_size
 from curfew.gateway.call import Calls
 from curfew.gateway.faults import Overloaded, TooLarge
 from curfew.gateway.models.background import BackgroundExchange, Onlooker, Stored, response_that_was
 from curfew.gateway.models.counting import Counting
 from curfew.gateway.models.estimate import Estimate
-from curfew.gateway.models.exchange import Exchange, Link, Outbound
+from curfew.gateway.models.exchange import ModelExchange, Outbound, ProviderLink
+from curfew.gateway.models.memory_gate import ASSUMED_BYTES, MemoryGate, Turn
 from curfew.gateway.models.metered import MeteredExchange
 from curfew.gateway.models.prices import PriceList
 from curfew.gateway.models.refusals import Refusals
-from curfew.gateway.models.reply import Reply, error_response, status_of
+from curfew.gateway.models.reply import ModelReply, error_response, status_of
 from curfew.gateway.models.traffic import ToolObserver, report_results
-from curfew.gateway.models.turns import ASSUMED_BYTES, Turn, Turns
-from curfew.gateway.models.upstream import Upstream
+from curfew.gateway.models.upstream import ProviderUpstream
 from curfew.gateway.network import Network
-from curfew.rules.admission import CallRequest
+from curfew.rules.bills.prompts import Prompts
+from curfew.rules.call.admission import CallRequest
 from curfew.rules.dialects import dialect_of
 from curfew.rules.dialects.base import METHODS_WITHOUT_BODY, Endpoint, Route
 from curfew.rules.dialects.document import BadRequest
-from curfew.rules.entries import Opened
-from curfew.rules.meter import Bill, room
-from curfew.rules.prompts import Prompts
+from curfew.rules.run.entries import Opened
+from curfew.rules.run.meter import Bill, room
 
 _TRACE_HEADERS = ("traceparent", "tracestate")
 
 
 def make_providers(calls: Calls, network: Network, observer: ToolObserver | None = None) -> dict[str, "Provider"]:
-    turns = Turns()
+    turns = MemoryGate()
     return {plan.name: Provider(plan, calls, network, turns, observer) for plan in calls.plan.providers}
 
 
 class Provider:
     def __init__(
-        self, plan: ProviderPlan, calls: Calls, network: Network, turns: Turns, observer: ToolObserver | None
+        self, plan: ProviderPlan, calls: Calls, network: Network, turns: MemoryGate, observer: ToolObserver | None
     ) -> None:
         self.path = f"/models/{plan.name}"
         self._plan, self._calls, self._turns, self._dialect = plan, calls, turns, dialect_of(plan)
-        self._link = Link(self._dialect, Upstream(network, self._dialect), calls, observer)
+        self._link = ProviderLink(self._dialect, ProviderUpstream(network, self._dialect), calls, observer)
         self._prices, self._prompts = PriceList(self._dialect, calls.plan), Prompts()
         self._refusals = Refusals(self._dialect, self._prices, calls, self._prompts)
         self._background: dict[str, BackgroundExchange] = {}
@@ -65,7 +65,7 @@ class Provider:
                     return answer
                 url = upstream.url_of(route.path, request.rel_url.raw_query_string)
                 headers = upstream.headers_for(request.headers)
-                outbound = Outbound(request.method, url, headers, Reply(request, self._dialect), lease, let_go)
+                outbound = Outbound(request.method, url, headers, ModelReply(request, self._dialect), lease, let_go)
                 if request.method not in METHODS_WITHOUT_BODY:
                     await _read_body(request, outbound, turn)
                 estimate = await self._estimate(route.endpoint, route, outbound, request) if route.endpoint else None
@@ -103,10 +103,12 @@ class Provider:
             report_results(estimate, self._link.observer)
         is_refused = calls.run_state.cause or self._refusals.of_models(estimate)
         if not is_refused and (count := estimate.count_needed(room(calls.ceilings, calls.run_state.committed))):
-            estimate.take_count(await Counting(self._link, count, outbound, Reply(request, self._dialect)).tokens())
+            estimate.take_count(
+                await Counting(self._link, count, outbound, ModelReply(request, self._dialect)).tokens()
+            )
         return estimate
 
-    def _open(self, route: Route, outbound: Outbound, estimate: Estimate | None) -> Exchange:
+    def _open(self, route: Route, outbound: Outbound, estimate: Estimate | None) -> ModelExchange:
         plan, link = self._plan, self._link
         request = CallRequest(
             kind=Kind.MODEL,
@@ -122,7 +124,7 @@ class Provider:
             request.refusal = self._refusals.of_route(route)
             if fee := route.flat_fee:
                 request.price = lambda left, free: Bill(cost_usd=fee)
-            return Exchange(link, request, outbound)
+            return ModelExchange(link, request, outbound)
         request.model, request.price = estimate.models[0] or None, estimate.demand.reserve
         request.refusal, request.demand = self._refusals.of_models(estimate), estimate.demand
         if estimate.intent.is_background:

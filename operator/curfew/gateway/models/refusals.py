@@ -5,12 +5,12 @@ from collections.abc import Container
 from fnmatch import fnmatchcase
 
 from curfew.api.codes import Reason
-from curfew.api.plan import OWN_ALLOWLIST
+from curfew.api.wire.plan import OWN_ALLOWLIST
 from curfew.gateway.call import Calls
 from curfew.gateway.models.estimate import Estimate
 from curfew.gateway.models.prices import PriceList
-from curfew.rules.admission import Refusal
-from curfew.rules.dialects.base import Access, Dialect, Route
+from curfew.rules.call.admission import Refusal
+from curfew.rules.dialects.base import Dialect, Route, RouteAccess
 
 UNPRICED = "Unpriced"
 
@@ -23,11 +23,11 @@ class Refusals:
     def of_route(self, route: Route) -> Refusal | None:
         """For one that is not metered."""
         what, ceilings = f"the endpoint {route.name} of the provider {self._provider.name}", self._calls.ceilings
-        if route.access is Access.MINTS_CREDENTIAL:
+        if route.access is RouteAccess.MINTS_CREDENTIAL:
             return self._refuse(Reason.NOT_ALLOWED, f"{what} makes a credential, and the agent may never hold one")
-        if route.access is Access.ESSENTIAL or route.flat_fee or (route.response_id or "") in self._own_responses:
+        if route.access is RouteAccess.ESSENTIAL or route.flat_fee or (route.response_id or "") in self._own_responses:
             return None
-        if route.access is Access.UNMETERED and (ceilings.limits_models or self._provider.allowed_models):
+        if route.access is RouteAccess.UNMETERED and (ceilings.limits_models or self._provider.allowed_models):
             limit = next(iter(self._provider.allowed_models), "")
             if ceilings.limits_models:
                 limit = "budget.costUSD" if ceilings.tokens is None else "budget.tokens"

@@ -7,10 +7,10 @@ from contextlib import suppress
 from aiohttp import ClientResponse, web
 
 from curfew.api.codes import Clock, Outcome, Reason
-from curfew.api.ledger import CallEnded
+from curfew.api.wire.ledger import CallEnded
 from curfew.gateway.network import forwardable
 from curfew.rules.dialects.base import Dialect
-from curfew.rules.meter import COUNTED
+from curfew.rules.run.meter import COUNTED
 
 PROVIDER_FAILED = 502
 
@@ -32,7 +32,7 @@ def error_response(dialect: Dialect, status: int, message: str, code: str | None
     return web.Response(status=error.status, headers=headers, body=error.body, content_type="application/json")
 
 
-class Reply:
+class ModelReply:
     def __init__(self, request: web.BaseRequest, dialect: Dialect) -> None:
         self._request, self._dialect = request, dialect
         self._response: web.StreamResponse | None = None

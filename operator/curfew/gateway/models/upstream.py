@@ -6,17 +6,17 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from curfew.api.plan import HttpPlan
+from curfew.api.wire.plan import HttpPlan
 from curfew.gateway.network import Gate, Network, Peer, forwardable
 from curfew.gateway.oauth import OAuthPeer
 from curfew.rules.dialects.base import Dialect
-from curfew.rules.environment import PLACEHOLDER_KEY
+from curfew.rules.spec.environment import PLACEHOLDER_KEY
 
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key")
 _SIGNATURE_HEADERS = ("X-Amz-Security-Token", "X-Amz-Date", "X-Amz-Content-Sha256")
 
 
-class Upstream:
+class ProviderUpstream:
     def __init__(self, network: Network, dialect: Dialect) -> None:
         plan, url = dialect.provider, dialect.url.geturl()
         self.network, self.label, self._dialect = network, f"the provider {plan.name}", dialect

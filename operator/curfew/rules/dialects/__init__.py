@@ -6,7 +6,7 @@ They are rules, and not part of the gateway, since the controller needs them for
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from curfew.api.plan import ProviderPlan
+from curfew.api.wire.plan import ProviderPlan
 
 if TYPE_CHECKING:
     from curfew.rules.dialects.base import Dialect

@@ -7,9 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
 from curfew.rules.dialects.base import (
-    Access,
     Cap,
     Content,
     Count,
@@ -17,6 +16,7 @@ from curfew.rules.dialects.base import (
     Endpoint,
     Intent,
     Route,
+    RouteAccess,
     ToolResult,
     Wording,
     classify_unknown,
@@ -26,7 +26,17 @@ from curfew.rules.dialects.base import (
     unused_cache_rates,
 )
 from curfew.rules.dialects.document import Document
-from curfew.rules.dialects.reading import NOTHING, Reading, Step, ToolUse, Usage, count_at, extract, reader, text_bytes
+from curfew.rules.dialects.reading import (
+    NOTHING,
+    BilledUsage,
+    Reading,
+    Step,
+    ToolUse,
+    count_at,
+    extract,
+    reader,
+    text_bytes,
+)
 
 ERROR_TYPES = {
     400: "invalid_request_error",
@@ -116,14 +126,19 @@ class MessagesReading(Reading):
             self.is_over = True
         return Step.PING if event.type == "ping" else Step.SEND
 
-    def usage(self) -> list[Usage]:
+    def usage(self) -> list[BilledUsage]:
         """The totals leave out passes such as a compaction or an advisor's, which are billed all the same."""
         listed = self._usage.get("iterations")
         passes = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
-        parts = [Usage(_counts(one), model if isinstance(model := one.get("model"), str) else None) for one in passes]
+        parts = [
+            BilledUsage(_counts(one), model if isinstance(model := one.get("model"), str) else None) for one in passes
+        ]
         if not any(one.get("type") in ("message", "fallback_message") for one in passes):
-            return [Usage(_counts(self._usage)), *parts]
-        return [*parts, Usage(Counter(web_searches=count_at(self._usage, "server_tool_use", "web_search_requests")))]
+            return [BilledUsage(_counts(self._usage)), *parts]
+        return [
+            *parts,
+            BilledUsage(Counter(web_searches=count_at(self._usage, "server_tool_use", "web_search_requests"))),
+        ]
 
     def _note(self, usage: dict[str, Any] | None, *, is_final: bool) -> None:
         if usage:
@@ -247,7 +262,7 @@ class Anthropic(Dialect):
         if (method, name) == ("POST", "messages"):
             return Route(name=name, path=path, endpoint=Messages())
         if (method, name) == ("POST", _COUNTING):
-            return Route(name=name, path=path, access=Access.ESSENTIAL)
+            return Route(name=name, path=path, access=RouteAccess.ESSENTIAL)
         return other_route(method, segments, path)
 
     def error(self, status: int, message: str, code: str | None) -> Wording:

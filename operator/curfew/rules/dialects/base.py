@@ -13,8 +13,8 @@ from enum import Enum, auto
 from typing import ClassVar
 from urllib.parse import unquote, urlsplit
 
-from curfew.api.plan import ProviderPlan
 from curfew.api.text import clip
+from curfew.api.wire.plan import ProviderPlan
 from curfew.rules.dialects.document import BadRequest, Document
 from curfew.rules.dialects.reading import Reading, Splitter
 
@@ -28,7 +28,7 @@ _CREDENTIALS = re.compile(
 _REFERENCE = re.compile(r"(^|_)(url|uri|file|file_data)$|(?<!call)(?<!tool_use)(?<!turn)_id$")
 
 
-class Access(Enum):
+class RouteAccess(Enum):
     """What becomes of a route that is not metered."""
 
     # Counting and model lists, without which agents do not work.
@@ -57,7 +57,7 @@ class Route:
     name: str
     # At the provider, as it is sent.
     path: str
-    access: Access = Access.UNMETERED
+    access: RouteAccess = RouteAccess.UNMETERED
     endpoint: "Endpoint | None" = None
     # What a request is charged whose answer says nothing of its cost.
     flat_fee: Decimal | None = None
@@ -220,9 +220,9 @@ def segments_of(path: str) -> list[str]:
 def other_route(method: str, segments: list[str], path: str) -> Route:
     """One that the dialect does not know. Reading and deleting cost nothing."""
     if method in METHODS_WITHOUT_BODY:
-        access = Access.ESSENTIAL if segments[0] in _MODEL_LISTS and method != "DELETE" else Access.FREE
+        access = RouteAccess.ESSENTIAL if segments[0] in _MODEL_LISTS and method != "DELETE" else RouteAccess.FREE
         return Route(name=clip(f"{method} {segments[0]}", 64), path=path, access=access)
-    access = Access.MINTS_CREDENTIAL if _CREDENTIALS.search("/".join(segments)) else Access.UNMETERED
+    access = RouteAccess.MINTS_CREDENTIAL if _CREDENTIALS.search("/".join(segments)) else RouteAccess.UNMETERED
     words = [segments[0], *(word for word in segments[1:2] if re.fullmatch("[a-z_]+", word))]
     return Route(name=clip("/".join(words), 64), path=path, access=access)
 

@@ -10,10 +10,9 @@ import msgspec
 from msgspec import Raw
 
 from curfew.api.text import clip
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
 from curfew.rules.dialects.anthropic import Messages, MessagesReading, least_cap, lower_thinking
 from curfew.rules.dialects.base import (
-    Access,
     Cap,
     Content,
     Count,
@@ -21,6 +20,7 @@ from curfew.rules.dialects.base import (
     Endpoint,
     Intent,
     Route,
+    RouteAccess,
     ToolResult,
     Wording,
     other_route,
@@ -31,12 +31,12 @@ from curfew.rules.dialects.base import (
 from curfew.rules.dialects.document import Document
 from curfew.rules.dialects.reading import (
     NOTHING,
+    BilledUsage,
     Frame,
     Reading,
     Splitter,
     Step,
     ToolUse,
-    Usage,
     extract,
     reader,
     text_bytes,
@@ -161,8 +161,8 @@ class ConverseReading(Reading):
             self.is_over = self.is_finished
         return Step.SEND
 
-    def usage(self) -> list[Usage]:
-        return [Usage(extract("aws", "default", {"usage": self._usage}))]
+    def usage(self) -> list[BilledUsage]:
+        return [BilledUsage(extract("aws", "default", {"usage": self._usage}))]
 
     def _note(self, event: _Event) -> None:
         self._usage, self.has_final_usage = event.usage or {}, bool(event.usage)
@@ -271,7 +271,7 @@ class Bedrock(Dialect):
             endpoint = Converse()
         elif verb in ("invoke", "invoke-with-response-stream"):
             endpoint = Invocation() if "claude" in self.provider.deployments.get(model, model) else None
-        access = Access.ESSENTIAL if verb == "count-tokens" else Access.UNMETERED
+        access = RouteAccess.ESSENTIAL if verb == "count-tokens" else RouteAccess.UNMETERED
         is_streamed = verb.endswith("-stream")
         return Route(
             name=clip(verb, 64), path=path, access=access, endpoint=endpoint, model=model, is_streamed=is_streamed

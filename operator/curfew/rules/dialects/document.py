@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
 
 _MAX_SETTING_BYTES = 64 * 1024
 _MAX_COUNT = 2**31

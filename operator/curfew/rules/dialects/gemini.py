@@ -9,10 +9,9 @@ import msgspec
 from msgspec import Raw
 
 from curfew.api.text import clip
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
 from curfew.rules.dialects.base import (
     NO_OUTPUT,
-    Access,
     Cap,
     Content,
     Count,
@@ -20,6 +19,7 @@ from curfew.rules.dialects.base import (
     Endpoint,
     Intent,
     Route,
+    RouteAccess,
     ToolResult,
     Wording,
     other_route,
@@ -27,7 +27,17 @@ from curfew.rules.dialects.base import (
     tier_of,
 )
 from curfew.rules.dialects.document import BadRequest, Document, elements
-from curfew.rules.dialects.reading import NOTHING, Reading, Step, ToolUse, Usage, count_at, extract, reader, text_bytes
+from curfew.rules.dialects.reading import (
+    NOTHING,
+    BilledUsage,
+    Reading,
+    Step,
+    ToolUse,
+    count_at,
+    extract,
+    reader,
+    text_bytes,
+)
 
 _STATUSES = {
     400: "INVALID_ARGUMENT",
@@ -117,10 +127,12 @@ class GeminiReading(Reading):
         self._follow(_read(data))
         return Step.SEND
 
-    def usage(self) -> list[Usage]:
+    def usage(self) -> list[BilledUsage]:
         # Before Gemini 3, a grounded prompt was one fee however often it searched.
         searches = min(self._searches, 1) if re.match(r"gemini-[12]", self._model) else self._searches
-        return [Usage(extract("google", "default", {"usageMetadata": self._usage}) + Counter(web_searches=searches))]
+        return [
+            BilledUsage(extract("google", "default", {"usageMetadata": self._usage}) + Counter(web_searches=searches))
+        ]
 
     def _follow(self, answer: _Answer) -> None:
         if answer.error:
@@ -251,7 +263,7 @@ class Gemini(Dialect):
             return Route(name=verb, path=path, endpoint=Generation(), model=model, is_streamed=verb[0] == "s")
         if verb in ("embedContent", "batchEmbedContents") or (verb == "predict" and "embedding" in model):
             return Route(name=verb, path=path, endpoint=Embedding(), model=model)
-        access = Access.ESSENTIAL if verb in ("countTokens", "computeTokens") else Access.UNMETERED
+        access = RouteAccess.ESSENTIAL if verb in ("countTokens", "computeTokens") else RouteAccess.UNMETERED
         return Route(name=clip(verb, 64), path=path, access=access)
 
     def error(self, status: int, message: str, code: str | None) -> Wording:

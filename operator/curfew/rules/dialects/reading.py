@@ -50,7 +50,7 @@ class Step(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class BilledUsage:
     """One part of a bill, in genai-prices' units: other counts of tokens are parts of input or output."""
 
     counts: Counter[str]
@@ -93,7 +93,7 @@ class Reading(ABC):
     def frame(self, name: bytes, data: bytes) -> Step: ...
 
     @abstractmethod
-    def usage(self) -> list[Usage]: ...
+    def usage(self) -> list[BilledUsage]: ...
 
     def fail(self) -> None:
         self.is_over = self.has_failed = True

@@ -5,8 +5,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from curfew.api.codes import PresetName
-from curfew.api.orders import LAUNCH_FILE
-from curfew.api.plan import Plan
+from curfew.api.wire.orders import LAUNCH_FILE
+from curfew.api.wire.plan import Plan
 from curfew.gateway.agent.presets.claude_code import ClaudeCode
 from curfew.gateway.agent.presets.codex import Codex
 from curfew.gateway.agent.presets.gemini_cli import GeminiCLI

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from curfew.gateway.agent.presets.preset import NEVER, Input, Preset
-from curfew.rules.environment import agent_environment
+from curfew.rules.spec.environment import agent_environment
 
 _SCRIPT = """\
 #!/bin/sh

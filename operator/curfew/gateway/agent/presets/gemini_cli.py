@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from curfew.api.plan import Plan
+from curfew.api.wire.plan import Plan
 from curfew.gateway.agent.presets.preset import NEVER, Input, Preset
 from curfew.gateway.agent.uses import entry_for
 from curfew.gateway.mcp.jsonrpc import members, read
-from curfew.rules.admission import MAX_CALLS_IN_FLIGHT
-from curfew.rules.environment import sdk_variables
-from curfew.rules.loops import digest
+from curfew.rules.call.admission import MAX_CALLS_IN_FLIGHT
+from curfew.rules.call.loops import digest
+from curfew.rules.spec.environment import sdk_variables
 
 # Node is there, since Gemini CLI runs on it. Settings may hold comments, and lists such as hooks are joined.
 _MAKE_HOME = r"""

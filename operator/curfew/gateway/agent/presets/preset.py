@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec import Raw
 
-from curfew.api.plan import Plan
+from curfew.api.wire.plan import Plan
 from curfew.gateway.mcp.jsonrpc import members, read, without_half_characters
-from curfew.rules.environment import BUILT_IN_SERVER, mcp_path
+from curfew.rules.spec.environment import BUILT_IN_SERVER, mcp_path
 
 HOOKS_PATH = "/agent/hooks"
 # For an agent's own timeouts, in seconds: as long as a 32-bit count of milliseconds can say.
@@ -28,7 +28,7 @@ fi
 """
 
 
-class Malformed(Exception):
+class MalformedHook(Exception):
     """The text says what is wrong with a hook's request."""
 
 
@@ -117,11 +117,11 @@ class Preset(ABC):
     # Reading hooks
 
     def read(self, body: bytes) -> Before | After | Finished | None:
-        """Raises Malformed."""
+        """Raises MalformedHook."""
         try:
             hook = msgspec.json.decode(without_half_characters(body), type=Input)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise Malformed(str(error)) from None
+            raise MalformedHook(str(error)) from None
         self.complete(hook)
         event = hook.hook_event_name
         if event == self.finish:
@@ -129,13 +129,13 @@ class Preset(ABC):
         if event != self.gate and event not in self.results:
             return None
         if not hook.tool_name or not hook.tool_use_id:
-            raise Malformed("it lacks tool_name or tool_use_id")
+            raise MalformedHook("it lacks tool_name or tool_use_id")
         if event != self.gate:
             return After(hook.tool_use_id, event, _timeless(hook.error or hook.tool_response), bool(hook.error))
         essence, key = b"", None
         if hook.tool_name == self.shell_tool:
             if (command := read(members(hook.tool_input), "command", str)) is None:
-                raise Malformed(f"the tool_input of {hook.tool_name} has no command")
+                raise MalformedHook(f"the tool_input of {hook.tool_name} has no command")
             essence, key = msgspec.json.encode({"command": command}), self.command_key(hook, command)
         return Before(hook.tool_use_id, hook.tool_name, bytes(hook.tool_input), hook.agent_id, essence, key)
 

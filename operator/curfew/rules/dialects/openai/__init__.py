@@ -3,10 +3,10 @@
 from decimal import Decimal
 from urllib.parse import parse_qs
 
-from curfew.api.plan import ProviderPlan
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
+from curfew.api.wire.plan import ProviderPlan
 from curfew.rules.dialects.anthropic import ERROR_TYPES
-from curfew.rules.dialects.base import Access, Dialect, Endpoint, Route, Wording, other_route, segments_of
+from curfew.rules.dialects.base import Dialect, Endpoint, Route, RouteAccess, Wording, other_route, segments_of
 from curfew.rules.dialects.openai.chat import Chat, Embeddings
 from curfew.rules.dialects.openai.responses import COUNTING, Compaction, Responses
 
@@ -75,16 +75,18 @@ class OpenAI(Dialect):
             case "POST", _ if name == "alpha/search":
                 return Route(name=name, path=path, flat_fee=_SEARCH_FEE)
             case "POST", _ if name == COUNTING:
-                return Route(name=name, path=path, access=Access.ESSENTIAL)
+                return Route(name=name, path=path, access=RouteAccess.ESSENTIAL)
             case "POST", _ if name in ("moderations", "conversations"):
-                return Route(name=name, path=path, access=Access.FREE)
+                return Route(name=name, path=path, access=RouteAccess.FREE)
             case "POST", ["conversations", _, "items"]:
-                return Route(name="conversations/items", path=path, access=Access.FREE)
+                return Route(name="conversations/items", path=path, access=RouteAccess.FREE)
             case ("POST", ["responses", response_id, "cancel"]) | ("GET", ["responses", response_id]):
                 name = "GET responses" if method == "GET" else "responses/cancel"
-                return Route(name=name, path=path, access=Access.FREE, response_id=response_id, watches_response=True)
+                return Route(
+                    name=name, path=path, access=RouteAccess.FREE, response_id=response_id, watches_response=True
+                )
             case "GET" | "DELETE", ["responses", response_id, *_]:
-                return Route(name=f"{method} responses", path=path, access=Access.FREE, response_id=response_id)
+                return Route(name=f"{method} responses", path=path, access=RouteAccess.FREE, response_id=response_id)
         return other_route(method, segments, path)
 
 

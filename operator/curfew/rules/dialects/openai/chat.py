@@ -10,7 +10,7 @@ from msgspec import Raw
 from curfew.rules.dialects.base import NO_OUTPUT, Cap, Content, Endpoint, Intent, Route, ToolResult, tier_of
 from curfew.rules.dialects.document import Document
 from curfew.rules.dialects.openai import common
-from curfew.rules.dialects.reading import NOTHING, Reading, Step, ToolUse, Usage, reader, text_bytes
+from curfew.rules.dialects.reading import NOTHING, BilledUsage, Reading, Step, ToolUse, reader, text_bytes
 
 _CAPS = _NEW_CAP, _OLD_CAP = "max_completion_tokens", "max_tokens"
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-(?!oss)|chatgpt-|o\d)")
@@ -84,8 +84,8 @@ class ChatReading(Reading):
             return Step.PING
         return Step.HIDE if self._hides_usage and chunk.usage and not (chunk.choices or chunk.error) else Step.SEND
 
-    def usage(self) -> list[Usage]:
-        return [Usage(common.counts(self._usage, "chat", "prompt", "completion"))]
+    def usage(self) -> list[BilledUsage]:
+        return [BilledUsage(common.counts(self._usage, "chat", "prompt", "completion"))]
 
     def _follow(self, chunk: _Chunk) -> None:
         if chunk.error or chunk.type == "error":

@@ -4,10 +4,10 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any
 
+from curfew.rules.call.matching import best_match
 from curfew.rules.dialects.base import Content, classify_unknown, unused_cache_rates
 from curfew.rules.dialects.document import Document
 from curfew.rules.dialects.reading import count_at, extract
-from curfew.rules.matching import best_match
 
 SETTINGS = (
     *("max_tokens", "max_completion_tokens", "max_output_tokens", "n", "stream", "stream_options", "background"),

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from curfew.api.wire import encode
+from curfew.api.wire.base import encode
 from curfew.rules.dialects.base import Cap, Content, Count, Endpoint, Intent, Route, ToolResult, tier_of
 from curfew.rules.dialects.document import Document
 from curfew.rules.dialects.openai import common
-from curfew.rules.dialects.reading import NOTHING, Reading, Step, ToolUse, Usage, reader, text_bytes
+from curfew.rules.dialects.reading import NOTHING, BilledUsage, Reading, Step, ToolUse, reader, text_bytes
 
 COUNTING = "responses/input_tokens"
 FINAL_STATUSES = ("completed", "incomplete", "failed", "cancelled")
@@ -85,8 +85,8 @@ class ResponsesReading(Reading):
             self.is_over = self.status in FINAL_STATUSES
         return Step.PING if event.type in ("ping", "keepalive") else Step.SEND
 
-    def usage(self) -> list[Usage]:
-        return [Usage(common.counts(self._usage, "responses", "input", "output") + self._fees)]
+    def usage(self) -> list[BilledUsage]:
+        return [BilledUsage(common.counts(self._usage, "responses", "input", "output") + self._fees)]
 
     def _note(self, response: _Event) -> None:
         if isinstance(response.id, str) and 0 < len(response.id) <= 1024:

@@ -1,0 +1,205 @@
+"""The AgentRunQuota and ClusterAgentRunQuota resources."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from decimal import Decimal
+from enum import StrEnum
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, Field
+
+from curfew.api.resources.base import Count, Dollars, Model, Rule, named_list
+from curfew.api.resources.run import Metadata
+from curfew.api.resources.status import StatusModel
+
+# Bounds a quota's status to about 600 KiB. Further runs wait their turn.
+MAX_HOLDS = 2000
+# By the name of the field: how users write it.
+BUDGETS = {"cost_usd": "costUSD", "tokens": "tokens", "tool_calls": "toolCalls"}
+
+
+class Period(StrEnum):
+    DAY = "Day"
+    WEEK = "Week"
+    MONTH = "Month"
+
+
+class Requirement(Model):
+    key: Annotated[str, Field(min_length=1, max_length=317)]
+    """The label."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How it is tested."""
+    values: Annotated[list[Annotated[str, Field(max_length=63)]], Field(max_length=256)] = []
+    """For `In` and `NotIn`."""
+
+    rules = (
+        Rule(
+            "are needed for In and NotIn, and for no other operator",
+            "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+            lambda one: (one.operator in ("In", "NotIn")) == bool(one.values),
+            field="values",
+        ),
+    )
+
+    def is_met_by(self, labels: Mapping[str, str]) -> bool:
+        is_found = labels.get(self.key) in self.values if self.values else self.key in labels
+        return is_found == (self.operator in ("In", "Exists"))
+
+
+class Selector(Model):
+    match_labels: dict[str, str] = {}
+    """Labels that must all be there."""
+    match_expressions: Annotated[list[Requirement], Field(max_length=32)] = []
+    """Tests that must all pass."""
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        has_labels = self.match_labels.items() <= labels.items()
+        return has_labels and all(one.is_met_by(labels) for one in self.match_expressions)
+
+
+class QuotaLimit(Model):
+    period: Period
+    """It begins at midnight in `timeZone`; a week on Monday, a month on its first day."""
+    tool_calls: Count | None = None
+    """The most tool calls."""
+    tokens: Count | None = None
+    """The most model tokens."""
+    cost_usd: Dollars | None = None
+    """The most dollars."""
+
+    rules = (
+        Rule(
+            "needs costUSD, tokens or toolCalls",
+            "has(self.costUSD) || has(self.tokens) || has(self.toolCalls)",
+            lambda limit: (limit.cost_usd, limit.tokens, limit.tool_calls) != (None, None, None),
+        ),
+    )
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise ValueError("is not a known time zone; write one such as Europe/Berlin or UTC") from error
+    return name
+
+
+class QuotaSpec(Model):
+    selector: Selector | None = None
+    """The runs that it counts, by the labels that they or their template were created with. Default: all."""
+    max_running: Annotated[Count, Field(le=MAX_HOLDS)] | None = None
+    """The most runs at once, not counting children. 0 starts none. Default, and at most: 2000."""
+    limits: Annotated[list[QuotaLimit], *named_list(len(Period), key="period")] = []
+    """The most that the runs admitted in one period may spend together."""
+    time_zone: Annotated[str, Field(max_length=64), AfterValidator(_known_zone)] = "UTC"
+    """An IANA name, such as Europe/Berlin. Default: UTC."""
+    when_full: Literal["Queue", "Reject"] = "Queue"
+    """What becomes of a run that does not fit now. Default: Queue."""
+
+    def selects(self, label_sets: Iterable[Mapping[str, str]]) -> bool:
+        return self.selector is None or any(map(self.selector.matches, label_sets))
+
+    def caps(self) -> Iterator[tuple[Period, str, int | Decimal]]:
+        """Each limit that is set: its period, its budget and its size."""
+        for limit in self.limits:
+            yield from ((limit.period, name, most) for name in BUDGETS if (most := getattr(limit, name)) is not None)
+
+
+class ClusterQuotaSpec(QuotaSpec):
+    namespace_selector: Selector | None = None
+    """The namespaces whose runs it counts. Default: all."""
+
+
+class Spending(StatusModel):
+    tool_calls: Count = 0
+    """Tool calls."""
+    tokens: Count = 0
+    """Model tokens."""
+    cost_usd: Dollars = Decimal(0)
+    """Dollars."""
+
+
+class PeriodCount(StatusModel):
+    period: Period
+    """The kind of period."""
+    since: datetime
+    """When the current one began."""
+    resets_at: datetime
+    """When it ends."""
+    spent: Spending
+    """By its runs that have ended."""
+    held: Spending
+    """The whole budgets of its runs that have not."""
+
+
+class Hold(StatusModel):
+    namespace: str
+    """The run's namespace."""
+    name: str
+    """The run's name."""
+    time: datetime
+    """When it was admitted."""
+    tool_calls: Count | None = None
+    """Its budget of tool calls."""
+    tokens: Count | None = None
+    """Its budget of tokens."""
+    cost_usd: Dollars | None = None
+    """Its budget of dollars."""
+
+
+class Fullest(StatusModel):
+    period: Period
+    """Its period."""
+    spent: str
+    """What is spent, with its unit."""
+    held: str
+    """What is held."""
+    limit: str
+    """The limit."""
+    resets_at: datetime
+    """When the period ends."""
+
+
+class QuotaStatus(StatusModel):
+    running: int = 0
+    """Runs that are admitted and have not ended."""
+    queued: int = 0
+    """Runs that it selects and that wait, for this quota or another."""
+    problem: str | None = None
+    """What is wrong with the spec. Until that is mended, the quota admits nothing."""
+    fullest: Fullest | None = None
+    """The limit with the smallest share left, as `kubectl get` shows it."""
+    limits: list[PeriodCount] = []
+    """The count for each of `spec.limits`."""
+    other_periods: list[PeriodCount] = []
+    """The counts for periods with no limit, so that one which is added later starts from the truth."""
+    # Atomic, or managedFields would list every hold once more.
+    holds: Annotated[dict[str, Hold], Field(json_schema_extra={"x-kubernetes-map-type": "atomic"})] = {}
+    """By run UID: the `namespace`, `name`, `time` of admission and budget of each running run."""
+    observed_generation: int | None = None
+    """The generation that this status describes."""
+
+
+class AgentRunQuota(Model):
+    """Caps what the AgentRuns of its namespace spend together in a day, week or month, and how many run at once."""
+
+    api_version: Literal["curfew.dev/v1alpha1"]
+    kind: Literal["AgentRunQuota"]
+    metadata: Metadata
+    spec: QuotaSpec
+    """The runs, and their caps."""
+    status: QuotaStatus | None = None
+    """The count."""
+
+
+class ClusterAgentRunQuota(Model):
+    """An AgentRunQuota for the runs of many namespaces together."""
+
+    api_version: Literal["curfew.dev/v1alpha1"]
+    kind: Literal["ClusterAgentRunQuota"]
+    metadata: Metadata
+    spec: ClusterQuotaSpec
+    """The runs, and their caps."""
+    status: QuotaStatus | None = None
+    """The count."""

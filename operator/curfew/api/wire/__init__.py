@@ -1,0 +1,1 @@
+"""What Curfew's programs tell each other, as msgspec structs."""

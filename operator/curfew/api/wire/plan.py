@@ -1,0 +1,157 @@
+"""What a gateway is to enforce: a run's spec with every limit resolved. Times are seconds."""
+
+from datetime import datetime
+from decimal import Decimal
+
+import msgspec
+
+from curfew.api.codes import ModelAPI, OnExhausted, PresetName, Semantics, Transport
+from curfew.api.wire.base import Ceilings, Wire
+
+# An environment variable, because a pod's env cannot be edited afterwards. Linux allows one 128 KiB.
+PLAN_VARIABLE = "CURFEW_PLAN"
+MAX_PLAN_BYTES = 120 * 1024
+# Stands for a server in the calls of the agent's built-in tools. No server can have this name.
+AGENT_SERVER = "@agent"
+
+# The key in `ProviderPlan.allowed_models` of the provider's own list.
+OWN_ALLOWLIST = "the provider's models"
+
+
+class SecretKey(msgspec.Struct, kw_only=True, frozen=True, order=True):
+    """Read from `<secrets folder>/<name>/<key>` at each use, so that a rotation needs no restart."""
+
+    name: str
+    key: str
+
+
+Value = str | SecretKey
+
+
+class OAuthPlan(Wire, kw_only=True):
+    token_url: str
+    client_id: str
+    client_secret: SecretKey
+    scopes: tuple[str, ...] = ()
+    resource: str | None = None
+    audience: str | None = None
+
+
+class HttpPlan(Wire, kw_only=True, tag="http"):
+    url: str
+    transport: Transport = Transport.STREAMABLE_HTTP
+    headers: dict[str, Value] = {}
+    oauth: OAuthPlan | None = None
+
+
+class ProcessPlan(Wire, kw_only=True, tag="process"):
+    """A stdio server that the gateway starts."""
+
+    command: list[str]
+    env: dict[str, Value] = {}
+
+
+class PipesPlan(Wire, kw_only=True, tag="pipes"):
+    """A stdio server in a container of its own, behind the FIFOs `<pipes folder>/<server>/{in,out}`."""
+
+
+class RunsPlan(Wire, kw_only=True, tag="runs"):
+    templates: list[str]
+
+
+class ToolPlan(Wire, kw_only=True):
+    name: str
+    # Only a built-in tool may have none.
+    timeout: float | None = None
+    idle_timeout: float | None = None
+    semantics: Semantics | None = None
+    verify_with: str | None = None
+    record: tuple[str, ...] = ()
+    max_calls: int | None = None
+    cost_per_call_usd: Decimal = Decimal(0)
+    allow_during_wrap_up: bool = False
+
+
+class ServerPlan(Wire, kw_only=True):
+    name: str
+    link: HttpPlan | ProcessPlan | PipesPlan | RunsPlan
+    timeout: float
+    idle_timeout: float | None = None
+    tools: list[ToolPlan] = []
+
+
+class AgentPlan(Wire, kw_only=True):
+    preset: PresetName | None = None
+    timeout: float | None = None
+    idle_timeout: float | None = None
+    tools: list[ToolPlan] = []
+
+
+class PricePlan(Wire, kw_only=True):
+    model: str
+    input_usd_per_million_tokens: Decimal
+    output_usd_per_million_tokens: Decimal
+    cache_read_usd_per_million_tokens: Decimal | None = None
+    cache_write_usd_per_million_tokens: Decimal | None = None
+
+
+class AwsPlan(Wire, kw_only=True):
+    region: str
+    access_key_id: SecretKey
+    secret_access_key: SecretKey
+    session_token: SecretKey | None = None
+
+
+class ProviderPlan(Wire, kw_only=True):
+    name: str
+    api: ModelAPI
+    url: str
+    timeout: float
+    idle_timeout: float | None = None
+    api_key: SecretKey | None = None
+    headers: dict[str, Value] = {}
+    oauth: OAuthPlan | None = None
+    aws: AwsPlan | None = None
+    # Lists of globs, by the field that holds each. A model must match one in every list.
+    allowed_models: dict[str, list[str]] = {}
+    deployments: dict[str, str] = {}
+    max_output_tokens: int | None = None
+    estimates_unpriced: bool = False
+    refuses_other_endpoints: bool = False
+    bills_after_hang_up: bool | None = None
+    prices: list[PricePlan] = []
+
+
+class Parent(Wire, kw_only=True):
+    name: str
+    uid: str
+
+
+class Plan(Wire, kw_only=True):
+    namespace: str
+    run: str
+    run_uid: str
+    deadline: datetime
+    timeout: float
+    grace_period: float
+    wrap_up: float = 0.0
+    ceilings: Ceilings
+    warn_at: int | None = None
+    on_exhausted: OnExhausted = OnExhausted.STOP
+    # A plan without it is from a release whose gateway can be neither held nor extended.
+    max_timeout: float | None = None
+    idle_timeout: float | None = None
+    max_repeats: int | None = None
+    agent: AgentPlan | None = None
+    image: str | None = None
+    parent: Parent | None = None
+    servers: list[ServerPlan] = []
+    # The templates that its `runs` servers list, with their descriptions.
+    templates: dict[str, str] = {}
+    # Who shows it on the state port may read the run's output, and its sub-agents' input.
+    state_key: str | None = None
+    providers: list[ProviderPlan] = []
+    # The chart's prices, which come after a provider's own and before the built-in list.
+    cluster_prices: list[PricePlan] = []
+    # Whether a provider's own prices may only raise those.
+    has_price_floor: bool = False

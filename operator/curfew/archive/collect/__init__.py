@@ -1,0 +1,1 @@
+"""Reads runs and their ledgers from a cluster."""

@@ -1,0 +1,69 @@
+"""Holds news until the database has it."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from curfew.api.wire.ledger import Record
+from curfew.archive import ArchiveError
+from curfew.archive.collect.news import Gone, News, Read, Sighting
+from curfew.archive.database import Database
+from curfew.archive.writer import MAX_BATCH, store
+
+# Past this, logs are read no further, and their lines wait on the nodes.
+MAX_WAITING = 20_000
+
+_GATHERING_SECONDS = 0.2
+_RETRY_SECONDS = 1
+_log = logging.getLogger(__name__)
+
+
+class Inbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._waiting: list[News] = []
+        # By UID. A run's newest makes the others needless, so an outage holds one for each run.
+        self._sightings: dict[str, Sighting] = {}
+        self._has_room = asyncio.Event()
+        # Why nothing is being stored.
+        self.trouble: str | None = None
+
+    def put(self, news: Sighting | Gone | Read) -> None:
+        if isinstance(news, Sighting):
+            self._sightings[news.run_uid] = news
+        else:
+            self._waiting += filter(None, (self._sightings.pop(news.run_uid, None), news))
+
+    async def put_lines(self, records: Sequence[Record]) -> None:
+        self._waiting += records
+        while len(self._waiting) >= MAX_WAITING:
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    async def keep_storing(self) -> None:
+        while True:
+            await self.store_all()
+            await asyncio.sleep(_GATHERING_SECONDS)
+
+    async def store_all(self) -> None:
+        while self._waiting or self._sightings:
+            sightings = list(self._sightings.values())[:MAX_BATCH]
+            others = self._waiting[:MAX_BATCH]
+            try:
+                await asyncio.to_thread(store, self._database, [*others, *sightings])
+            except ArchiveError as error:
+                if self.trouble != str(error):
+                    _log.warning("%s; trying on", error)
+                self.trouble = str(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+                continue
+            if self.trouble:
+                _log.info("the database is back")
+            self.trouble = None
+            del self._waiting[: len(others)]
+            for sighting in sightings:
+                if self._sightings.get(sighting.run_uid) is sighting:
+                    del self._sightings[sighting.run_uid]
+            self._has_room.set()
+            if len(others) < MAX_BATCH and len(sightings) < MAX_BATCH:
+                return

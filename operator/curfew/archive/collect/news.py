@@ -1,0 +1,56 @@
+"""What is learned of runs, on its way to the database."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from curfew.api.resources.status import RunStatus
+from curfew.api.wire.base import encode
+from curfew.api.wire.ledger import Record
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A run as the cluster has it. Its spec is left behind: it may hold what is nobody else's to read."""
+
+    run_uid: str
+    namespace: str
+    run: str
+    time: datetime
+    labels: dict[str, str]
+    template: str
+    status: RunStatus
+    # As it came, with any fields that this release does not know.
+    status_json: str
+
+    @classmethod
+    def of(cls, body: dict[str, Any]) -> Self:
+        """Raises ValueError."""
+        metadata, status = body["metadata"], body.get("status") or {}
+        return cls(
+            metadata["uid"],
+            metadata["namespace"],
+            metadata["name"],
+            datetime.fromisoformat(metadata["creationTimestamp"]),
+            metadata.get("labels") or {},
+            body["spec"].get("templateRef", {}).get("name", ""),
+            RunStatus.model_validate(status),
+            encode(status).decode(),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Gone:
+    """The cluster no longer has the run."""
+
+    run_uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    """The run's log has nothing more to give."""
+
+    run_uid: str
+
+
+News = Record | Sighting | Gone | Read

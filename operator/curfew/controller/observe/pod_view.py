@@ -1,0 +1,326 @@
+"""The little that the controller keeps of a pod."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from curfew.api.codes import Reason
+from curfew.api.labels import GATEWAY_CONTAINER
+from curfew.api.text import clip, printable
+from curfew.api.wire.base import Ceilings, Wire
+from curfew.api.wire.orders import (
+    BUDGET_ANNOTATION,
+    CHILDREN_ANNOTATION,
+    HOLD_ANNOTATION,
+    STOP_ANNOTATION,
+    STOP_REASON_ANNOTATION,
+)
+from curfew.api.wire.plan import PLAN_VARIABLE, Parent
+from curfew.api.wire.state import Cause, GatewayState, read_termination_message
+from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, SubAgentReport
+from curfew.controller.pod import annotations
+from curfew.rules.run.causes import stop_message
+
+Raw = Mapping[str, Any]
+T = TypeVar("T")
+
+_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing", "SchedulingGated")
+_MAX_DETAIL_BYTES = 600
+
+
+class Obstacle(NamedTuple):
+    """Why a run is still Pending."""
+
+    reason: str
+    message: str
+
+
+class RunLimits(Wire, kw_only=True):
+    """The part of a gateway's plan that the controller needs."""
+
+    deadline: datetime
+    timeout: float
+    grace_period: float
+    wrap_up: float = 0.0
+    ceilings: Ceilings
+    parent: Parent | None = None
+    has_price_floor: bool = False
+    max_timeout: float | None = None
+    templates: dict[str, str] = {}
+    state_key: str | None = None
+
+    def deadline_for(self, timeout: float) -> datetime:
+        return self.deadline + timedelta(seconds=timeout - self.timeout)
+
+    @property
+    def last_deadline(self) -> datetime:
+        """However far the run is extended."""
+        return self.deadline_for(self.max_timeout or self.timeout)
+
+
+class Exit(msgspec.Struct, kw_only=True):
+    code: int
+    # Kubernetes cuts these to whole seconds.
+    started_at: datetime | None = None
+    time: datetime
+    # What the runtime adds, such as OOMKilled.
+    detail: str = ""
+
+
+class ContainerView(msgspec.Struct, kw_only=True):
+    name: str
+    running_since: datetime | None = None
+    exit: Exit | None = None
+    previous_exit: Exit | None = None
+    restarts: int = 0
+    started: bool = False
+    ready: bool = False
+
+    @property
+    def last_exit(self) -> Exit | None:
+        return self.exit or self.previous_exit
+
+    @property
+    def ever_ran(self) -> bool:
+        return bool(self.running_since or self.exit or self.previous_exit or self.restarts)
+
+
+class PodView(msgspec.Struct, kw_only=True):
+    name: str
+    uid: str
+    version: int = 0
+    seen_at: datetime
+    gone: bool = False
+    # It was found missing, so what became of it after this view is unknown.
+    vanished: bool = False
+    # Those of its plan, and those that are ordered now.
+    planned: RunLimits | None = None
+    limits: RunLimits | None = None
+    edits: annotations.Edits | None = None
+    is_held: bool = False
+    hold_copy: annotations.HoldCopy = msgspec.field(default_factory=annotations.HoldCopy)
+    gates: tuple[str, ...] = ()
+    node: str | None = None
+    ip: str | None = None
+    start_time: datetime | None = None
+    active_deadline_seconds: int | None = None
+    obstacle: Obstacle | None = None
+    agent: ContainerView
+    gateway: ContainerView
+    failed_init: ContainerView | None = None
+    # Whether a container other than the agent and the sidecars keeps the pod alive.
+    has_stragglers: bool = False
+    # Its kubelet has reported that nothing runs or will.
+    ended: bool = False
+    # Something other than Curfew is ending the pod.
+    loss: Cause | None = None
+    # For a pod that is being deleted: when its grace is over.
+    deletion_deadline: datetime | None = None
+    # Since when this operator has seen the gateway fail its readiness probe.
+    unready_since: datetime | None = None
+    # Whether the gateway is known to have passed that probe since it last started.
+    was_ready: bool = False
+    termination_state: GatewayState | None = None
+    stop: Cause | None = None
+    stop_time: datetime | None = None
+    terminate_time: datetime | None = None
+    accounts: annotations.ChildBudgets | None = None
+    bulletin: SubAgentReport | None = None
+    ttl: float | None = None
+
+    @property
+    def is_gated(self) -> bool:
+        return annotations.GATE in self.gates
+
+    @property
+    def never_ran(self) -> bool:
+        """For a pod that is over: whether its agent provably never started."""
+        if self.ended:
+            return not (self.gateway.ever_ran or self.agent.ever_ran)
+        return self.node is None and not self.vanished
+
+    @property
+    def is_over(self) -> bool:
+        # A pod that is being deleted can no longer be given a node.
+        return self.ended or self.gone or (self.deletion_deadline is not None and self.node is None)
+
+
+def vanished_pod(name: str, uid: str, now: datetime) -> PodView:
+    agent, gateway = ContainerView(name=""), ContainerView(name=GATEWAY_CONTAINER)
+    return PodView(name=name, uid=uid, seen_at=now, gone=True, vanished=True, agent=agent, gateway=gateway)
+
+
+def view_pod(pod: Raw, now: datetime, before: PodView | None = None) -> PodView:
+    metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
+    notes = metadata.get("annotations", {})
+    main, init = _by_name(status.get("containerStatuses")), _by_name(status.get("initContainerStatuses"))
+    agent_name = notes.get(annotations.AGENT_ANNOTATION) or spec["containers"][0]["name"]
+    gateway = _container(GATEWAY_CONTAINER, init, now)
+    stop_time = _parse(notes.get(annotations.STOP_TIME_ANNOTATION), datetime)
+    unready = gateway.running_since and gateway.started and not gateway.ready
+    running = any("running" in container.get("state", {}) for container in (*init.values(), *main.values()))
+    planned, edits = (
+        (before and before.planned) or _limits(spec),
+        _decode(notes.get(BUDGET_ANNOTATION), annotations.Edits),
+    )
+    return PodView(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        version=int(metadata["resourceVersion"]),
+        seen_at=now,
+        planned=planned,
+        limits=_edited(planned, edits),
+        edits=edits,
+        is_held=HOLD_ANNOTATION in notes,
+        hold_copy=_decode(notes.get(annotations.HOLD_COPY_ANNOTATION), annotations.HoldCopy) or annotations.HoldCopy(),
+        gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
+        node=spec.get("nodeName"),
+        ip=status.get("podIP"),
+        start_time=_parse(status.get("startTime"), datetime),
+        active_deadline_seconds=spec.get("activeDeadlineSeconds"),
+        obstacle=_obstacle(status, init | main),
+        agent=_container(agent_name, main, now),
+        gateway=gateway,
+        failed_init=_failed_init(spec, init, now),
+        has_stragglers=any(
+            "terminated" not in one.get("state", {}) for name, one in main.items() if name != agent_name
+        ),
+        # The control plane also marks the pods of a node that has gone as Failed, with their containers "running".
+        ended=status.get("phase") in ("Succeeded", "Failed") and not running,
+        # The first sight has the true time: the last step of a deletion overwrites it.
+        loss=(before and before.loss) or _loss(metadata, status, now),
+        deletion_deadline=_parse(metadata.get("deletionTimestamp"), datetime),
+        unready_since=((before and before.unready_since) or now) if unready else None,
+        was_ready=_was_ready(gateway, status, before),
+        termination_state=_termination_state(init.get(GATEWAY_CONTAINER, {})),
+        stop=_stop(notes, stop_time or now),
+        stop_time=stop_time,
+        terminate_time=_parse(notes.get(annotations.TERMINATE_TIME_ANNOTATION), datetime),
+        accounts=_decode(notes.get(CHILDREN_ANNOTATION), annotations.ChildBudgets),
+        bulletin=_decode(notes.get(SUB_AGENTS_ANNOTATION), SubAgentReport),
+        ttl=_decode(notes.get(annotations.TTL_ANNOTATION), float),
+    )
+
+
+def _was_ready(gateway: ContainerView, status: Raw, before: PodView | None) -> bool:
+    if gateway.ready or (before and before.was_ready and before.gateway.restarts == gateway.restarts):
+        return True
+    # An operator that has just started has only the pod's own record.
+    lost = _parse(_condition(status, "Ready", "False").get("lastTransitionTime"), datetime)
+    return bool(lost and gateway.running_since and lost > gateway.running_since)
+
+
+def _by_name(statuses: list[Raw] | None) -> dict[str, Raw]:
+    return {status["name"]: status for status in statuses or ()}
+
+
+def _container(name: str, statuses: dict[str, Raw], now: datetime) -> ContainerView:
+    status = statuses.get(name, {})
+    state = status.get("state", {})
+    return ContainerView(
+        name=name,
+        running_since=(_parse(state["running"].get("startedAt"), datetime) or now) if "running" in state else None,
+        exit=_exit(state, now),
+        previous_exit=_exit(status.get("lastState", {}), now),
+        restarts=status.get("restartCount", 0),
+        started=bool(status.get("started")),
+        ready=bool(status.get("ready")),
+    )
+
+
+def _exit(state: Raw, now: datetime) -> Exit | None:
+    end = state.get("terminated")
+    # The kubelet makes up an exit for a container that it never started or cannot find.
+    if not end or end.get("reason") == "ContainerStatusUnknown":
+        return None
+    reason, last_line = end.get("reason", ""), end.get("message", "").strip().rpartition("\n")[2]
+    details = ("" if reason in ("Completed", "Error") else reason, "" if last_line.startswith("{") else last_line)
+    return Exit(
+        code=end["exitCode"],
+        started_at=None if reason == "StartError" else _parse(end.get("startedAt"), datetime),
+        time=_parse(end.get("finishedAt"), datetime) or now,
+        detail=_sentence(*details),
+    )
+
+
+def _failed_init(spec: Raw, statuses: dict[str, Raw], now: datetime) -> ContainerView | None:
+    names = (init["name"] for init in spec.get("initContainers", ()) if init.get("restartPolicy") != "Always")
+    views = (_container(name, statuses, now) for name in names)
+    return next((view for view in views if view.exit and view.exit.code), None)
+
+
+def _obstacle(status: Raw, containers: dict[str, Raw]) -> Obstacle | None:
+    for name, container in containers.items():
+        waiting = container.get("state", {}).get("waiting", {})
+        if waiting.get("reason") not in (None, *_ORDINARY_WAITS):
+            return Obstacle(waiting["reason"], _sentence(f"container {name}", waiting.get("message", "")))
+    scheduled = _condition(status, "PodScheduled", "False")
+    if scheduled.get("reason") not in (None, *_ORDINARY_WAITS):
+        return Obstacle(scheduled["reason"], _sentence(scheduled.get("message", "")))
+    return None
+
+
+def _loss(metadata: Raw, status: Raw, now: datetime) -> Cause | None:
+    # The condition alone only says that the pod may be ended.
+    disruption = _condition(status, "DisruptionTarget", "True")
+    why = disruption or status
+    if deadline := _parse(metadata.get("deletionTimestamp"), datetime):
+        time = deadline - timedelta(seconds=metadata.get("deletionGracePeriodSeconds", 0))
+        message = _sentence("the pod was deleted", disruption.get("reason", ""), disruption.get("message", ""))
+    elif status.get("phase") == "Failed" and why.get("reason") not in (None, "DeadlineExceeded"):
+        # A kubelet tells of its own eviction only after the containers have exited, so it comes before any exit.
+        time = _parse(metadata.get("creationTimestamp"), datetime) or now
+        message = _sentence("the pod was ended", why["reason"], why.get("message", ""))
+    else:
+        return None
+    return Cause(reason=Reason.POD_LOST, message=message, time=time)
+
+
+def _condition(status: Raw, kind: str, holds: str) -> Raw:
+    return next((c for c in status.get("conditions", ()) if c["type"] == kind and c["status"] == holds), {})
+
+
+def _stop(notes: Raw, time: datetime) -> Cause | None:
+    if STOP_ANNOTATION not in notes:
+        return None
+    reason = _parse(notes.get(STOP_REASON_ANNOTATION), Reason) or Reason.STOP_REQUESTED
+    return Cause(reason=reason, message=stop_message(notes[STOP_ANNOTATION]), time=time)
+
+
+def _termination_state(gateway: Raw) -> GatewayState | None:
+    messages = (gateway.get(when, {}).get("terminated", {}).get("message") for when in ("state", "lastState"))
+    return next(filter(None, map(read_termination_message, filter(None, messages))), None)
+
+
+def _limits(spec: Raw) -> RunLimits | None:
+    gateway = _by_name(spec.get("initContainers")).get(GATEWAY_CONTAINER, {})
+    return _decode(_by_name(gateway.get("env")).get(PLAN_VARIABLE, {}).get("value"), RunLimits)
+
+
+def _edited(planned: RunLimits | None, edits: annotations.Edits | None) -> RunLimits | None:
+    """As the gateway takes the order."""
+    if not (planned and planned.max_timeout and edits and edits.limits):
+        return planned
+    timeout, ceilings = min(edits.limits.timeout, planned.max_timeout), edits.limits.ceilings
+    return msgspec.structs.replace(planned, deadline=planned.deadline_for(timeout), timeout=timeout, ceilings=ceilings)
+
+
+def _sentence(*parts: str) -> str:
+    return clip(printable(": ".join(filter(None, parts))), _MAX_DETAIL_BYTES)
+
+
+# People can edit a pod's annotations, so what does not parse counts as absent.
+def _parse(text: str | None, kind: type[T]) -> T | None:
+    try:
+        return msgspec.convert(text, kind) if text else None
+    except msgspec.ValidationError:
+        return None
+
+
+def _decode(text: str | None, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(text, type=kind) if text else None
+    except msgspec.DecodeError:
+        return None

@@ -1,0 +1,254 @@
+"""What this operator has seen, from its watches, its own requests and the gateways."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from curfew.api.labels import RUN_LABEL
+from curfew.api.wire.state import GatewayState
+from curfew.controller.facts import Attempt, Facts, RunView, view_run
+from curfew.controller.observe.pod_view import PodView, Raw, vanished_pod, view_pod
+from curfew.controller.pod.annotations import RUN_UID_LABEL
+from curfew.controller.quotas.known import KnownQuotas
+from curfew.rules.run.trees import MAX_LEVELS
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One run. It outlives its run and pod for a while, so that a parent can still settle with it."""
+
+    namespace: str
+    name: str
+    uid: str
+    # How many runs had been seen, with this one.
+    number: int = 0
+    # None until the run has been seen, or looked up and found gone.
+    run: RunView | None = None
+    pods: dict[str, PodView] = field(default_factory=dict)
+    polled: GatewayState | None = None
+    polled_at: datetime | None = None
+    attempt: Attempt | None = None
+    pod_is_locked: bool = False
+    refused_raise: tuple[int, str] | None = None
+
+    @property
+    def pod(self) -> PodView | None:
+        run = self.run
+        if run is None:
+            return None
+        if run.status.pod_uid:
+            return self.pods.get(run.status.pod_uid)
+        # An unrecorded pod never ran, so another may take its place.
+        named = [pod for pod in self.pods.values() if pod.name == run.pod_name and (run.gone or not pod.gone)]
+        return max(named, key=lambda pod: (pod.node is not None, pod.version), default=None)
+
+    @property
+    def is_known(self) -> bool:
+        """False while something is missing that a watch may merely not have brought yet."""
+        return self.run is not None and (self.pod is not None or not self.run.status.pod_uid)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.run is not None and (self.run.gone or self.run.status.phase.is_final) and self.is_known
+
+    @property
+    def is_gone(self) -> bool:
+        return self.run is not None and self.run.gone and all(pod.gone for pod in self.pods.values())
+
+
+class World:
+    def __init__(self, changed: Callable[[Entry], None] = lambda entry: None) -> None:
+        """`changed` hears of the runs that need a step: by a quota, or by being made here."""
+        self._changed = changed
+        self.runs_seen = 0
+        self.quotas = KnownQuotas(self.enqueue)
+        self.entries: dict[str, Entry] = {}
+        # The live runs that ask for no raise. A round of the quotas passes over them, however many they are.
+        self.steady: set[str] = set()
+        self._by_name: dict[tuple[str, str], Entry] = {}
+        # By the namespace and name that their parentRef gives.
+        self._children: defaultdict[tuple[str, str], set[Entry]] = defaultdict(set)
+
+    def entry(self, namespace: str, name: str, uid: str) -> Entry:
+        if uid not in self.entries:
+            self.runs_seen += 1
+            self.entries[uid] = Entry(namespace, name, uid, self.runs_seen)
+        return self.entries[uid]
+
+    def enqueue(self, uid: str) -> None:
+        if entry := self.entries.get(uid):
+            self._changed(entry)
+
+    def run_seen(self, raw: Raw, *, gone: bool = False) -> Entry:
+        metadata = raw["metadata"]
+        entry = self.entry(metadata["namespace"], metadata["name"], metadata["uid"])
+        # The answer to a write overtakes the watch, which then brings older versions.
+        is_newer = entry.run and int(metadata["resourceVersion"]) > entry.run.version and not entry.run.gone
+        if entry.run is None or is_newer or (gone and entry.run.missing_since):
+            run = entry.run = view_run(raw)
+            entry.namespace, entry.name = run.namespace, run.name
+            holder = self._by_name.get((run.namespace, run.name))
+            if holder is None or holder.run is None or holder.run.version < run.version:
+                self._by_name[run.namespace, run.name] = entry
+            if run.parent_name:
+                self._children[run.namespace, run.parent_name].add(entry)
+        entry.run.gone |= gone
+        self.quotas.run_seen(entry.run)
+        self._note_steadiness(entry)
+        return entry
+
+    def run_read(self, entry: Entry, found: Raw | None, now: datetime) -> None:
+        """Take what a live read of the run's name has found."""
+        if found and self.run_seen(found) is entry:
+            return
+        entry.run = entry.run or RunView(namespace=entry.namespace, name=entry.name, uid=entry.uid, created=now)
+        if not entry.run.gone:
+            entry.run.gone, entry.run.missing_since = True, now
+        self.quotas.run_seen(entry.run)
+        self._note_steadiness(entry)
+
+    def pod_seen(self, raw: Raw, now: datetime, *, gone: bool = False) -> Entry | None:
+        metadata = raw["metadata"]
+        labels = metadata.get("labels", {})
+        if not (labels.get(RUN_LABEL) and labels.get(RUN_UID_LABEL)):
+            return None
+        entry = self.entry(metadata["namespace"], labels[RUN_LABEL], labels[RUN_UID_LABEL])
+        if entry.namespace != metadata["namespace"]:
+            return None
+        pod = entry.pods.get(metadata["uid"])
+        if pod is None or int(metadata["resourceVersion"]) > pod.version:
+            gone |= bool(pod and pod.gone)
+            pod = entry.pods[metadata["uid"]] = view_pod(raw, now, pod)
+        pod.gone |= gone
+        pod.seen_at = now
+        self._note_steadiness(entry)
+        return entry
+
+    def pods_missing(self, entry: Entry, uids: set[str], now: datetime) -> None:
+        assert entry.run
+        for uid in uids:
+            pod = entry.pods.setdefault(uid, vanished_pod(entry.run.pod_name, uid, now))
+            if not pod.gone:
+                pod.gone = pod.vanished = True
+
+    def forget(self, entry: Entry) -> None:
+        del self.entries[entry.uid]
+        if self._by_name.get((entry.namespace, entry.name)) is entry:
+            del self._by_name[entry.namespace, entry.name]
+        if entry.run and entry.run.parent_name:
+            siblings = self._children[entry.namespace, entry.run.parent_name]
+            siblings.discard(entry)
+            if not siblings:
+                del self._children[entry.namespace, entry.run.parent_name]
+
+    def parent(self, entry: Entry) -> Entry | None:
+        """The run that the pod, the status or the controller has pinned, and before that whichever run has the name."""
+        run, pod = entry.run, entry.pod
+        planned = pod and pod.limits and pod.limits.parent
+        if planned:
+            return self.entry(entry.namespace, planned.name, planned.uid)
+        if run is None or run.parent_name is None:
+            return None
+        if uid := run.status.parent_uid or run.owner_uid:
+            return self.entry(entry.namespace, run.parent_name, uid)
+        return self._named(entry.namespace, run.parent_name)
+
+    def children(self, entry: Entry) -> Iterator[Entry]:
+        """The runs that name this one as their parent and have not finished."""
+        for child in self._children.get((entry.namespace, entry.name), ()):
+            if child.run and not (child.run.status.phase.is_final or child.run.gone):
+                yield child
+
+    def expired_sub_agents(self, entry: Entry, now: datetime) -> Iterator[Entry]:
+        """They wait for this run to take their answers, to be deleted then."""
+        for child in self._children.get((entry.namespace, entry.name), ()):
+            if (run := child.run) and run.request and not run.gone and run.expiry and run.expiry <= now:
+                yield child
+
+    def unknown_relatives(self, entry: Entry) -> list[Entry]:
+        """The entries that must be read live before a step is decided for this one."""
+        if not entry.is_known:
+            return [entry]
+        relatives = (self._living_parent(entry), *self._claimants(entry), *self._sub_agents(entry).values())
+        return list(dict.fromkeys(one for one in relatives if one and not one.is_known))
+
+    def facts(self, entry: Entry) -> Facts:
+        own, parent = _own_facts(entry), self._living_parent(entry)
+        if own.run.status.quotas:
+            own = replace(own, quotas=self.quotas.of(own.run))
+        children = self._claimants(entry)
+        children += (child for child in self.children(entry) if child.is_known and self.parent(child) is entry)
+        if not (children or own.run.parent_name or own.templates):
+            return own
+        return replace(
+            own,
+            parent=_own_facts(parent) if parent else None,
+            lineage=() if own.pod else self._lineage(entry),
+            children={child.uid: _own_facts(child) for child in children},
+            sub_agents={number: _own_facts(child) for number, child in self._sub_agents(entry).items()},
+        )
+
+    def _note_steadiness(self, entry: Entry) -> None:
+        run = entry.run
+        is_live = run and run.status.pod_uid and not (run.gone or run.status.phase.is_final)
+        if is_live and not any(pod.edits and pod.edits.pending for pod in entry.pods.values()):
+            self.steady.add(entry.uid)
+        else:
+            self.steady.discard(entry.uid)
+
+    def _living_parent(self, entry: Entry) -> Entry | None:
+        """The parent, as long as it matters to the run."""
+        run = entry.run
+        matters = run and not run.gone and (not run.status.phase.is_final or (run.request and run.expiry))
+        return self.parent(entry) if matters else None
+
+    def _claimants(self, entry: Entry) -> list[Entry]:
+        pod = entry.pod
+        names = pod.accounts.names if pod and pod.accounts and not entry.is_gone else {}
+        return [self.entry(entry.namespace, name, uid) for uid, name in names.items()]
+
+    def _sub_agents(self, entry: Entry) -> dict[int, Entry]:
+        """By request, for those that have no answer yet."""
+        if not (entry.polled and entry.polled.sub_agents and entry.pod) or entry.has_ended:
+            return {}
+        news = entry.pod.bulletin.news if entry.pod.bulletin else {}
+        named = {
+            number: self.entry(entry.namespace, known.name, known.uid)
+            for number, known in news.items()
+            if known.name and known.uid and not known.answer
+        }
+        unnamed = entry.polled.sub_agents.keys() - news.keys()
+        for child in self._children.get((entry.namespace, entry.name), ()) if unnamed else ():
+            if child.run and child.run.request in unnamed and child.run.owner_uid == entry.uid:
+                named[child.run.request] = child
+        return named
+
+    def _named(self, namespace: str, name: str) -> Entry | None:
+        entry = self._by_name.get((namespace, name))
+        return entry if entry and entry.run and not entry.run.gone else None
+
+    def _lineage(self, entry: Entry) -> list[str]:
+        names: list[str] = []
+        above: Entry | None = entry
+        while above and above.run and above.run.parent_name and len(names) < MAX_LEVELS:
+            names.append(above.run.parent_name)
+            above = self._named(entry.namespace, above.run.parent_name)
+        return names
+
+
+def _own_facts(entry: Entry) -> Facts:
+    assert entry.run
+    pod, name = entry.pod, entry.run.pod_name
+    strays = (one for one in entry.pods.values() if one is not pod and one.name == name and one.is_gated)
+    is_polled = pod and entry.polled and entry.polled.pod_uid == pod.uid
+    return Facts(
+        run=entry.run,
+        pod=pod,
+        stray=next((one for one in strays if not one.is_over), None) if entry.run.status.pod_uid else None,
+        polled=entry.polled if is_polled else None,
+        polled_at=entry.polled_at,
+        attempt=entry.attempt,
+        pod_is_locked=entry.pod_is_locked,
+        refused_raise=entry.refused_raise,
+    )

@@ -1,0 +1,59 @@
+"""What the controller notes on a pod for itself, and for the operator that comes after it."""
+
+from decimal import Decimal
+
+from curfew.api.wire.base import Ceilings, Wire
+from curfew.api.wire.orders import BudgetOrder, Children, EditedLimits
+
+RUN_UID_LABEL = "curfew.dev/run-uid"
+# The agent's container, since a webhook may put others before it.
+AGENT_ANNOTATION = "curfew.dev/agent"
+# When the gateway was told to stop, and when the kubelet was.
+STOP_TIME_ANNOTATION = "curfew.dev/stop-time"
+TERMINATE_TIME_ANNOTATION = "curfew.dev/terminate-time"
+# In seconds: the `ttlAfterFinished` that the run's template had when the pod was made.
+TTL_ANNOTATION = "curfew.dev/ttl"
+# `HoldCopy`, as JSON. With it, a hold that was put on the pod itself is left alone.
+HOLD_COPY_ANNOTATION = "curfew.dev/hold-copy"
+
+GATE = "curfew.dev/recorded"
+STATE_PORT = 7472
+
+
+class ChildBudgets(Children, kw_only=True):
+    """The children annotation, with fields that the gateway passes over."""
+
+    # By UID, for each claim: with it, a child that seems to be gone can be looked up.
+    names: dict[str, str] = {}
+    # Written before a child's gate is lifted, so a child that is not listed has spent nothing.
+    let_start: list[str] = []
+    # The part of the dollars in `spent` that is an estimate.
+    estimated_usd: Decimal = Decimal(0)
+
+
+class HoldCopy(Wire, kw_only=True):
+    """The run's hold annotation as it was last copied to the pod, and the run's version then."""
+
+    version: int = 0
+    text: str | None = None
+
+
+class AskedLimits(Ceilings, kw_only=True):
+    """What may be edited in a run's spec, as it is written there."""
+
+    timeout: float | None = None
+    exceeds_template: bool = False
+
+
+class Edits(BudgetOrder, kw_only=True):
+    """The budget annotation, with fields that the gateway passes over."""
+
+    # The spec when it was last accepted, and when it was last judged, with its generation then.
+    accepted: AskedLimits
+    seen: AskedLimits
+    generation: int = 0
+    refusal: str | None = None
+    # A raise, until the parent or the quotas have answered.
+    pending: EditedLimits | None = None
+    # The highest limits that were ever in force: all that the run can have spent.
+    most: Ceilings | None = None

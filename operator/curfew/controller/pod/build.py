@@ -1,0 +1,110 @@
+"""Builds a run's pod from its template."""
+
+from datetime import datetime, timedelta
+from math import ceil
+
+from curfew.api.labels import RUN_LABEL
+from curfew.api.resources.run import AgentRun
+from curfew.api.wire.plan import Plan
+from curfew.controller.config import GatewayDefaults
+from curfew.controller.decide import active_deadline_seconds
+from curfew.controller.pod import annotations
+from curfew.controller.pod.containers import NO_TOKEN_VOLUME, literal
+from curfew.controller.pod.gateway_container import AGENT_FILES_MOUNT, GATEWAY_ADDRESS, gateway_parts
+from curfew.controller.pod.stdio_containers import stdio_parts
+from curfew.kube import Json
+from curfew.rules.spec.environment import (
+    DEFAULTED_VARIABLES,
+    NO_PROXY_VARIABLES,
+    agent_environment,
+    launcher,
+    with_localhost,
+)
+from curfew.rules.spec.limits import Rejection
+
+
+def build_pod(run: AgentRun, name: str, plan: Plan, defaults: GatewayDefaults, now: datetime) -> Json:
+    template = run.spec.template.as_json()
+    spec = _spec(run, template["spec"], plan, defaults, now)
+    metadata, agent = template.get("metadata", {}), spec["containers"][0]["name"]
+    # With blockOwnerDeletion, the operator would need the right to change a run's finalizers.
+    owner = {"apiVersion": run.api_version, "kind": run.kind, "name": plan.run, "uid": plan.run_uid, "controller": True}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "labels": metadata.get("labels", {}) | {RUN_LABEL: plan.run, annotations.RUN_UID_LABEL: plan.run_uid},
+            "annotations": {
+                "kubectl.kubernetes.io/default-container": agent,
+                **metadata.get("annotations", {}),
+                annotations.AGENT_ANNOTATION: agent,
+            },
+            "ownerReferences": [owner],
+        },
+        "spec": spec,
+    }
+
+
+def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now: datetime) -> Json:
+    gateway, gateway_volumes = gateway_parts(run.spec, plan, defaults, spec)
+    servers, server_volumes = stdio_parts(run.spec, defaults, spec)
+    urls = agent_environment(plan, GATEWAY_ADDRESS) | run.spec.input_variable
+    agent, *others = spec["containers"]
+    if run.spec.agent and run.spec.agent.preset:
+        agent = _launched_by_its_preset(agent)
+    # The kubelet's deadline can be lowered, but never raised.
+    extension = timedelta(seconds=(plan.max_timeout or plan.timeout) - plan.timeout)
+    pull_secrets = spec.get("imagePullSecrets", [])
+    added_secrets = [one.as_json() for one in defaults.image_pull_secrets if one.as_json() not in pull_secrets]
+    # It starts sub-agents with no rights of its own.
+    tokenless = {"automountServiceAccountToken": False} if run.spec.sub_agent_templates else {}
+    return (
+        tokenless
+        | spec
+        | {
+            "restartPolicy": "Never",
+            "schedulingGates": [*spec.get("schedulingGates", []), {"name": annotations.GATE}],
+            "activeDeadlineSeconds": active_deadline_seconds(now, plan.deadline + extension),
+            "terminationGracePeriodSeconds": ceil(plan.grace_period),
+            # Sidecars end in reverse order, so stdio servers outlast the gateway that cancels their calls.
+            "initContainers": [*servers, gateway, *(_told(urls, one) for one in spec.get("initContainers", []))],
+            "containers": [_told(urls, container) for container in (agent, *others)],
+            "volumes": [*spec.get("volumes", []), *gateway_volumes, *server_volumes, NO_TOKEN_VOLUME],
+            "imagePullSecrets": [*pull_secrets, *added_secrets],
+        }
+    )
+
+
+def _launched_by_its_preset(agent: Json) -> Json:
+    if not agent.get("command"):
+        raise Rejection(
+            "spec.template.spec.containers[0].command: is needed with a preset, which sets the agent up and then "
+            "runs this; the image's entry point cannot be known here"
+        )
+    return agent | {
+        "command": [*launcher(AGENT_FILES_MOUNT["mountPath"]), *agent["command"]],
+        "volumeMounts": [*agent.get("volumeMounts", []), AGENT_FILES_MOUNT | {"readOnly": True}],
+    }
+
+
+def _told(urls: dict[str, str], container: Json) -> Json:
+    """Curfew's variables come first, so that the container's own can refer to them."""
+    kept = DEFAULTED_VARIABLES & {variable["name"] for variable in container.get("env", [])}
+    urls = {name: value for name, value in urls.items() if name not in kept}
+    ours = [{"name": name, "value": literal(value)} for name, value in urls.items()]
+    theirs = [variable for variable in container.get("env", []) if variable["name"] not in urls]
+    return container | {"env": [*ours, *_sparing_localhost(theirs, has_env_from=bool(container.get("envFrom")))]}
+
+
+def _sparing_localhost(env: list[Json], *, has_env_from: bool) -> list[Json]:
+    """Both spellings get the same hosts, since clients differ on which they read first."""
+    written = [variable for variable in env if variable["name"] in NO_PROXY_VARIABLES]
+    # Only the kubelet knows a value that comes from elsewhere, and it lets a later entry build on an earlier one.
+    hosts = [f"$({one['name']})" if "valueFrom" in one else one.get("value", "") for one in written]
+    if has_env_from and not written:
+        hosts = [f"$({name})" for name in NO_PROXY_VARIABLES]
+    value = with_localhost(",".join(dict.fromkeys(hosts)))
+    upper, lower = NO_PROXY_VARIABLES
+    kept = [variable for variable in env if variable not in written or "valueFrom" in variable]
+    return [*kept, {"name": upper, "value": value}, {"name": lower, "value": f"$({upper})"}]

@@ -1,0 +1,1 @@
+"""Keeps quotas' counts, and admits the runs that wait for them."""

@@ -1,0 +1,86 @@
+"""One round for all quotas: settle with ended runs, turn the periods, take raises, and admit who is next."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import takewhile
+
+from curfew.api.resources.quota import Hold, QuotaStatus
+from curfew.api.wire.orders import EditedLimits
+from curfew.controller.observe.world import World
+from curfew.controller.quotas import reservations
+from curfew.controller.quotas.known import KnownQuotas
+from curfew.rules.quotas.count import Balance, Quota, QuotaId, WaitingRun, take_more, take_turns
+
+
+@dataclass(frozen=True)
+class WriteQuota:
+    """It holds by itself, whichever other writes of its round are made."""
+
+    quota: Quota
+    status: QuotaStatus
+
+
+@dataclass
+class Round:
+    writes: list[WriteQuota] = field(default_factory=list)
+    # Why, by run UID.
+    refusals: dict[str, str] = field(default_factory=dict)
+    # By run UID, for each raise that waits: its generation, and why it is refused if it is.
+    raises: dict[str, tuple[int, str | None]] = field(default_factory=dict)
+    # What must be read live before anything is decided for it.
+    unseen_quotas: set[QuotaId] = field(default_factory=set)
+    unseen_runs: dict[str, Hold] = field(default_factory=dict)
+
+
+def decide_quotas(world: World, now: datetime, *, recount: bool = True) -> Round:
+    """Only with `recount` is a queue's new length alone worth a write."""
+    known, decided = world.quotas, Round()
+    balances = {identity: Balance(quota, now) for identity, quota in known.by_id.items()}
+    begun: dict[str, WaitingRun] = {}
+    raised: dict[str, EditedLimits] = {}
+    for balance in balances.values():
+        for uid, hold in balance.quota.status.holds.items():
+            if uid in world.steady:
+                continue
+            entry = world.entries.get(uid)
+            if entry is None:
+                decided.unseen_runs[uid] = hold
+            elif claim := known.claims.get(uid):
+                begun[uid] = claim
+            elif entry.has_ended and (paid := reservations.payment(world.facts(entry), hold, now)) is not None:
+                balance.settle(uid, paid)
+            elif not entry.has_ended and (pod := entry.pod) and pod.edits and pod.edits.pending:
+                raised[uid] = pod.edits.pending
+        balance.turn(unstarted=known.claims)
+    for uid, limits in raised.items():
+        decided.raises[uid] = limits.generation, take_more(balances.values(), uid, limits.ceilings)
+
+    decided.unseen_quotas = {one for ids in known.lines for one in known.unseen(ids)}
+    ready = {ids for ids in known.lines if ids and decided.unseen_quotas.isdisjoint(ids)}
+    lines = [_line(known, ids, begun) for ids in ready]
+    decided.refusals = take_turns(balances, (claim for claim in begun.values() if claim.quotas in ready), lines)
+
+    queued = _queue_lengths(known, balances)
+    for identity, balance in balances.items():
+        if balance.is_changed or (recount and queued[identity] != balance.quota.status.queued):
+            decided.writes.append(WriteQuota(balance.quota, balance.status(queued[identity])))
+    return decided
+
+
+def _line(known: KnownQuotas, ids: tuple[QuotaId, ...], begun: dict[str, WaitingRun]) -> Iterator[WaitingRun]:
+    """It ends at the oldest run whose quotas are not known yet, since that may belong before the rest."""
+    unsorted = known.lines.get(())
+    older = takewhile(lambda claim: not unsorted or claim < unsorted[0], known.lines[ids])
+    return (claim for claim in older if claim.uid not in begun)
+
+
+def _queue_lengths(known: KnownQuotas, balances: dict[QuotaId, Balance]) -> Counter[QuotaId]:
+    lengths = Counter[QuotaId]()
+    for ids, line in known.lines.items():
+        lengths.update(dict.fromkeys(ids, len(line)))
+    for identity, balance in balances.items():
+        holding = (known.claims[uid] for uid in balance.holds if uid in known.claims)
+        lengths[identity] -= sum(identity in claim.quotas for claim in holding)
+    return lengths

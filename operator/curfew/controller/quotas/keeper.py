@@ -1,0 +1,161 @@
+"""Reads and writes quotas, and keeps their counts in step with the runs."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+
+from curfew.api.codes import Reason
+from curfew.controller.facts import Attempt
+from curfew.controller.observe.pod_view import Obstacle
+from curfew.controller.observe.world import Entry, World
+from curfew.controller.quotas.decide import Round, WriteQuota, decide_quotas
+from curfew.controller.quotas.known import id_of
+from curfew.kube import CLUSTER_QUOTAS, NAMESPACES, QUOTAS, RUNS, ApiError, Kube, KubeError, Resource
+from curfew.rules.quotas.count import Quota, QuotaId
+
+log = logging.getLogger(__name__)
+
+# With no change there is a round this often, for a period's end and a queue's length.
+_TICK_SECONDS = 2.0
+_LEAST_PAUSE = 0.02
+# Deciding takes no more than about a tenth of the operator's time.
+_PAUSE_FACTOR = 10
+_WRITES_AT_ONCE = 8
+
+
+class QuotaKeeper:
+    """All but `run` raise KubeError. An operator that keeps to some namespaces may not read the cluster's quotas."""
+
+    def __init__(self, kube: Kube, world: World, now: Callable[[], datetime], *, is_cluster_wide: bool = True) -> None:
+        self._kube, self._world, self._now, self._is_cluster_wide = kube, world, now, is_cluster_wide
+        self._is_due = asyncio.Event()
+        self._room = asyncio.Semaphore(_WRITES_AT_ONCE)
+        # By namespace, "" for the cluster: how many runs had been seen when its quotas were last listed.
+        self._listed_after: dict[str, int] = {}
+        self._listing = defaultdict[str, asyncio.Lock](asyncio.Lock)
+        # A quota that cannot be written is left alone for a tick.
+        self._failing: set[QuotaId] = set()
+
+    async def selecting(self, entry: Entry, label_sets: Sequence[Mapping[str, str]]) -> list[Quota]:
+        """The quotas that select a run by any of these labels, in the order of their holds."""
+        scopes = (entry.namespace, "") if self._is_cluster_wide else (entry.namespace,)
+        for scope in scopes:
+            # The watch could miss a quota that was applied just before the run. A burst of runs shares one listing.
+            async with self._listing[scope]:
+                if self._listed_after.get(scope, 0) < entry.number:
+                    await self._list(scope)
+        quotas = [
+            quota
+            for quota in self._world.quotas.by_id.values()
+            if quota.id.namespace in scopes and quota.spec.selects(label_sets)
+        ]
+        if any(quota.spec.namespace_selector for quota in quotas):
+            namespace = await self._kube.get(NAMESPACES, "", entry.namespace)
+            labels = namespace["metadata"].get("labels", {}) if namespace else {}
+            quotas = [one for one in quotas if not (wanted := one.spec.namespace_selector) or wanted.matches(labels)]
+        return sorted(quotas, key=lambda quota: quota.id)
+
+    def wake(self) -> None:
+        self._is_due.set()
+
+    async def run(self, failed: Callable[[], None]) -> None:
+        ticked = 0.0
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._is_due.wait(), _TICK_SECONDS)
+            self._is_due.clear()
+            began = time.monotonic()
+            if is_tick := began >= ticked + _TICK_SECONDS:
+                ticked, self._failing = began, set()
+            decided = decide_quotas(self._world, self._now(), recount=is_tick)
+            pause = max(_LEAST_PAUSE, _PAUSE_FACTOR * (time.monotonic() - began))
+            self.tell_runs(decided)
+            tasks = [self._try(one, partial(self.read, one), failed) for one in decided.unseen_quotas]
+            tasks += [self._try(step.quota.id, partial(self.write, step), failed) for step in decided.writes]
+            await asyncio.gather(*tasks, asyncio.sleep(pause))
+
+    def tell_runs(self, decided: Round) -> None:
+        for uid, hold in decided.unseen_runs.items():
+            self._world.enqueue(self._world.entry(hold.namespace, hold.name, uid).uid)
+        for uid, (generation, refusal) in decided.raises.items():
+            if refusal:
+                self._world.entries[uid].refused_raise = generation, refusal
+            self._world.enqueue(uid)
+        for uid, message in decided.refusals.items():
+            entry = self._world.entries[uid]
+            if not (entry.attempt and entry.attempt.is_rejection):
+                entry.attempt = Attempt(self._now(), Obstacle(Reason.REJECTED, message))
+                self._world.enqueue(uid)
+
+    async def write(self, step: WriteQuota) -> None:
+        quota, before, after = step.quota, step.quota.status.holds, step.status.holds
+        for uid in after.keys() - before.keys():
+            # Another operator may have admitted the run and settled with it. If this read, which comes after the
+            # quota's, finds it still waiting, then that cannot have happened before the version that is written over.
+            if not await self._still_waits(uid):
+                return
+        changes = {uid: hold.as_json() for uid, hold in after.items() if hold is not before.get(uid)}
+        status = step.status.model_dump(mode="json", exclude={"holds"})
+        status["holds"] = changes | dict.fromkeys(before.keys() - after.keys())
+        body = {"metadata": {"resourceVersion": str(quota.version)}, "status": status}
+        try:
+            written = await self._kube.patch(_resource(quota.id), quota.id.namespace, quota.id.name, body, "status")
+        except ApiError as error:
+            if not error.is_outdated:
+                raise
+            await self.read(quota.id)
+        else:
+            self._world.quotas.quota_seen(written)
+
+    async def read(self, identity: QuotaId) -> None:
+        may_read = identity.namespace or self._is_cluster_wide
+        found = await self._kube.get(_resource(identity), identity.namespace, identity.name) if may_read else None
+        if found:
+            self._world.quotas.quota_seen(found)
+        if not found or id_of(found) != identity:
+            self._world.quotas.quota_gone(identity)
+
+    async def find_missed_deletions(self) -> None:
+        for scope in {identity.namespace for identity in self._world.quotas.by_id}:
+            await self._list(scope)
+
+    async def _list(self, scope: str) -> None:
+        known, runs_seen = self._world.quotas, self._world.runs_seen
+        missing = {identity for identity in known.by_id if identity.namespace == scope}
+        async for found in self._kube.list(QUOTAS if scope else CLUSTER_QUOTAS, scope):
+            known.quota_seen(found)
+            missing.discard(id_of(found))
+        for identity in missing:
+            known.quota_gone(identity)
+        self._listed_after[scope] = runs_seen
+
+    async def _still_waits(self, uid: str) -> bool:
+        entry = self._world.entries[uid]
+        version = entry.run and entry.run.version
+        found = await self._kube.get(RUNS, entry.namespace, entry.name)
+        self._world.run_read(entry, found, self._now())
+        if entry.run and (entry.run.gone or entry.run.version != version):
+            self._world.enqueue(uid)
+        return uid in self._world.quotas.claims
+
+    async def _try(self, identity: QuotaId, act: Callable[[], Awaitable[None]], failed: Callable[[], None]) -> None:
+        if identity in self._failing:
+            return
+        try:
+            async with self._room:
+                await act()
+            self.wake()
+        except Exception as error:
+            self._failing.add(identity)
+            failed()
+            is_bug = not isinstance(error, KubeError)
+            log.warning("%s: its count is not up to date, and is tried again: %s", identity, error, exc_info=is_bug)
+
+
+def _resource(identity: QuotaId) -> Resource:
+    return QUOTAS if identity.namespace else CLUSTER_QUOTAS

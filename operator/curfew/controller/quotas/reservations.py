@@ -1,0 +1,88 @@
+"""A run's side of its quotas: whether it waits, what it may spend, and what it pays at its end."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from curfew.api.resources.quota import BUDGETS, Hold
+from curfew.api.wire.base import Amount, Ceilings
+from curfew.controller.facts import Facts
+from curfew.controller.observe.pod_view import Obstacle
+from curfew.controller.tree import child_budgets
+from curfew.rules.quotas.count import Quota, amount_of, misfit, size_text, time_text
+
+WAITING_FOR_QUOTA = "WaitingForQuota"
+
+# For the watch to bring the last view of a run that a read has found missing.
+_LAST_VIEW_WAIT = timedelta(seconds=5)
+
+
+def is_queued(facts: Facts) -> bool:
+    """Whether one of its holds has not been seen."""
+    return any(quota is None or facts.run.uid not in quota.status.holds for quota in facts.quotas)
+
+
+def is_holding(facts: Facts) -> bool:
+    return bool(_holds(facts))
+
+
+def obstacle(quotas: Iterable[Quota]) -> Obstacle:
+    """It names no amount that is left, or each change of a quota would be a write to every run in its queue."""
+    return Obstacle(WAITING_FOR_QUOTA, "queued under " + " and ".join(map(_describe, quotas)))
+
+
+def wait_for_quota(facts: Facts) -> Obstacle | None:
+    known = list(filter(None, facts.quotas))
+    return obstacle(known) if is_queued(facts) and len(known) == len(facts.quotas) else None
+
+
+def rejection(facts: Facts) -> str | None:
+    """Why a run that waits can never be admitted."""
+    waited_for = (quota for quota in facts.quotas if quota and facts.run.uid not in quota.status.holds)
+    return next(filter(None, (misfit(quota.spec, str(quota.id), facts.run.claimed) for quota in waited_for)), None)
+
+
+def within_holds(budget: Ceilings, facts: Facts) -> Ceilings:
+    """A template or a policy may have been raised while the run waited."""
+    sources: list[Ceilings | Hold] = [budget, *_holds(facts)]
+    sizes = {name: [size for one in sources if (size := getattr(one, name)) is not None] for name in BUDGETS}
+    return Ceilings(**{name: min(sizes[name], default=None) for name in BUDGETS})
+
+
+def cover(budget: Ceilings, facts: Facts) -> bool:
+    """Whether a live run's holds are known to be large enough for a budget."""
+    return not is_queued(facts) and within_holds(budget, facts) == budget
+
+
+def payment(facts: Facts, hold: Hold, now: datetime) -> Amount | None:
+    """What takes the place of a run's hold. None while the run may spend more, or more may be learned of it."""
+    run, pod = facts.run, facts.pod
+    if not child_budgets.has_ended(facts):
+        return None
+    if run.status.pod_uid is None:
+        if run.status.phase.is_final or run.missing_since is None:
+            return Amount()
+        if now < run.missing_since + _LAST_VIEW_WAIT:
+            return None
+        if pod is None or pod.never_ran:
+            # Another operator may have made and recorded a pod that this one never saw.
+            return amount_of(hold)
+    is_confirmed = any(one.type == "TeardownConfirmed" and one.status == "True" for one in run.status.conditions)
+    if pod and is_confirmed and not pod.is_over:
+        return None  # Another operator has seen the pod's end, and the watch is about to bring it.
+    if pod and facts.accounts.let_start and not (run.gone or run.deleting or pod.gone or facts.pod_is_locked):
+        return None  # Its children are about to settle with it.
+    return child_budgets.charge(facts, amount_of(hold))
+
+
+def _holds(facts: Facts) -> list[Hold]:
+    return [hold for quota in facts.quotas if quota and (hold := quota.status.holds.get(facts.run.uid))]
+
+
+def _describe(quota: Quota) -> str:
+    if quota.problem:
+        return f"{quota.id} (it admits nothing: {quota.problem})"
+    resets = {count.period: f", reset at {time_text(count.resets_at)}" for count in quota.status.limits}
+    terms = [] if quota.spec.max_running is None else [f"{quota.spec.max_running} at once"]
+    for period, name, most in quota.spec.caps():
+        terms.append(f"{size_text(name, most)} a {period.lower()}{resets.get(period, '')}")
+    return f"{quota.id} ({'; '.join(terms)})" if terms else str(quota.id)

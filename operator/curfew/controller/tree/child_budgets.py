@@ -1,0 +1,217 @@
+"""Trees of runs: what a child is granted out of its parent's budget, and what it gives back.
+
+A parent's accounts are one annotation on its pod, written under a precondition. A child gets a claim there;
+the parent's gateway grants it; the child is listed as let start; only then is its gate lifted. At its end the
+claim is swapped, in one write, for what it is known or must be assumed to have spent.
+"""
+
+from decimal import Decimal
+
+import msgspec
+
+from curfew.api.codes import Reason
+from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.state import Grant, Verdict
+from curfew.controller.facts import Facts
+from curfew.controller.observe.pod_view import Obstacle
+from curfew.controller.pod.annotations import ChildBudgets, Edits
+from curfew.controller.steps import WriteAccounts
+from curfew.rules.run import trees
+from curfew.rules.run.meter import overrun, room
+
+# All of a pod's annotations must fit in 256 KiB. Further children wait their turn.
+MAX_CLAIMS = 500
+
+WAITING_FOR_PARENT = "WaitingForParent"
+WAITING_FOR_GRANT = "WaitingForGrant"
+
+_NO_CEILINGS = Ceilings()
+
+
+def wait_for_parent(child: Facts) -> Obstacle | None:
+    """A child's limits follow from its parent's, which are fixed once that has its pod."""
+    name, parent = child.run.parent_name, child.parent
+    if name is None or (parent and parent.run.status.pod_uid and parent.limits):
+        return None
+    return Obstacle(WAITING_FOR_PARENT, f"the parent {name} {'has no pod' if parent else 'does not exist'} yet")
+
+
+def may_start(run: Facts) -> bool:
+    return run.run.parent_name is None or bool(run.parent and run.run.uid in run.parent.accounts.let_start)
+
+
+def wait_for_grant(child: Facts) -> Obstacle:
+    grant = grant_to(child.parent, child.run.uid) if child.parent else None
+    if grant and grant.message:
+        return Obstacle(WAITING_FOR_GRANT, grant.message)
+    return Obstacle(WAITING_FOR_GRANT, f"the parent {child.run.parent_name} has not yet granted this run's budget")
+
+
+def ending_from_above(child: Facts) -> tuple[Reason, str] | None:
+    """Why the child's place in its tree ends it."""
+    run, parent, lineage = child.run, child.parent, child.lineage
+    if run.name in lineage:
+        cycle = [run.name, *lineage[: lineage.index(run.name) + 1]]
+        return Reason.REJECTED, f"spec.parentRef: makes a cycle: {' -> '.join(cycle)}"
+    if len(lineage) >= trees.MAX_LEVELS and len(set(lineage)) == len(lineage):
+        return Reason.REJECTED, trees.TOO_DEEP
+    if parent is None:
+        return None
+    if reason := parent.run.recorded_reason:
+        return Reason.PARENT_ENDED, trees.ancestor_ended(parent.run.name, reason, parent.run.status.message or "")
+    if parent.run.gone or parent.run.deleting:
+        return Reason.PARENT_ENDED, f"the ancestor {parent.run.name} was deleted"
+    if run.request and is_open(parent):
+        request = parent.polled.sub_agents.get(run.request) if parent.polled else None
+        if (request and request.cancelled is not None) or is_passed_over(child, parent):
+            return Reason.STOP_REQUESTED, trees.call_ended(parent.run.name, request)
+    if child.pod and child.limits and parent.limits and not may_start(child) and _lacks_a_limit(child, parent):
+        return Reason.REJECTED, f"spec.budget: lacks a limit that the parent {parent.run.name} was just given"
+    grant = grant_to(parent, run.uid)
+    # A gateway that is over refuses all, and its run's reason is about to be recorded.
+    if grant and grant.verdict is Verdict.REFUSED and is_open(parent) and not may_start(child):
+        return Reason.REJECTED, f"spec.budget: {grant.message}"
+    return None
+
+
+def is_passed_over(sub_agent: Facts, parent: Facts) -> bool:
+    """Whether its request is over, or belongs to another run."""
+    number, state = sub_agent.run.request, parent.polled
+    assert number
+    if (known := parent.bulletin.news.get(number)) and known.uid != sub_agent.run.uid:
+        return True
+    return bool(state and state.version >= number and number not in state.sub_agents)
+
+
+def write(parent: Facts) -> WriteAccounts | None:
+    if not parent.children or parent.pod is None or parent.pod.gone or parent.pod_is_locked:
+        return None
+    before = parent.accounts
+    claims, names, let_start, spent = dict(before.claims), dict(before.names), set(before.let_start), before.spent
+    estimated, edited = before.estimated_usd, dict(before.edits)
+    for uid, child in sorted(parent.children.items(), key=lambda item: (item[1].run.created, item[1].run.name)):
+        if uid in let_start and uid in claims:
+            if has_ended(child):
+                paid = charge(child, claims.pop(uid))
+                spent = (spent or Amount()) + paid
+                estimated += max(paid.cost_usd - _reported(child).cost_usd + _estimated(child), Decimal(0))
+            elif edits := _changes_its_claim(child, edited.get(uid)):
+                claims[uid], edited[uid] = _edited_claim(child, edits, parent), edits.generation
+        elif not child.run.is_pending:
+            claims.pop(uid, None)
+        elif is_open(parent) and child.run.status.pod_uid and child.pod and child.pod.is_gated and child.limits:
+            if uid not in claims and len(claims) < MAX_CLAIMS and _may_claim(child, parent):
+                claims[uid], names[uid] = trees.claim(child.limits.ceilings, _ceilings(parent)), child.run.name
+            if uid in claims and _is_granted(parent, uid):
+                taken = sum((claims[other] for other in let_start & claims.keys()), _own_spending(parent))
+                # The agent could have answered in its gateway's place.
+                if not overrun(room(_ceilings(parent), taken + (spent or Amount())), claims[uid]):
+                    let_start.add(uid)
+    after = ChildBudgets(
+        claims=claims,
+        spent=spent,
+        edits={uid: generation for uid, generation in edited.items() if uid in claims},
+        estimated_usd=estimated,
+        names={uid: name for uid, name in names.items() if uid in claims},
+        let_start=[uid for uid in claims if uid in let_start],
+    )
+    return None if after == before else WriteAccounts(after)
+
+
+def spent_below(parent: Facts) -> Amount:
+    """What the run's descendants have spent so far."""
+    accounts = parent.accounts
+    live = (_reported(parent.children[uid]) for uid in accounts.let_start if uid in parent.children)
+    return sum(live, accounts.spent or Amount())
+
+
+def estimated_below(parent: Facts) -> Decimal:
+    """The part of their dollars that is an estimate."""
+    accounts = parent.accounts
+    live = (_estimated(parent.children[uid]) for uid in accounts.let_start if uid in parent.children)
+    return sum(live, accounts.estimated_usd)
+
+
+def is_open(parent: Facts) -> bool:
+    """Whether the run may still let children start."""
+    pod, state = parent.pod, parent.state
+    has_closed = state and (state.cause or state.closed_at)
+    return bool(pod and not (pod.is_over or pod.stop or has_closed or parent.run.recorded_reason))
+
+
+def grant_to(parent: Facts, uid: str) -> Grant | None:
+    return parent.polled.grants.get(uid) if parent.polled and uid in parent.accounts.claims else None
+
+
+def _may_claim(child: Facts, parent: Facts) -> bool:
+    """A request has one run: that which the parent's bulletin names."""
+    number = child.run.request
+    return number is None or bool((known := parent.bulletin.news.get(number)) and known.uid == child.run.uid)
+
+
+def _own_spending(run: Facts) -> Amount:
+    """The status keeps the most that its gateway ever said."""
+    return (_reported(run) - spent_below(run)).at_least(Amount())
+
+
+def _is_granted(parent: Facts, uid: str) -> bool:
+    grant = grant_to(parent, uid)
+    return _ceilings(parent) == _NO_CEILINGS or bool(grant and grant.verdict is Verdict.GRANTED)
+
+
+def _ceilings(run: Facts) -> Ceilings:
+    assert run.limits
+    return run.limits.ceilings
+
+
+def _changes_its_claim(child: Facts, last_edit: int | None) -> Edits | None:
+    """A view of the child that is behind must not take back what it has since been granted."""
+    edits = child.pod.edits if child.pod else None
+    return edits if edits and (edits.pending or last_edit) and edits.generation >= (last_edit or 0) else None
+
+
+def _edited_claim(child: Facts, edits: Edits, parent: Facts) -> Amount:
+    claim = trees.claim(edits.most or _ceilings(child), _ceilings(parent))
+    return claim.at_least(trees.claim(edits.pending.ceilings, _ceilings(parent))) if edits.pending else claim
+
+
+def needs_larger_claim(child: Facts, wanted: Ceilings) -> bool:
+    if not (child.parent and child.pod):
+        return False
+    above = _ceilings(child.parent)
+    covered = trees.claim((child.pod.edits and child.pod.edits.most) or _ceilings(child), above)
+    return covered.at_least(trees.claim(wanted, above)) != covered
+
+
+def _lacks_a_limit(child: Facts, parent: Facts) -> bool:
+    limits = zip(*(msgspec.structs.astuple(_ceilings(run)) for run in (child, parent)), strict=True)
+    return any(own is None and above is not None for own, above in limits)
+
+
+def has_ended(child: Facts) -> bool:
+    return child.run.status.phase.is_final or (child.run.gone and (child.pod is None or child.pod.is_over))
+
+
+def charge(child: Facts, claim: Amount) -> Amount:
+    """What a run that was let start costs its parent or its quotas: all of its claim, unless less is proven."""
+    pod, state = child.pod, child.state
+    if pod and pod.is_over:
+        below = child.accounts
+        held = sum((below.claims.get(uid, Amount()) for uid in below.let_start), below.spent or Amount())
+        if pod.never_ran:
+            return held
+        # The pod's last view shows all the children that it ever let start.
+        if state and state.final and (pod.ended or not pod.vanished):
+            return state.usage.spent + held
+    # The claim is zero for a budget that the parent does not limit.
+    reported = _reported(child)
+    return Amount(**{name: max(held, getattr(reported, name)) for name, held in msgspec.structs.asdict(claim).items()})
+
+
+def _reported(child: Facts) -> Amount:
+    usage = child.run.status.usage
+    return usage.spent if usage else Amount()
+
+
+def _estimated(child: Facts) -> Decimal:
+    return child.run.status.usage.estimated_cost_usd if child.run.status.usage else Decimal(0)

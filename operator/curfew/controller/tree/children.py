@@ -1,0 +1,148 @@
+"""Sub-agents as tools: makes a run for each request of a gateway's, and brings that gateway the run's news.
+
+The gateway's word is not trusted, since its agent could answer in its place: the templates are those of the pod's
+plan. A run starts only once the parent's bulletin names it, which is written under a precondition.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from itertools import islice
+
+import msgspec
+
+from curfew.api.wire.plan import Parent
+from curfew.api.wire.sub_agents import MAX_SUB_AGENTS, Answer, Request, SubAgentOutcome, SubAgentReport, SubAgentStatus
+from curfew.controller import causes, status
+from curfew.controller.facts import Facts, view_run
+from curfew.controller.steps import Decision, MakeSubAgent, WriteBulletin
+from curfew.controller.tree import child_budgets
+from curfew.kube import RUNS, ApiError, Json, Kube
+from curfew.rules.run.trees import answer_of, never_made, progress_of, sub_agent_run
+from curfew.rules.spec.limits import Rejection
+
+# Mere progress is not written more often.
+_PROGRESS_GAP = timedelta(seconds=1)
+# All of a pod's annotations must fit in 256 KiB. Further answers wait until the gateway has taken these.
+_ROOM_FOR_ANSWERS = 66 * 1024
+
+
+def next_step(parent: Facts, now: datetime) -> Decision:
+    state, before = parent.polled, parent.bulletin
+    if not (state and parent.templates and child_budgets.is_open(parent)) or parent.pod_is_locked:
+        return Decision()
+    if state.version < before.version:
+        return Decision()  # Another operator has heard more.
+    unmade = {}
+    for number, request in _requests(parent).items():
+        if number in before.news or number in parent.sub_agents:
+            continue
+        if objection := _objection(parent, request):
+            unmade[number] = never_made(objection)
+        elif request.input is not None or request.cancelled is not None:
+            return Decision(MakeSubAgent(number))
+    after = bulletin(parent, unmade, now)
+    if after.news == before.news:
+        return Decision()
+    if before.time and _outline(after) == _outline(before) and now < before.time + _PROGRESS_GAP:
+        return Decision(None, before.time + _PROGRESS_GAP)
+    return Decision(WriteBulletin(after))
+
+
+def bulletin(parent: Facts, unmade: Mapping[int, Answer], now: datetime) -> SubAgentReport:
+    assert parent.polled
+    before, requests = parent.bulletin, _requests(parent)
+    news = {number: known for number, known in before.news.items() if number in requests and known.answer}
+    room = _ROOM_FOR_ANSWERS - sum(len(known.answer.text) for known in news.values() if known.answer)
+    for number in requests:
+        if number in news:
+            continue
+        if child := parent.sub_agents.get(number):
+            news[number], answer = _news_of(child, before.news.get(number)), _answer_of(child, now)
+        else:
+            answer = unmade.get(number)
+        if answer and len(answer.text) <= room:
+            news[number] = msgspec.structs.replace(news.get(number, SubAgentStatus()), answer=answer)
+            room -= len(answer.text)
+    return SubAgentReport(news=news, version=parent.polled.version, time=now, made=_made(parent))
+
+
+def is_awaited(child: Facts) -> bool:
+    """Whether the parent may yet need the answer of a run that is over."""
+    number, parent = child.run.request, child.parent
+    if number is None or parent is None or not child_budgets.is_open(parent):
+        return False
+    known = parent.bulletin.news.get(number)
+    return not (known and known.answer) and not child_budgets.is_passed_over(child, parent)
+
+
+async def make(kube: Kube, parent: Facts, number: int) -> Json | Answer:
+    """The request's run, or why there will be none. Raises KubeError."""
+    above = parent.run
+    try:
+        run = sub_agent_run(Parent(name=above.name, uid=above.uid), above.namespace, number, _requests(parent)[number])
+    except Rejection as rejection:
+        return never_made(str(rejection))
+    body = run.model_dump(mode="json", exclude_unset=True)
+    # Nobody else would delete it.
+    owner = {"apiVersion": run.api_version, "kind": run.kind, "name": above.name, "uid": above.uid}
+    body["metadata"]["ownerReferences"] = [owner]
+    try:
+        return await kube.create(RUNS, above.namespace, body)
+    except ApiError as error:
+        if error.is_refusal:
+            return never_made(str(error))
+        # Another operator made it, or this one did and missed the answer.
+        name = body["metadata"]["name"]
+        if error.reason != "AlreadyExists" or not (found := await kube.get(RUNS, above.namespace, name)):
+            raise
+    made = view_run(found)
+    return found if (made.owner_uid, made.request) == (above.uid, number) else never_made(f"{name} exists already")
+
+
+def _requests(parent: Facts) -> dict[int, Request]:
+    assert parent.polled
+    state = parent.polled
+    last = min(state.version, 10**18)
+    listed = ((number, request) for number, request in state.sub_agents.items() if 0 < number <= last)
+    return dict(islice(listed, MAX_SUB_AGENTS))
+
+
+def _objection(parent: Facts, request: Request) -> str | None:
+    assert parent.limits
+    most = parent.limits.ceilings.tool_calls
+    if request.template not in parent.templates:
+        return "its template is not in the parent's spec.toolServers"
+    return f"the parent's budget.toolCalls of {most} is used" if most is not None and _made(parent) >= most else None
+
+
+def _made(parent: Facts) -> int:
+    before, requests = parent.bulletin, _requests(parent)
+    return before.made + sum(number in requests and number not in before.news for number in parent.sub_agents)
+
+
+def _news_of(child: Facts, known: SubAgentStatus | None) -> SubAgentStatus:
+    """Another operator may have heard more of the child's gateway."""
+    activity = max(child.polled.version if child.polled else 0, known.activity if known else 0)
+    return SubAgentStatus(
+        name=child.run.name, uid=child.run.uid, activity=activity, progress=progress_of(child.run.status)
+    )
+
+
+def _answer_of(child: Facts, now: datetime) -> Answer | None:
+    if child.run.status.phase.is_final:
+        return answer_of(child.run.name, child.run.status)
+    if not child_budgets.has_ended(child):
+        return None
+    # A run that is deleted in flight gets no final status.
+    cause = causes.first_cause(child, now)
+    assert cause
+    answer = answer_of(child.run.name, status.final(child, cause, now))
+    return (
+        Answer(fate=SubAgentOutcome.UNCONFIRMED, text=answer.text)
+        if child.run.missing_since and not child.pod
+        else answer
+    )
+
+
+def _outline(bulletin: SubAgentReport) -> dict[int, bool]:
+    return {number: news.answer is not None for number, news in bulletin.news.items()}

@@ -1,0 +1,62 @@
+"""Large requests wait their turn: for memory before they are read, and for the event loop while they are measured."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+
+from curfew.gateway.buffers import MIB
+
+# Of requests that are being read or sent. Each is in memory up to three times over.
+MAX_REQUEST_BYTES = 48 * MIB
+# What a request counts as until it is read, if it is compressed or does not say how long it is.
+ASSUMED_BYTES = 8 * MIB
+SMALL_BYTES = 64 * 1024
+_SLICE = 0.002
+
+
+class MemoryGate:
+    def __init__(self) -> None:
+        self._held = 0
+        self._line, self._loop_turn, self._freed = asyncio.Lock(), asyncio.Lock(), asyncio.Event()
+
+    async def take(self, size: int) -> None:
+        if size > SMALL_BYTES:
+            async with self._line:
+                while self._held and self._held + size > MAX_REQUEST_BYTES:
+                    self._freed.clear()
+                    await self._freed.wait()
+        self._held += size
+
+    def give_back(self, size: int) -> None:
+        self._held -= size
+        self._freed.set()
+
+    async def work_through(self, steps: Iterator[None]) -> None:
+        """All long jobs together take one slice of each round of the loop, so that clocks fire on time."""
+        if _is_done_in_a_slice(steps):
+            return
+        while True:
+            async with self._loop_turn:
+                await asyncio.sleep(0)
+                if _is_done_in_a_slice(steps):
+                    return
+
+
+class Turn:
+    """One request's share of memory."""
+
+    def __init__(self, turns: MemoryGate) -> None:
+        self._turns, self._size = turns, 0
+
+    async def wait(self, size: int) -> None:
+        await self._turns.take(size)
+        self._size = size
+
+    def resize(self, size: int) -> None:
+        self._turns.give_back(self._size - size)
+        self._size = size
+
+
+def _is_done_in_a_slice(steps: Iterator[None]) -> bool:
+    until = time.monotonic() + _SLICE
+    return all(time.monotonic() < until for _ in steps)

@@ -1,0 +1,183 @@
+"""Does for a local run's sub-agents what the controller does: each is a process that runs like `curfew run`."""
+
+import asyncio
+import os
+import pickle
+import sys
+from base64 import b64encode
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import IO
+
+import msgspec
+
+from curfew.api.codes import Reason
+from curfew.api.resources.status import RunStatus, Usage
+from curfew.api.wire.base import Amount, Wire, encode
+from curfew.api.wire.orders import CHILDREN_ANNOTATION, Children
+from curfew.api.wire.state import GatewayState, Verdict
+from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, Request, SubAgentReport, SubAgentStatus
+from curfew.local.environments import Environments
+from curfew.local.preparation import Prepared, prepare_sub_agent
+from curfew.local.sidecar import Sidecar
+from curfew.rules.run import trees
+from curfew.rules.run.conclusion import finished, is_confirmed
+from curfew.rules.spec.limits import Rejection
+
+_MAX_REPORT_BYTES = 1024 * 1024
+
+
+class ChildUpdate(Wire, kw_only=True):
+    """A line from a sub-agent's process."""
+
+    activity: int
+    status: dict[str, object]
+
+
+class _SubAgent:
+    def __init__(self, prepared: Prepared, claim: Amount, changed: Callable[[], None]) -> None:
+        self.prepared, self.claim, self._changed = prepared, claim, changed
+        self.status, self.activity = RunStatus(), 0
+        self.process: asyncio.subprocess.Process | None = None
+        self.follower: asyncio.Task[None] | None = None
+        self._stop: asyncio.Future[tuple[Reason, str]] = asyncio.Future()
+
+    @property
+    def news(self) -> SubAgentStatus:
+        plan, status = self.prepared.plan, self.status
+        answer = trees.answer_of(plan.run, status) if status.phase.is_final else None
+        return SubAgentStatus(name=plan.run, activity=self.activity, progress=trees.progress_of(status), answer=answer)
+
+    @property
+    def charge(self) -> Amount:
+        """All of its claim, unless less is proven."""
+        spent = (self.status.usage or Usage()).spent
+        return spent if is_confirmed(self.status) else spent.at_least(self.claim)
+
+    def start(self, environments: Environments, ledger: int) -> None:
+        self.follower = asyncio.create_task(self._follow(environments, ledger))
+
+    def stop(self, reason: Reason, message: str) -> None:
+        if not self.follower:
+            self._conclude(reason, message, doubt=None)
+        with suppress(asyncio.InvalidStateError):
+            self._stop.set_result((reason, message))
+
+    async def _follow(self, environments: Environments, ledger: int) -> None:
+        process = self.process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "curfew.local.child_main"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            limit=_MAX_REPORT_BYTES,
+            pass_fds=[ledger],
+            start_new_session=True,
+        )
+        assert process.stdin and process.stdout
+        orders = process.stdin
+        orders.write(b64encode(pickle.dumps((self.prepared, environments.renamed, ledger))) + b"\n")
+        self._stop.add_done_callback(lambda stop: _pass_on(stop.result(), orders))
+        async for line in process.stdout:
+            report = msgspec.json.decode(line, type=ChildUpdate)
+            self.status, self.activity = RunStatus.model_validate(report.status), report.activity
+            self._changed()
+        code = await process.wait()
+        self._conclude(Reason.POD_LOST, f"its process exited with code {code}", doubt="its agent may run on")
+        self._changed()
+
+    def _conclude(self, reason: Reason, message: str, *, doubt: str | None) -> None:
+        if not self.status.phase.is_final:
+            self.status = finished(self.status, reason, message, datetime.now(UTC), doubt=doubt)
+
+
+def _pass_on(stop: tuple[Reason, str], orders: asyncio.StreamWriter) -> None:
+    if not orders.is_closing():
+        orders.write(encode(stop) + b"\n")
+
+
+class ChildProcesses:
+    def __init__(self, prepared: Prepared, environments: Environments, sidecar: Sidecar, ledger: IO[bytes]) -> None:
+        self.spent, self.estimated_usd = Amount(), Decimal(0)
+        self._prepared, self._environments, self._sidecar = prepared, environments, sidecar
+        # The ledger may be standard output, whose number a sub-agent's process uses otherwise.
+        self._ledger = os.dup(ledger.fileno())
+        # By request. A sub-agent leaves the first when it is settled, and the second when its gateway has the answer.
+        self._live: dict[int, _SubAgent] = {}
+        self._news: dict[int, SubAgentStatus] = {}
+        self._processes: set[_SubAgent] = set()
+        self._ending: str | None = None
+        self._listener = asyncio.create_task(self._listen())
+
+    @property
+    def processes(self) -> list[asyncio.subprocess.Process]:
+        return [one.process for one in self._processes if one.process]
+
+    def stop(self, reason: Reason, message: str) -> None:
+        """Their parent ends."""
+        self._ending = self._ending or trees.ancestor_ended(self._prepared.plan.run, reason, message)
+        self._review()
+
+    async def finish(self, impatient: asyncio.Event) -> None:
+        self._listener.cancel()
+        followers = asyncio.gather(*(one.follower for one in self._processes if one.follower))
+        hurried = asyncio.ensure_future(impatient.wait())
+        await asyncio.wait([followers, hurried], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
+        hurried.cancel()
+        for process in self.processes:
+            with suppress(ProcessLookupError):
+                process.kill()
+        await followers
+        os.close(self._ledger)
+
+    async def _listen(self) -> None:
+        version = -1
+        while self._prepared.plan.templates:
+            state = await self._sidecar.state_where(lambda state: state.version > version)  # noqa: B023
+            version = state.version
+            if state.cause:
+                self.stop(state.cause.reason, state.cause.message)
+            else:
+                self._review()
+
+    def _review(self) -> None:
+        if not (state := self._sidecar.state):
+            return
+        for number, request in state.sub_agents.items():
+            if number not in self._news and (request.input is not None or request.cancelled is not None):
+                self._make(number, request)
+        for number, sub_agent in list(self._live.items()):
+            self._steer(number, sub_agent, state)
+            self._news[number] = sub_agent.news
+            if sub_agent.status.phase.is_final:
+                del self._live[number]
+                self.spent += sub_agent.charge
+                usage = sub_agent.status.usage or Usage()
+                self.estimated_usd += sub_agent.charge.cost_usd - usage.cost_usd + usage.estimated_cost_usd
+        self._news = {number: news for number, news in self._news.items() if number in state.sub_agents}
+        self._processes = {one for one in self._processes if one.follower and not one.follower.done()}
+        if self._prepared.plan.templates:
+            children = Children(claims={str(number): one.claim for number, one in self._live.items()}, spent=self.spent)
+            self._sidecar.order({CHILDREN_ANNOTATION: children, SUB_AGENTS_ANNOTATION: SubAgentReport(news=self._news)})
+
+    def _make(self, number: int, request: Request) -> None:
+        try:
+            prepared = prepare_sub_agent(self._prepared, number, request, datetime.now(UTC))
+        except Rejection as rejection:
+            self._news[number] = SubAgentStatus(answer=trees.never_made(str(rejection)))
+        else:
+            claim = trees.claim(prepared.plan.ceilings, self._prepared.plan.ceilings)
+            self._live[number] = _SubAgent(prepared, claim, self._review)
+
+    def _steer(self, number: int, sub_agent: _SubAgent, state: GatewayState) -> None:
+        request, grant = state.sub_agents.get(number), state.grants.get(str(number))
+        if self._ending:
+            sub_agent.stop(Reason.PARENT_ENDED, self._ending)
+        elif request is None or request.cancelled is not None:
+            sub_agent.stop(Reason.STOP_REQUESTED, trees.call_ended(self._prepared.plan.run, request))
+        elif grant and not sub_agent.follower:
+            if grant.verdict is Verdict.GRANTED:
+                sub_agent.start(self._environments, self._ledger)
+                self._processes.add(sub_agent)
+            elif grant.verdict is Verdict.REFUSED:
+                sub_agent.stop(Reason.REJECTED, grant.message)

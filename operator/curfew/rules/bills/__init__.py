@@ -1,0 +1,1 @@
+"""What a model call may cost."""

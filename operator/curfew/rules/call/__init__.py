@@ -1,0 +1,1 @@
+"""What decides one call: its admission, its clocks, its life and its ending."""

@@ -1,0 +1,177 @@
+"""Whether a call may be sent now, must wait, or is refused."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from curfew.api.codes import Kind, OnExhausted, Reason, Semantics
+from curfew.api.text import duration_text
+from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.plan import Plan, ToolPlan
+from curfew.rules.bills.reservation import Demand
+from curfew.rules.call import loops
+from curfew.rules.run.causes import stop_sentence
+from curfew.rules.run.entries import Charges
+from curfew.rules.run.exhaustion import useful_turn
+from curfew.rules.run.meter import Bill, overrun, room, usage_text
+from curfew.rules.run.run_state import RunState
+
+MAX_CALLS_IN_FLIGHT = 4096
+MAX_COUNTED_TOOLS = 10_000
+_NO_CEILINGS = Ceilings()
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    reason: Reason
+    message: str
+    # Whether this refusal ends the run.
+    exhausts: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """The call fits the budget, but not beside what others have reserved. Or the run is held."""
+
+    # Then the call's own clocks stand still.
+    is_held: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class CallRequest:
+    """What an adapter knows of a call before it is sent."""
+
+    kind: Kind
+    server: str
+    method: str
+    timeout: float
+    idle_timeout: float | None
+    # Whether the agent asked for less time than the manifest gives.
+    timeout_is_agents: bool = False
+    request_id: int | str | None = None
+    # On a tool call: the tool, the limits that apply to it, and what is known of its effects.
+    tool: str | None = None
+    entry: ToolPlan | None = None
+    semantics: Semantics = Semantics.READ_ONLY
+    fingerprint: str | None = None
+    recorded: dict[str, Any] = field(default_factory=dict)
+    # Whether the call is only read from the model traffic. It then happens whatever the gateway says, on no clock.
+    is_observed: bool = False
+    # On a model call that costs anything: its worst case, shaped to fit what is left and what of that is free.
+    model: str | None = None
+    price: Callable[[Ceilings, Ceilings], Bill] | None = None
+    demand: Demand | None = None
+    # Set by an adapter that already knows the call cannot be sent.
+    refusal: Refusal | None = None
+    handle: dict[str, Any] = field(default_factory=dict)
+    # W3C trace context, as the agent sent it.
+    trace: Mapping[str, str] | None = None
+
+    @property
+    def ends_at_wrap_up(self) -> bool:
+        return self.entry is not None and not self.entry.allow_during_wrap_up and not self.is_observed
+
+
+def admit(
+    request: CallRequest, plan: Plan, run_state: RunState, *, in_flight: int, wrapping_up: bool
+) -> Charges | Wait | Refusal:
+    if request.is_observed and request.entry:
+        return _tool_charges(request, request.entry)
+    if run_state.closing or (run_state.cause and (request.entry or request.price)):
+        reason, sentence = stop_sentence(run_state.cause)
+        return Refusal(reason, sentence)
+    if request.refusal:
+        return request.refusal
+    if wrapping_up and request.ends_at_wrap_up:
+        return Refusal(Reason.WRAP_UP, wrap_up_sentence(plan.wrap_up))
+    if in_flight >= MAX_CALLS_IN_FLIGHT:
+        return Refusal(Reason.OVERLOADED, f"{MAX_CALLS_IN_FLIGHT} calls are in flight, which is the limit")
+    if plan.max_repeats and run_state.loops.is_looping(request.fingerprint, plan.max_repeats):
+        return Refusal(Reason.LOOPING, loops.refusal_sentence(plan.max_repeats))
+    if run_state.holds and (request.entry or request.price):
+        return Wait(is_held=True)
+    if request.entry:
+        refusal = _tool_refusal(request, request.entry, run_state) or _need_to_finish(request, plan, run_state)
+        return refusal or _within_budget(_tool_charges(request, request.entry), plan, run_state)
+    if request.price:
+        verdict = _within_budget(Charges(reservation=_reservation(request, plan, run_state)), plan, run_state)
+        return Wait() if isinstance(verdict, Charges) and _must_go_alone(request, plan, run_state) else verdict
+    return Charges()
+
+
+def wrap_up_sentence(wrap_up: float) -> str:
+    return f"the run is in its last {duration_text(wrap_up)} (budget.wrapUp), which are kept for finishing"
+
+
+def _reservation(request: CallRequest, plan: Plan, run_state: RunState) -> Bill:
+    assert request.price
+    left, free = room(plan.ceilings, run_state.spent), room(plan.ceilings, run_state.committed)
+    if request.demand and plan.on_exhausted is not OnExhausted.STOP:
+        useful = useful_turn(request.demand)
+        if plan.on_exhausted is OnExhausted.HOLD and overrun(left, useful.amount):
+            return useful
+        # No answer may use up what the last one needs.
+        if not run_state.finishing and not overrun(room(left, run_state.turn), useful.amount):
+            left, free = room(left, run_state.turn), room(free, run_state.turn)
+    return request.price(left, free)
+
+
+def _need_to_finish(request: CallRequest, plan: Plan, run_state: RunState) -> Refusal | None:
+    """A tool's result takes a turn to read. That turn may ask for another tool, and only the next hears to finish."""
+    if plan.on_exhausted is not OnExhausted.FINISH or not request.ends_at_wrap_up:
+        return None
+    if finishing := run_state.finishing:
+        return Refusal(finishing.reason, finishing.message, exhausts=True)
+    assert request.entry
+    needed = run_state.turn + run_state.turn + Amount(cost_usd=request.entry.cost_per_call_usd)
+    if run_state.turn.tokens and (budget := overrun(room(plan.ceilings, run_state.spent), needed)):
+        message = f"{usage_text(budget, plan.ceilings, run_state.spent)}, and the rest is kept for finishing"
+        return Refusal(budget.exhausted, message, exhausts=True)
+    return None
+
+
+def _must_go_alone(request: CallRequest, plan: Plan, run_state: RunState) -> bool:
+    """A model that has cost more than it reserved may do so again, and then by one call's excess at most."""
+    if not plan.ceilings.limits_models or f"{request.server}/{request.model}" not in run_state.overspenders:
+        return False
+    return any((one.line.server, one.line.model) == (request.server, request.model) for one in run_state.open.values())
+
+
+def _tool_refusal(request: CallRequest, entry: ToolPlan, run_state: RunState) -> Refusal | None:
+    repeatable = request.semantics is not Semantics.NON_IDEMPOTENT
+    if objection := run_state.guard.objection(
+        request.server, request.tool, request.fingerprint or "", repeatable=repeatable
+    ):
+        return Refusal(Reason.RETRY_BLOCKED, objection)
+    if entry.max_calls is not None:
+        used = run_state.calls_by_tool.get(f"{request.server}/{request.tool}", 0)
+        if used >= entry.max_calls:
+            return Refusal(Reason.MAX_CALLS_REACHED, f"its maxCalls is {entry.max_calls} and {used} is used")
+        if not used and len(run_state.calls_by_tool) >= MAX_COUNTED_TOOLS:
+            return Refusal(Reason.OVERLOADED, f"maxCalls is counted for {MAX_COUNTED_TOOLS} tools, the limit")
+    return None
+
+
+def _tool_charges(request: CallRequest, entry: ToolPlan) -> Charges:
+    return Charges(
+        is_tool_call=True,
+        fee=entry.cost_per_call_usd or None,
+        counts_for_tool=entry.max_calls is not None,
+        writes=request.semantics is not Semantics.READ_ONLY,
+        fingerprint=request.fingerprint,
+        exclusive=entry.semantics is Semantics.NON_IDEMPOTENT,
+        verify_with=entry.verify_with,
+    )
+
+
+def _within_budget(charges: Charges, plan: Plan, run_state: RunState) -> Charges | Wait | Refusal:
+    if plan.ceilings == _NO_CEILINGS:
+        return charges
+    wanted = (
+        charges.reservation.amount if charges.reservation else Amount(tool_calls=1, cost_usd=charges.fee or Decimal(0))
+    )
+    if budget := overrun(room(plan.ceilings, run_state.spent), wanted):
+        message = f"{usage_text(budget, plan.ceilings, run_state.spent)}, and the next call needs {budget.of(wanted)}"
+        return Refusal(budget.exhausted, message, exhausts=True)
+    return Wait() if overrun(room(plan.ceilings, run_state.committed), wanted) else charges

@@ -1,0 +1,71 @@
+"""What the agent's model reads when Curfew ends a call: what happened, how far it got, and what to do next."""
+
+from curfew.api.codes import Clock, Kind, Outcome, Reason, SideEffect, Work
+from curfew.api.text import duration_text
+from curfew.api.wire.ledger import CallEnded
+from curfew.rules.call.admission import CallRequest
+from curfew.rules.call.evidence import Evidence
+
+_HAPPENED = {
+    Outcome.TIMED_OUT: "timed out",
+    Outcome.CANCELLED: "was cancelled",
+    Outcome.REFUSED: "was refused",
+}
+_FINISH = "Make no more tool calls; finish with what you have."
+_NEXT_STEPS = {
+    Reason.WRAP_UP: _FINISH,
+    Reason.MAX_CALLS_REACHED: "Do not call this tool again; others still work.",
+    Reason.LOOPING: "Try something different, or finish with what you have: more repeats will stop the run.",
+    Reason.OVERLOADED: "Try again once other calls have ended.",
+    Reason.RETRY_BLOCKED: "",
+    Reason.UNMETERED: "",
+    Reason.NOT_ALLOWED: "",
+}
+
+
+def timeout_sentence(request: CallRequest, clock: Clock) -> tuple[Reason, str]:
+    if clock is Clock.IDLE:
+        limit = duration_text(request.idle_timeout or 0)
+        return Reason.IDLE_TIMEOUT, f"no progress came within the idle timeout of {limit}"
+    source = ", which the agent asked for," if request.timeout_is_agents else ""
+    return Reason.TOTAL_TIMEOUT, f"the total timeout of {duration_text(request.timeout)}{source} is over"
+
+
+def explain(line: CallEnded, evidence: Evidence, verify_with: str | None, *, run_is_over: bool) -> str:
+    happened = _HAPPENED.get(line.outcome, "failed")
+    sentences = [f"Curfew: call {line.call} ({line.tool or line.model or line.method}) {happened}: {line.message}."]
+    if evidence.last_progress:
+        sentences.append(f"Last progress: {evidence.last_progress}.")
+    if evidence.phase:
+        sentences.append(f"Last phase: {evidence.phase}.")
+    if line.work is Work.NOT_STARTED:
+        sentences.append("It was not sent, so it changed nothing.")
+    elif line.tool:
+        sentences.append(_effect(line.side_effect))
+    if not run_is_over:
+        sentences.append(_next_step(line, verify_with))
+    else:
+        sentences.append(_FINISH if line.kind is Kind.TOOL else "The run takes no more model calls.")
+    return " ".join(filter(None, sentences))
+
+
+def _effect(effect: SideEffect) -> str:
+    match effect:
+        case SideEffect.NONE:
+            return "It changed nothing."
+        case SideEffect.APPLIED:
+            return "The tool said that its change was applied."
+        case SideEffect.UNKNOWN:
+            return "Its effect is unknown: the change may have happened, or may still happen."
+
+
+def _next_step(line: CallEnded, verify_with: str | None) -> str:
+    if line.reason in _NEXT_STEPS:
+        return _NEXT_STEPS[line.reason]
+    if line.side_effect is SideEffect.NONE:
+        return "You may try again, or go on without it."
+    if line.side_effect is SideEffect.APPLIED:
+        return "Do not repeat it."
+    if verify_with:
+        return f"Call {verify_with} to find out before you try again."
+    return "Check whether it took effect before you do anything that would repeat it."

@@ -1,0 +1,88 @@
+"""The retry guard: it keeps an agent from repeating a write that may have happened."""
+
+from curfew.api.codes import Outcome, SideEffect
+from curfew.api.wire.base import Wire
+from curfew.api.wire.ledger import CallEnded, CallStarted
+from curfew.rules.run.entries import Opened
+
+
+class Doubt(Wire, kw_only=True):
+    """A cut call whose tool is refused until `verify_with` has answered."""
+
+    server: str
+    tool: str | None
+    verify_with: str
+    fingerprint: str
+    # The cut's place in the ledger. A check that began before it proves nothing.
+    seq: int
+
+
+class Guard(Wire, kw_only=True):
+    # By fingerprint (server, tool and arguments): each cut call's side effect, oldest first.
+    cut: dict[str, dict[int, SideEffect]] = {}
+    # By fingerprint: the NonIdempotent call in flight.
+    flying: dict[str, int] = {}
+    # By call.
+    unverified: dict[int, Doubt] = {}
+    # Fingerprints that were verified, and may be sent once more.
+    passes: set[str] = set()
+
+    def objection(self, server: str, tool: str | None, fingerprint: str, *, repeatable: bool) -> str | None:
+        """Why this call must not be sent, if it must not."""
+        if twin := self.flying.get(fingerprint):
+            return f"call {twin}, with the same arguments, is still in flight; wait for its answer"
+        earlier = {} if repeatable else self.cut.get(fingerprint, {})
+        for call, effect in earlier.items():
+            if effect is SideEffect.APPLIED:
+                return f"call {call}, with the same arguments, was cut but did take effect; do not repeat it"
+        for call, doubt in self.unverified.items():
+            if (doubt.server, doubt.tool) == (server, tool):
+                return f"call {call} was cut and may have taken effect; call {doubt.verify_with} first to find out"
+        for call, effect in earlier.items():
+            if effect is SideEffect.UNKNOWN and fingerprint not in self.passes:
+                return f"call {call}, with the same arguments, was cut and may have taken effect; do not repeat it"
+        return None
+
+    def retry_of(self, fingerprint: str | None) -> int | None:
+        return next(reversed(self.cut.get(fingerprint or "", {})), None)
+
+    def opened(self, opened: Opened) -> None:
+        if fingerprint := opened.charges.fingerprint:
+            self.passes.discard(fingerprint)
+            if opened.charges.exclusive:
+                self.flying[fingerprint] = opened.line.call
+
+    def ended(self, opened: Opened, line: CallEnded, *, was_cut: bool) -> None:
+        fingerprint, verify_with = opened.charges.fingerprint, opened.charges.verify_with
+        if not fingerprint:
+            return
+        self.flying.pop(fingerprint, None)
+        if was_cut:
+            self.cut.setdefault(fingerprint, {})[line.call] = line.side_effect
+            if verify_with:
+                self.unverified[line.call] = Doubt(
+                    server=line.server, tool=line.tool, verify_with=verify_with, fingerprint=fingerprint, seq=line.seq
+                )
+            self.settled(fingerprint, line.call, line.side_effect)
+        elif self.unverified and line.outcome in (Outcome.COMPLETED, Outcome.TOOL_ERROR):
+            self._verify(opened.line)
+
+    def settled(self, fingerprint: str, call: int, effect: SideEffect) -> None:
+        self.cut[fingerprint][call] = effect
+        if effect is SideEffect.NONE and call in self.unverified:
+            del self.unverified[call]
+            # It changed nothing, so if it used up a pass, that comes back.
+            self.passes.add(fingerprint)
+
+    def forget(self, fingerprint: str, call: int) -> None:
+        self.unverified.pop(call, None)
+        del self.cut[fingerprint][call]
+        if not self.cut[fingerprint]:
+            del self.cut[fingerprint]
+            self.passes.discard(fingerprint)
+
+    def _verify(self, check: CallStarted) -> None:
+        for call, doubt in list(self.unverified.items()):
+            if (doubt.server, doubt.verify_with) == (check.server, check.tool) and check.seq > doubt.seq:
+                del self.unverified[call]
+                self.passes.add(doubt.fingerprint)

@@ -1,0 +1,286 @@
+"""A quota's count, and which of the runs that wait is next.
+
+A run takes a hold of its whole budget before it gets a pod, and at its end the hold becomes what it spent. Both are
+one write of the quota's status. A run under several quotas takes its holds in the one order that all runs share, and
+only once it fits in all: so none wait for each other, and a run that cannot start keeps no room from those that can.
+"""
+
+import heapq
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+from curfew.api.resources.quota import (
+    BUDGETS,
+    MAX_HOLDS,
+    ClusterQuotaSpec,
+    Fullest,
+    Hold,
+    Period,
+    PeriodCount,
+    QuotaSpec,
+    QuotaStatus,
+    Spending,
+)
+from curfew.api.resources.status import MOST_SPENT
+from curfew.api.text import dollar_text
+from curfew.api.wire.base import Amount, Ceilings
+from curfew.rules.quotas.periods import period_around
+
+# Of one line in one round, since each costs a read before the quota's write.
+_MAX_TURNS = 20
+
+
+class QuotaId(NamedTuple):
+    """Their order is the one in which holds are taken."""
+
+    kind: str
+    # Empty for a cluster's quota.
+    namespace: str
+    name: str
+    uid: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    id: QuotaId
+    version: int
+    generation: int
+    # With a problem, only as much of it as could be read.
+    spec: ClusterQuotaSpec
+    problem: str | None
+    status: QuotaStatus
+
+
+class WaitingRun(NamedTuple):
+    """A run that waits. The oldest sorts first."""
+
+    created: datetime
+    namespace: str
+    name: str
+    uid: str
+    quotas: tuple[QuotaId, ...]
+    budget: Ceilings
+
+
+def amount_of(source: Ceilings | Hold | Spending) -> Amount:
+    return Amount(tool_calls=source.tool_calls or 0, tokens=source.tokens or 0, cost_usd=source.cost_usd or Decimal(0))
+
+
+def size_text(name: str, size: int | Decimal) -> str:
+    return dollar_text(Decimal(size)) if name == "cost_usd" else f"{size:,} {'tokens' if name == 'tokens' else 'calls'}"
+
+
+def misfit(spec: QuotaSpec, quota: str, budget: Ceilings) -> str | None:
+    """Why a run could not be admitted even if it were the only one."""
+    for period, name, most in spec.caps():
+        field, own = f"spec.budget.{BUDGETS[name]}", getattr(budget, name)
+        cap = f"{size_text(name, most)} a {period.lower()}"
+        if own is None:
+            return f"{field}: is required, since {quota} allows {cap}; write the most that this run may spend"
+        if own > most:
+            return f"{field}: {size_text(name, own)} can never fit in the {cap} of {quota}; write less"
+    return None
+
+
+@dataclass(slots=True)
+class _Count:
+    since: datetime
+    resets_at: datetime
+    spent: Amount
+    held: Amount
+
+
+class Balance:
+    """A quota's count while one round of decisions changes it."""
+
+    def __init__(self, quota: Quota, now: datetime) -> None:
+        status = quota.status
+        self.quota, self.holds, self._running = quota, dict(status.holds), len(status.holds)
+        self.is_changed = (status.observed_generation, status.problem) != (quota.generation, quota.problem)
+        self.has_turned = False
+        self._counts = {
+            one.period: _Count(one.since, one.resets_at, amount_of(one.spent), amount_of(one.held))
+            for one in (*status.limits, *status.other_periods)
+        }
+        # Another operator's clock may be ahead, and a period that it has begun must not begin again.
+        self._now = max([now.replace(microsecond=0), *(count.since for count in self._counts.values())])
+        for period in Period:
+            if period not in self._counts:
+                self._counts[period], self.is_changed = _Count(*self._bounds(period), Amount(), Amount()), True
+
+    def settle(self, uid: str, paid: Amount) -> None:
+        hold = self.holds.pop(uid)
+        self._running, self.is_changed = self._running - 1, True
+        for count in self._counts.values():
+            if hold.time >= count.since:
+                count.spent, count.held = count.spent + paid, count.held - amount_of(hold)
+
+    def turn(self, unstarted: Container[str]) -> None:
+        """Begin the periods that are due. Runs that hold room and have not started move on with them."""
+        if self.quota.problem:
+            return
+        for period, count in self._counts.items():
+            if count.resets_at <= self._now:
+                start, end = self._bounds(period)
+                self._counts[period] = _Count(max(start, count.resets_at), end, Amount(), Amount())
+                self.has_turned = self.is_changed = True
+            elif self.quota.status.observed_generation != self.quota.generation:
+                _, count.resets_at = self._bounds(period)
+        if self.has_turned:
+            moved = (uid for uid in self.holds if uid in unstarted)
+            self.holds |= {uid: self.holds[uid].model_copy(update={"time": self._now}) for uid in moved}
+            self._add_up_holds()
+
+    def lack(self, budget: Ceilings) -> str | None:
+        """Why there is no room for a run now."""
+        most_running = MAX_HOLDS if self.quota.spec.max_running is None else self.quota.spec.max_running
+        if self._running >= most_running:
+            return f"it has {self._running} running, and allows {most_running}"
+        return self.lack_of_budget(budget)
+
+    def lack_of_budget(self, budget: Ceilings, replaced: Hold | None = None) -> str | None:
+        for period, name, most in self.quota.spec.caps():
+            count, own = self._counts[period], getattr(budget, name)
+            left = most - getattr(count.spent, name) - getattr(count.held, name)
+            held = getattr(amount_of(replaced), name) if replaced and replaced.time >= count.since else 0
+            # A live run may lack a limit that was added later, and needs no room for what it holds.
+            if replaced and (own is None or own <= held):
+                continue
+            if own is None or own > (left := left + held):
+                return f"it has {size_text(name, max(left, 0))} left for this run until {time_text(count.resets_at)}"
+        return None
+
+    def set_aside(self, budget: Ceilings) -> None:
+        """For this round only."""
+        self._running += 1
+        for count in self._counts.values():
+            count.held += amount_of(budget)
+
+    def hold(self, claim: WaitingRun) -> None:
+        budget = {name: getattr(claim.budget, name) for name in BUDGETS}
+        self.holds[claim.uid] = Hold(namespace=claim.namespace, name=claim.name, time=self._now, **budget)
+        self.is_changed = True
+
+    def enlarge(self, uid: str, budget: Ceilings) -> None:
+        """The run then counts in today's periods, or a long one could be raised past each day's limit."""
+        sizes = {name: getattr(budget, name) for name in BUDGETS}
+        self.holds[uid], self.is_changed = self.holds[uid].model_copy(update=sizes | {"time": self._now}), True
+        self._add_up_holds()
+
+    def status(self, queued: int) -> QuotaStatus:
+        self._add_up_holds()
+        counts = {
+            period: PeriodCount(
+                period=period,
+                since=count.since,
+                resets_at=count.resets_at,
+                spent=_spending(count.spent),
+                held=_spending(count.held),
+            )
+            for period, count in self._counts.items()
+        }
+        limited = [counts.pop(limit.period) for limit in self.quota.spec.limits]
+        return QuotaStatus(
+            running=len(self.holds),
+            queued=queued,
+            problem=self.quota.problem,
+            fullest=self._fullest(),
+            limits=limited,
+            other_periods=list(counts.values()),
+            holds=self.holds,
+            observed_generation=self.quota.generation,
+        )
+
+    def _bounds(self, period: Period) -> tuple[datetime, datetime]:
+        return period_around(self._now, period, self.quota.spec.time_zone)
+
+    def _add_up_holds(self) -> None:
+        amounts = [(hold.time, amount_of(hold)) for hold in self.holds.values()]
+        for period, count in self._counts.items():
+            held = sum((amount for time, amount in amounts if time >= count.since), Amount())
+            self._counts[period] = replace(count, held=held)
+
+    def _fullest(self) -> Fullest | None:
+        shares = []
+        for period, name, most in self.quota.spec.caps():
+            count = self._counts[period]
+            spent, held = getattr(count.spent, name), getattr(count.held, name)
+            rounded = (round(size, 2) for size in (spent, held))
+            shown = dict(
+                zip(("spent", "held", "limit"), (size_text(name, one) for one in (*rounded, most)), strict=True)
+            )
+            share = float((spent + held) / most) if most else 1.0
+            shares.append((share, Fullest(period=period, resets_at=count.resets_at, **shown)))
+        return max(shares, key=lambda pair: pair[0])[1] if shares else None
+
+
+def take_turns(
+    balances: Mapping[QuotaId, Balance], begun: Iterable[WaitingRun], lines: Iterable[Iterator[WaitingRun]]
+) -> dict[str, str]:
+    """Give each run that is next its next hold. Returns why others are refused, by UID.
+
+    `begun` are the runs that have some of their holds, and go first. Each line has the runs that wait for the same
+    quotas, oldest first, and is read only as far as its runs fit: the length of a line costs nothing.
+    """
+    heads: list[tuple[bool, WaitingRun, int, Iterator[WaitingRun]]] = [(False, claim, 0, iter(())) for claim in begun]
+    heads += [(True, claim, 0, line) for line in lines if (claim := next(line, None))]
+    heapq.heapify(heads)
+    closed, refusals = set[Balance](), {}
+    while heads:
+        _, claim, turns, line = heapq.heappop(heads)
+        all_of_them = [balances[one] for one in claim.quotas if one in balances]
+        needed = [balance for balance in all_of_them if claim.uid not in balance.holds]
+        lacks = {balance: lack for balance in needed if (lack := balance.lack(claim.budget))}
+        shut = [balance for balance in needed if balance in lacks or balance in closed or balance.quota.problem]
+        if turns == _MAX_TURNS:
+            closed.update(needed)
+            continue
+        if refuser := next((one for one in lacks if one.quota.spec.when_full == "Reject"), None):
+            refusals[claim.uid] = f"{refuser.quota.id} is full, and its whenFull is Reject: {lacks[refuser]}"
+        elif shut:
+            # Younger runs may pass it only while something else holds it back as well.
+            closed.update(shut if len(shut) == 1 else ())
+            continue
+        elif needed:
+            for balance in needed:
+                balance.set_aside(claim.budget)
+            # Its earlier holds must first be written into the period in which it will start.
+            if not any(balance.has_turned for balance in all_of_them if balance not in needed):
+                needed[0].hold(claim)
+        if following := next(line, None):
+            heapq.heappush(heads, (True, following, turns + 1, line))
+    return refusals
+
+
+def take_more(balances: Iterable[Balance], uid: str, budget: Ceilings) -> str | None:
+    """Enlarge a live run's holds for a raise, or say why not. A raise does not queue, and a hold never shrinks."""
+    wanted = {}
+    for balance in balances:
+        if (hold := balance.holds.get(uid)) and (larger := _at_least(hold, budget)):
+            if why := balance.quota.problem or balance.lack_of_budget(larger, hold):
+                return f"spec.budget: the raise does not fit in {balance.quota.id}: {why}"
+            wanted[balance] = larger
+    for balance, larger in wanted.items():
+        balance.enlarge(uid, larger)
+    return None
+
+
+def _at_least(hold: Hold, budget: Ceilings) -> Ceilings | None:
+    """None if the hold covers the budget."""
+    held = {name: getattr(hold, name) for name in BUDGETS}
+    larger = {name: None if old is None else max(old, getattr(budget, name) or old) for name, old in held.items()}
+    return None if larger == held else Ceilings(**larger)
+
+
+def time_text(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _spending(amount: Amount) -> Spending:
+    return Spending(**{name: min(getattr(amount, name), most) for name, most in MOST_SPENT.items()})

@@ -1,0 +1,173 @@
+"""The journal's entries: the ledger's lines, and what else a restarted gateway must know."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from curfew.api.codes import Reason
+from curfew.api.wire.base import Amount, Wire
+from curfew.api.wire.ledger import (
+    BudgetChanged,
+    CallEnded,
+    CallSettled,
+    CallStarted,
+    RunEnded,
+    RunHeld,
+    RunResumed,
+    RunStarted,
+)
+from curfew.api.wire.state import AgentReport, Cause, Grant, RunWarning
+from curfew.rules.run.meter import Bill
+
+
+class Charges(Wire, kw_only=True):
+    """What an admitted call pays, holds and risks."""
+
+    # Paid on admission.
+    is_tool_call: bool = False
+    fee: Decimal | None = None
+    counts_for_tool: bool = False
+    # Held until the call ends.
+    reservation: Bill | None = None
+    # For the retry guard.
+    writes: bool = False
+    fingerprint: str | None = None
+    exclusive: bool = False
+    verify_with: str | None = None
+
+
+class _Entry(Wire, kw_only=True, tag_field="event", tag=True):
+    pass
+
+
+class Opened(_Entry, kw_only=True):
+    line: CallStarted
+    charges: Charges
+    # What the call's adapter needs to cancel it after a restart.
+    handle: dict[str, Any] = {}
+
+
+class Rehandled(_Entry, kw_only=True):
+    """An open call must now be cancelled in another way."""
+
+    call: int
+    handle: dict[str, Any]
+    task_id: str | None = None
+
+
+class Ended(_Entry, kw_only=True):
+    line: CallEnded
+    # What the agent is told, where Curfew ended the call.
+    explanation: str | None = None
+
+
+class Caused(_Entry, kw_only=True):
+    """The run is bound to stop. No further call is paid for."""
+
+    cause: Cause
+
+
+class Closing(_Entry, kw_only=True):
+    """Nothing new is forwarded, and all in flight is being cancelled."""
+
+
+class Closed(_Entry, kw_only=True):
+    time: datetime
+
+
+class OutputGiven(_Entry, kw_only=True):
+    output: str
+
+
+class Reported(_Entry, kw_only=True):
+    report: AgentReport
+
+
+class Warned(_Entry, kw_only=True):
+    warning: RunWarning
+
+
+class Returned(_Entry, kw_only=True):
+    """What a tool call came to, for `budget.maxRepeats`."""
+
+    fingerprint: str
+    result: str
+
+
+class Looped(_Entry, kw_only=True):
+    """A call was made that had already repeated too often."""
+
+
+class Listed(_Entry, kw_only=True):
+    """A server has named more tools. In the model traffic they must not be taken for the agent's own."""
+
+    server: str
+    tools: set[str]
+
+
+class LimitsNear(_Entry, kw_only=True):
+    """By label, all the limits that are past `warnAt`."""
+
+    limits: dict[str, str]
+
+
+class Noticed(_Entry, kw_only=True):
+    """The model was told of those."""
+
+
+class Turned(_Entry, kw_only=True):
+    """What a last turn of the model's would now need."""
+
+    turn: Amount
+
+
+class Finishing(_Entry, kw_only=True):
+    """A tool call was refused, so that the agent finishes."""
+
+    reason: Reason
+    message: str
+
+
+class ChildRequestsChanged(_Entry, kw_only=True):
+    """The requests for sub-agents have changed, so the state needs a new version."""
+
+
+class Progressed(_Entry, kw_only=True):
+    """A call has made progress. The new version tells a parent that this run is not idle."""
+
+
+class Shares(_Entry, kw_only=True):
+    """What the run's children hold and have spent, and the answer to each claim."""
+
+    held: dict[str, Amount] = {}
+    spent: Amount | None = None
+    grants: dict[str, Grant] = {}
+
+
+Entry = (
+    RunStarted
+    | Opened
+    | Rehandled
+    | Ended
+    | CallSettled
+    | Caused
+    | Closing
+    | Closed
+    | Reported
+    | OutputGiven
+    | Warned
+    | Returned
+    | Looped
+    | Listed
+    | LimitsNear
+    | Noticed
+    | Turned
+    | Finishing
+    | BudgetChanged
+    | RunHeld
+    | RunResumed
+    | ChildRequestsChanged
+    | Progressed
+    | Shares
+    | RunEnded
+)

@@ -1,0 +1,37 @@
+"""What `curfew run` and `curfew submit --wait` say of a finished run, in words and by their exit code."""
+
+from signal import SIGTERM
+
+from curfew.api.codes import Phase, Reason
+from curfew.api.resources.status import RunStatus, Usage
+from curfew.api.text import cost_text
+
+BUDGET_ENDED = 124
+OWN_FAILURE = 125
+# Plus the signal's number, as in a shell.
+SIGNALLED = 128
+
+
+def exit_code(status: RunStatus) -> int:
+    if status.reason in (Reason.COMPLETED, Reason.AGENT_FAILED) and status.exit_code is not None:
+        return status.exit_code
+    if status.reason in (Reason.STOP_REQUESTED, Reason.PARENT_ENDED):
+        return SIGNALLED + SIGTERM
+    return BUDGET_ENDED if status.phase is Phase.STOPPED else OWN_FAILURE
+
+
+def usage_line(usage: Usage) -> str:
+    cost = cost_text(usage.cost_usd, usage.estimated_cost_usd, usage.unpriced_calls)
+    return f"tool calls: {usage.tool_calls}, tokens: {usage.tokens}, cost: {cost}"
+
+
+def summary_lines(status: RunStatus) -> list[str]:
+    lines = [one.message for one in status.conditions if one.type == "TeardownConfirmed" and one.message]
+    if status.usage:
+        lines.append(usage_line(status.usage))
+    for call in status.unresolved_calls or ():
+        what = f"{call.server}/{call.tool or call.method}"
+        lines.append(f"call {call.call} to {what}: {call.outcome}, work {call.work}, side effect {call.side_effect}")
+    if report := status.report:
+        lines.append(f"the agent reports {'success' if report.achieved else 'failure'}: {report.summary}")
+    return lines

@@ -1,0 +1,295 @@
+"""All that is known of a run. `RunState.apply` builds it, for the live gateway and for a restarted one alike."""
+
+from datetime import datetime
+from decimal import Decimal
+from heapq import nsmallest
+
+import msgspec
+
+from curfew.api.codes import RUN_REASONS, Outcome, Reason, SideEffect, Work
+from curfew.api.text import clip
+from curfew.api.wire.base import Amount, Wire
+from curfew.api.wire.ledger import BudgetChanged, CallEnded, CallSettled, RunEnded, RunHeld, RunResumed, RunStarted
+from curfew.api.wire.state import MAX_UNRESOLVED_CALLS, AgentReport, Cause, CutCall, GatewayState, RunWarning, Totals
+from curfew.rules.call.endings import settle
+from curfew.rules.call.guard import Guard
+from curfew.rules.call.loops import Loops
+from curfew.rules.run.entries import (
+    Caused,
+    Closed,
+    Closing,
+    Ended,
+    Entry,
+    Finishing,
+    LimitsNear,
+    Listed,
+    Looped,
+    Noticed,
+    Opened,
+    OutputGiven,
+    Rehandled,
+    Reported,
+    Returned,
+    Shares,
+    Turned,
+    Warned,
+)
+from curfew.rules.run.tallies import Tally
+
+# Past this, those that changed nothing are forgotten first.
+MAX_REMEMBERED_CUTS = 10_000
+MAX_OVERSPENDERS = 1000
+# How long a cancellation may take to deliver.
+CANCEL_TIMEOUT = 10.0
+
+_CUT_OUTCOMES = (Outcome.TIMED_OUT, Outcome.CANCELLED, Outcome.UPSTREAM_LOST)
+_RUN_ENDS = (*RUN_REASONS, Reason.RUN_ENDED)
+_DOUBT_ORDER = (SideEffect.UNKNOWN, SideEffect.APPLIED, SideEffect.NONE)
+
+
+def was_cut(line: CallEnded) -> bool:
+    """Whether the call ended without a usable answer from its server."""
+    return line.outcome in _CUT_OUTCOMES or line.reason is Reason.BAD_ANSWER
+
+
+def is_unresolved(line: CallEnded) -> bool:
+    """Whether the call was cut by the run's end, or was cut and wrote or may have."""
+    return was_cut(line) and (line.reason in _RUN_ENDS or line.side_effect is not SideEffect.NONE)
+
+
+class Cut(Wire, kw_only=True):
+    line: CallEnded
+    explanation: str
+    fingerprint: str | None = None
+
+
+class OwedCancellation(Wire, kw_only=True):
+    opened: Opened
+    reason: str
+    since: datetime
+
+
+class RunState(Wire, kw_only=True):
+    version: int = 0
+    seq: int = 0
+    last_call: int = 0
+    cause: Cause | None = None
+    closing: bool = False
+    closed_at: datetime | None = None
+    ended: bool = False
+    report: AgentReport | None = None
+    output: str | None = None
+    warnings: list[RunWarning] = []
+    usage: Totals = msgspec.field(default_factory=Totals)
+    reserved: Amount = msgspec.field(default_factory=Amount)
+    shares: Shares = msgspec.field(default_factory=Shares)
+    # By `server/tool`, for tools that have `maxCalls`.
+    calls_by_tool: dict[str, int] = {}
+    # As `provider/model`: models of which a call cost more than it had reserved.
+    overspenders: set[str] = set()
+    open: dict[int, Opened] = {}
+    cut: dict[int, Cut] = {}
+    # By call: the newest cuts. Should the gateway die now, their cancellations may never have left.
+    owed: dict[int, OwedCancellation] = {}
+    task_ids: dict[int, str] = {}
+    unresolved_count: int = 0
+    # The last edit of the budget.
+    change: BudgetChanged | None = None
+    holds: dict[Reason, Cause] = {}
+    # By label: the limits that are past `warnAt`, and those of them that the model has not been told of.
+    near: dict[str, str] = {}
+    untold: list[str] = []
+    # With `onExhausted: Finish`: the most that a last turn needs, and why tools are refused.
+    turn: Amount = msgspec.field(default_factory=Amount)
+    finishing: Finishing | None = None
+    refusals_to_finish: int = 0
+    guard: Guard = msgspec.field(default_factory=Guard)
+    loops: Loops = msgspec.field(default_factory=Loops)
+    listed_tools: dict[str, set[str]] = {}
+    tally: Tally = msgspec.field(default_factory=Tally)
+
+    def apply(self, entry: Entry) -> None:
+        self.version += 1
+        match entry:
+            case Opened():
+                self._open(entry)
+            case Ended():
+                self._end(entry)
+            case CallSettled():
+                self._settle(entry)
+            case Rehandled():
+                self.open[entry.call].handle = entry.handle
+                if entry.task_id:
+                    self.task_ids[entry.call] = entry.task_id
+            case Caused():
+                self.cause = self.cause or entry.cause
+            case Closing():
+                self.closing = True
+            case Closed():
+                self.closed_at, self.owed = entry.time, {}
+            case OutputGiven():
+                self.output = entry.output
+            case Reported():
+                self.report = entry.report
+            case Warned():
+                self.warnings.append(entry.warning)
+            case Returned():
+                self.loops.note(entry.fingerprint, entry.result)
+            case Looped():
+                self.loops.strikes += 1
+            case Listed():
+                self.listed_tools.setdefault(entry.server, set()).update(entry.tools)
+            case LimitsNear():
+                self.untold = [label for label in entry.limits if label in self.untold or label not in self.near]
+                self.near = entry.limits
+            case Noticed():
+                self.untold = []
+            case Turned():
+                self.turn = self.turn.at_least(entry.turn)
+            case Finishing():
+                self.finishing, self.refusals_to_finish = self.finishing or entry, self.refusals_to_finish + 1
+            case BudgetChanged():
+                self.seq, self.change, self.finishing, self.refusals_to_finish = entry.seq, entry, None, 0
+            case RunHeld():
+                self.seq = entry.seq
+                self.holds[entry.reason] = Cause(reason=entry.reason, message=entry.message, time=entry.time)
+            case RunResumed():
+                self.seq = entry.seq
+                del self.holds[entry.reason]
+            case Shares():
+                self.shares = entry
+            case RunStarted() | RunEnded():
+                self.seq, self.ended = entry.seq, isinstance(entry, RunEnded)
+
+    @property
+    def spent(self) -> Amount:
+        """What can never come back: the run's own spending and that of its finished children."""
+        return self.usage.spent + self.shares.spent if self.shares.spent else self.usage.spent
+
+    @property
+    def committed(self) -> Amount:
+        """That, and what calls in flight and running children may still spend."""
+        return sum(self.shares.held.values(), self.spent + self.reserved)
+
+    @property
+    def hold(self) -> Cause | None:
+        """Of two, the one for a limit: it is what the run's owner does not know of."""
+        return min(self.holds.values(), key=lambda hold: hold.reason is Reason.HOLD_REQUESTED, default=None)
+
+    def cut_task(self, server: str, task_id: str) -> Cut | None:
+        cuts = reversed(self.cut.values())
+        return next((cut for cut in cuts if cut.line.task_id == task_id and cut.line.server == server), None)
+
+    def unresolved_calls(self) -> list[CutCall]:
+        lines = (cut.line for cut in self.cut.values() if is_unresolved(cut.line))
+        first = nsmallest(MAX_UNRESOLVED_CALLS, lines, key=lambda line: _DOUBT_ORDER.index(line.side_effect))
+        return [summary(line) for line in first]
+
+    def state(self, pod_uid: str) -> GatewayState:
+        return GatewayState(
+            pod_uid=pod_uid,
+            version=self.version,
+            seq=self.seq,
+            usage=self.usage,
+            cause=self.cause,
+            closed_at=self.closed_at,
+            final=self.ended,
+            unresolved_call_count=self.unresolved_count,
+            unresolved_calls=self.unresolved_calls(),
+            report=self.report,
+            output=self.output,
+            warnings=self.warnings,
+            hold=self.hold,
+            near_limits=list(self.near.values()),
+            edit=self.change.generation if self.change else 0,
+            grants=self.shares.grants,
+            tallies=self.tally.tallies(),
+        )
+
+    def _open(self, opened: Opened) -> None:
+        line, charges = opened.line, opened.charges
+        self.seq, self.last_call = line.seq, line.call
+        self.open[line.call] = opened
+        self.usage.in_flight += 1
+        self.usage.tool_calls += charges.is_tool_call
+        if charges.fee:
+            self.usage.cost_usd += charges.fee
+        if charges.reservation:
+            self.reserved += charges.reservation.amount
+        if charges.counts_for_tool:
+            key = f"{line.server}/{line.tool}"
+            self.calls_by_tool[key] = self.calls_by_tool.get(key, 0) + 1
+        self.guard.opened(opened)
+
+    def _end(self, ended: Ended) -> None:
+        line = ended.line
+        opened = self.open.pop(line.call)
+        charges = opened.charges
+        self.seq = line.seq
+        self.task_ids.pop(line.call, None)
+        self.usage.in_flight -= 1
+        self.usage.timeouts += line.outcome is Outcome.TIMED_OUT
+        if charges.reservation:
+            self._settle_reservation(charges.reservation.amount, line)
+        if line.cost_usd or charges.fee:
+            self.usage.cost_usd += (line.cost_usd or Decimal(0)) - (charges.fee or Decimal(0))
+        self.tally.count(line)
+        self.guard.ended(opened, line, was_cut=was_cut(line))
+        if was_cut(line):
+            explanation = ended.explanation or ""
+            self._remember(Cut(line=line, explanation=explanation, fingerprint=charges.fingerprint))
+            if line.work is Work.UNKNOWN:
+                self._owe_cancellation(opened, line)
+
+    def _settle_reservation(self, reserved: Amount, line: CallEnded) -> None:
+        tokens, cost = (line.input_tokens or 0) + (line.output_tokens or 0), line.cost_usd or Decimal(0)
+        self.reserved -= reserved
+        self.usage.tokens += tokens
+        self.usage.estimated_cost_usd += cost if line.estimated else 0
+        self.usage.unpriced_calls += line.unpriced
+        if (tokens > reserved.tokens or cost > reserved.cost_usd) and len(self.overspenders) < MAX_OVERSPENDERS:
+            self.overspenders.add(f"{line.server}/{line.model}")
+
+    def _owe_cancellation(self, opened: Opened, line: CallEnded) -> None:
+        self.owed[line.call] = OwedCancellation(opened=opened, reason=line.message or "", since=line.time)
+        while (line.time - (oldest := next(iter(self.owed.values()))).since).total_seconds() > CANCEL_TIMEOUT:
+            del self.owed[oldest.opened.line.call]
+
+    def _settle(self, settled: CallSettled) -> None:
+        self.seq = settled.seq
+        if settled.work is not Work.UNKNOWN:
+            self.owed.pop(settled.call, None)
+        if cut := self.cut.get(settled.call):
+            self._count(cut, -1)
+            cut.line = settle(cut.line, settled)
+            self._count(cut, +1)
+            if cut.fingerprint:
+                self.guard.settled(cut.fingerprint, settled.call, settled.side_effect)
+
+    def _remember(self, cut: Cut) -> None:
+        if len(self.cut) >= MAX_REMEMBERED_CUTS:
+            harmless = (call for call, old in self.cut.items() if old.line.side_effect is SideEffect.NONE)
+            old = self.cut.pop(next(harmless, None) or next(iter(self.cut)))
+            if old.fingerprint:
+                self.guard.forget(old.fingerprint, old.line.call)
+        self.cut[cut.line.call] = cut
+        self._count(cut, +1)
+
+    def _count(self, cut: Cut, sign: int) -> None:
+        self.unresolved_count += sign * is_unresolved(cut.line)
+        self.usage.late_results += sign * cut.line.late_result
+        self.usage.unknown_side_effects += sign * (cut.line.side_effect is SideEffect.UNKNOWN)
+
+
+def summary(line: CallEnded) -> CutCall:
+    return CutCall(
+        call=line.call,
+        server=line.server,
+        method=clip(line.method, 64),
+        tool=line.tool and clip(line.tool, 128),
+        outcome=line.outcome,
+        clock=line.clock,
+        reason=line.reason,
+        work=line.work,
+        side_effect=line.side_effect,
+    )

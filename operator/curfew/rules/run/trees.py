@@ -1,0 +1,96 @@
+"""What holds between a run and its children, in a cluster and under `curfew run` alike."""
+
+import msgspec
+from pydantic import ValidationError
+
+from curfew.api.codes import Phase, Reason
+from curfew.api.resources.base import API_VERSION
+from curfew.api.resources.budget import Budget
+from curfew.api.resources.manifest import problems
+from curfew.api.resources.run import AgentRun
+from curfew.api.resources.status import RunStatus
+from curfew.api.text import clip
+from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.plan import Parent
+from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, Answer, Request, SubAgentOutcome
+from curfew.rules.run.causes import stop_message
+from curfew.rules.run.conclusion import is_confirmed
+from curfew.rules.run.exit_codes import summary_lines, usage_line
+from curfew.rules.spec.limits import Limit, Limits, Rejection
+
+MAX_LEVELS = 8
+TOO_DEEP = f"spec.parentRef: a tree has {MAX_LEVELS} levels at most, and this run would be one below the last"
+
+
+def check_fit(limits: Limits, above: Ceilings, parent: str) -> None:
+    """Raises Rejection."""
+    for name, ceiling in msgspec.structs.asdict(above).items():
+        if ceiling is None:
+            continue
+        own, most = limits.budget_limits[name], Limit(ceiling, parent)
+        field = f"spec.budget.{Budget.model_fields[name].alias}"
+        if own.value is None:
+            raise Rejection(
+                f"{field}: is required, since the parent {parent} has a limit of {most}; write a share of it"
+            )
+        if own.value > ceiling:
+            raise Rejection(
+                f"{field}: {own}, from {own.source}, can never fit in the {most} of the parent {parent}; write less"
+            )
+
+
+def claim(child: Ceilings, parent: Ceilings) -> Amount:
+    limited = (name for name, limit in msgspec.structs.asdict(parent).items() if limit is not None)
+    return Amount(**{name: size for name in limited if (size := getattr(child, name)) is not None})
+
+
+def ancestor_ended(name: str, reason: Reason, message: str) -> str:
+    return message if reason is Reason.PARENT_ENDED else f"the ancestor {name} ended ({reason}): {message}"
+
+
+def call_ended(parent: str, request: Request | None) -> str:
+    """Why a sub-agent is stopped while its parent goes on."""
+    why = f": {stop_message(request.cancelled)}" if request and request.cancelled else ""
+    return f"the parent {parent} no longer waits for this run{why}"
+
+
+def sub_agent_run(parent: Parent, namespace: str | None, number: int, request: Request) -> AgentRun:
+    """Its name follows from the request, so that a second try makes no second run. Raises Rejection."""
+    if request.cancelled is not None:
+        raise Rejection("the call was cancelled")
+    name = f"{request.template[:30].rstrip('-')}-{parent.uid.replace('-', '')[:12]}-{number}"
+    spec = {
+        "templateRef": {"name": request.template},
+        "parentRef": {"name": parent.name},
+        "input": (request.input or b"").decode(errors="replace"),
+        "budget": msgspec.to_builtins(request.budget),
+    }
+    metadata = {"name": name, "namespace": namespace, "annotations": {REQUEST_ANNOTATION: str(number)}}
+    try:
+        return AgentRun.model_validate(
+            {"apiVersion": API_VERSION, "kind": "AgentRun", "metadata": metadata, "spec": spec}
+        )
+    except ValidationError as error:
+        raise Rejection("; ".join(problems(error))) from error
+
+
+def progress_of(status: RunStatus) -> str:
+    detail = usage_line(status.usage) if status.usage else status.reason
+    return clip(f"{status.phase}: {detail}" if detail else status.phase, 120)
+
+
+def answer_of(name: str, status: RunStatus) -> Answer:
+    """What the agent that called reads of a run that is over."""
+    if status.phase is Phase.SUCCEEDED and (status.report is None or status.report.achieved):
+        said = status.report.summary if status.report else f"Curfew: the run {name} succeeded, and gave no output."
+        return Answer(fate=SubAgentOutcome.SUCCEEDED, text=(said if status.output is None else status.output).encode())
+    lines = [f"Curfew: the run {name} ended as {status.phase} ({status.reason}): {clip(status.message or '', 2000)}"]
+    lines += summary_lines(status)
+    if status.output:
+        lines += ["its output:", status.output]
+    fate = SubAgentOutcome.STOPPED if status.phase is Phase.STOPPED else SubAgentOutcome.FAILED
+    return Answer(fate=fate if is_confirmed(status) else SubAgentOutcome.UNCONFIRMED, text="\n".join(lines).encode())
+
+
+def never_made(why: str) -> Answer:
+    return Answer(fate=SubAgentOutcome.NEVER_MADE, text=f"Curfew: no run was started: {clip(why, 2000)}".encode())

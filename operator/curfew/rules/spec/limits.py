@@ -1,0 +1,200 @@
+"""Where each limit comes from: the tool, its server, the namespace's policies, the cluster's, the default."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from curfew.api.resources.agent import Agent
+from curfew.api.resources.budget import EDITABLE, Budget
+from curfew.api.resources.policy import Allow, PolicyLimits, PolicySpec
+from curfew.api.resources.run import RunSpec
+from curfew.api.resources.servers import Tool, ToolServer
+from curfew.api.text import dollar_text, duration_text
+from curfew.api.wire.plan import AGENT_SERVER
+
+WRITTEN = "the manifest"
+BUILT_IN = "the built-in default"
+_CLUSTER = "the cluster's policy"
+_BUILT_IN_VALUES = {"wrap_up": 0.0, "grace_period": 10.0, "tool_timeout": 60.0}
+
+
+class Rejection(Exception):
+    """A run that can never start. The text names the field and says what to write."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    # Seconds, a count or dollars; None is no limit.
+    value: Any
+    source: str
+
+    def __str__(self) -> str:
+        if isinstance(self.value, float):
+            return duration_text(self.value)
+        if isinstance(self.value, Decimal):
+            return dollar_text(self.value)
+        return "none" if self.value is None else str(self.value)
+
+
+_Resolve = Callable[[str, Any, str], Limit]
+
+
+@dataclass(frozen=True)
+class Policies:
+    # The policies of the run's namespace, by name.
+    namespace: Mapping[str, PolicySpec]
+    cluster: PolicySpec | None = None
+
+    def resolve(self, name: str, written: Any, field: str) -> Limit:
+        """The limit in force for a field of `Budget` or `PolicyLimits`."""
+        maximum = _smallest([*self._in_namespace("max", name), *self._in_cluster("max", name)])
+        if written is not None:
+            limit = Limit(written, WRITTEN)
+            if maximum and written > maximum.value:
+                raise Rejection(f"{field}: {limit} is over the maximum of {maximum} set by {maximum.source}")
+            return limit
+        limit = (
+            _smallest(list(self._in_namespace("default", name)))
+            or _smallest(list(self._in_cluster("default", name)))
+            or Limit(_BUILT_IN_VALUES.get(name), BUILT_IN)
+        )
+        if maximum and (limit.value is None or limit.value > maximum.value):
+            return Limit(maximum.value, f"the maximum of {maximum.source}")
+        return limit
+
+    def cap(self, name: str, written: Any, field: str) -> Limit:
+        """The same with no default, for built-in tools: one that is meant for a server's would end every build."""
+        if written is not None:
+            return self.resolve(name, written, field)
+        maximum = _smallest([*self._in_namespace("max", name), *self._in_cluster("max", name)])
+        return Limit(maximum.value, f"the maximum of {maximum.source}") if maximum else Limit(None, BUILT_IN)
+
+    def has_default(self, name: str) -> bool:
+        return any([*self._in_namespace("default", name), *self._in_cluster("default", name)])
+
+    def allowlists(self) -> Iterator[tuple[str, Allow]]:
+        """Each with its source."""
+        named = {f"AgentRunPolicy {name}": spec for name, spec in sorted(self.namespace.items())}
+        for source, spec in {**named, _CLUSTER: self.cluster}.items():
+            if spec and spec.allow:
+                yield source, spec.allow
+
+    def _in_namespace(self, section: str, name: str) -> Iterator[Limit]:
+        for policy, spec in sorted(self.namespace.items()):
+            yield from _stated(getattr(spec, section), name, f"AgentRunPolicy {policy}")
+
+    def _in_cluster(self, section: str, name: str) -> Iterator[Limit]:
+        return _stated(getattr(self.cluster, section, None), name, _CLUSTER)
+
+
+def _stated(limits: PolicyLimits | None, name: str, source: str) -> Iterator[Limit]:
+    holder = limits.budget if limits and name in Budget.model_fields else limits
+    if (value := getattr(holder, name, None)) is not None:
+        yield Limit(value, source)
+
+
+def _smallest(limits: list[Limit]) -> Limit | None:
+    return min(limits, key=lambda limit: limit.value, default=None)
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    total: Limit
+    idle: Limit
+
+
+@dataclass(frozen=True)
+class Limits:
+    # By the name of the field of `Budget`.
+    budget_limits: dict[str, Limit]
+    # By server and tool entry; a server's own are under None.
+    timeouts: dict[tuple[str, str | None], Timeouts]
+
+    @property
+    def budget(self) -> Budget:
+        return Budget.model_construct(**{name: limit.value for name, limit in self.budget_limits.items()})
+
+
+def resolve_limits(spec: RunSpec, policies: Policies) -> Limits:
+    timeouts: dict[tuple[str, str | None], Timeouts] = {}
+    for index, server in enumerate(spec.tool_servers):
+        timeouts |= _with_tools(server.name, server, f"spec.toolServers[{index}]", policies.resolve)
+    if spec.agent and spec.agent.preset:
+        timeouts |= _with_tools(AGENT_SERVER, spec.agent, "spec.agent", policies.cap)
+    return Limits(_resolve_budget(spec.budget or Budget(), policies), timeouts)
+
+
+def _with_tools(
+    name: str, owner: ToolServer | Agent, field: str, resolve: _Resolve
+) -> dict[tuple[str, str | None], Timeouts]:
+    own = _resolve_timeouts(owner, field, resolve)
+    timeouts: dict[tuple[str, str | None], Timeouts] = {(name, None): own}
+    for position, tool in enumerate(owner.tools):
+        written = _resolve_timeouts(tool, f"{field}.tools[{position}]", resolve)
+        timeouts[name, tool.name] = Timeouts(
+            written.total if tool.timeout else _inherited(own.total),
+            written.idle if tool.idle_timeout else _inherited(own.idle),
+        )
+    return timeouts
+
+
+def _resolve_timeouts(item: ToolServer | Agent | Tool, field: str, resolve: _Resolve) -> Timeouts:
+    return Timeouts(
+        resolve("tool_timeout", item.timeout, f"{field}.timeout"),
+        resolve("tool_idle_timeout", item.idle_timeout, f"{field}.idleTimeout"),
+    )
+
+
+def _inherited(limit: Limit) -> Limit:
+    return Limit(limit.value, "the server") if limit.source == WRITTEN else limit
+
+
+def _resolve_budget(written: Budget, policies: Policies) -> dict[str, Limit]:
+    limits = {
+        name: policies.resolve(name, getattr(written, name), f"spec.budget.{field.alias}")
+        for name, field in Budget.model_fields.items()
+    }
+    timeout, wrap_up = limits["timeout"], limits["wrap_up"]
+    if timeout.value is None:
+        raise Rejection("spec.budget.timeout: is required, since no policy gives a default; write e.g. 15m")
+    if wrap_up.value >= timeout.value:
+        if wrap_up.source == WRITTEN:
+            raise Rejection(f"spec.budget.wrapUp: must be shorter than {timeout}, the timeout from {timeout.source}")
+        limits["wrap_up"] = Limit(timeout.value / 2, f"{wrap_up.source}, cut to half the timeout")
+    limits["max_timeout"] = _max_timeout(written.max_timeout, timeout, policies)
+    return limits
+
+
+def read_addition(name: str, text: str) -> Any:
+    """How much someone wants to add to a field of `Budget`. Raises Rejection."""
+    example = {"timeout": "a duration such as 30m", "cost_usd": "dollars such as 2.50"}.get(name, "a whole number")
+    try:
+        value = text if name == "timeout" else float(text.removeprefix("$")) if name == "cost_usd" else int(text)
+        if addition := getattr(Budget.model_validate({Budget.model_fields[name].alias: value}), name):
+            return addition
+    except ValueError:
+        pass
+    raise Rejection(f"must be {example}, above 0")
+
+
+def extended(budget: Budget, more: Budget) -> Budget:
+    """Raises Rejection."""
+    sums = {}
+    for name in (name for name in EDITABLE if getattr(more, name)):
+        if getattr(budget, name) is None:
+            raise Rejection(f"budget.{Budget.model_fields[name].alias} has no limit to add to")
+        sums[name] = getattr(budget, name) + getattr(more, name)
+    return budget.model_copy(update=sums)
+
+
+def _max_timeout(written: float | None, timeout: Limit, policies: Policies) -> Limit:
+    """The pod lives this long if no operator ends it, so the maximum for `timeout` holds for it too."""
+    field = "spec.budget.maxTimeout"
+    if written is not None and written < timeout.value:
+        raise Rejection(f"{field}: must be at least {timeout}, the timeout from {timeout.source}")
+    limit, most = policies.resolve("max_timeout", written, field), policies.cap("timeout", written, field)
+    # A policy's maximum alone gives no run more time.
+    if limit.value is None or limit.value < timeout.value or not (written or policies.has_default("max_timeout")):
+        return Limit(None, BUILT_IN)
+    return most if most.value is not None and most.value < limit.value else limit

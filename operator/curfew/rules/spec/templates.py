@@ -1,0 +1,140 @@
+"""Merges a run with its AgentRunTemplate: the run's own fields win, and lists merge by name."""
+
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from typing import Any
+
+from pydantic import ValidationError
+
+from curfew.api.resources.base import Model
+from curfew.api.resources.budget import Budget
+from curfew.api.resources.manifest import problems
+from curfew.api.resources.run import AgentRun, RunSpec
+from curfew.api.resources.run_template import AgentRunTemplate
+from curfew.rules.spec.limits import WRITTEN, Limit, Policies, Rejection
+
+# What a run may set with only the verb `use` on its template. The chart's admission policy has the same list.
+USERS_FIELDS = frozenset({"templateRef", "input", "ttlAfterFinished", "budget"})
+# A sub-agent has no more than these either, and its budget comes from a model.
+_FIELDS_WITHIN_TEMPLATE = USERS_FIELDS | {"parentRef"}
+
+# Lists whose items go by another field than `name`.
+_KEYS = {"prices": "model", "volumeMounts": "mountPath"}
+# Each of their items is one of several kinds, which a mix of two would not be.
+_REPLACED_WHOLE = ("env", "headers", "volumes")
+# In these the first glob that matches wins.
+_OWN_FIRST = ("tools", "prices")
+
+
+def with_template(run: AgentRun, template: AgentRunTemplate, policies: Policies) -> AgentRun:
+    """Raises Rejection."""
+    source, shared = source_of(template), _shared(template)
+    if "template" not in shared and not run.spec.has_pod:
+        raise Rejection(f"spec.template: is required, since {source} has none")
+    if not _may_exceed(run.spec):
+        _keep_within(run.spec.budget or Budget(), template.spec.budget or Budget(), source, policies)
+    try:
+        spec = RunSpec.model_validate(_merged(shared, _written(run.spec), "spec"))
+    except ValidationError as error:
+        mistakes = "; ".join(f"spec.{problem}" for problem in problems(error))
+        raise Rejection(f"{mistakes} (once merged with {source})") from error
+    return run.model_copy(update={"spec": spec})
+
+
+def check_raise(spec: RunSpec, raised: Budget, template: AgentRunTemplate | None, policies: Policies) -> None:
+    """Raises Rejection. How far time may go was settled with `maxTimeout`."""
+    counted = raised.model_copy(update={"timeout": None})
+    if not spec.template_ref or _may_exceed(spec) or not counted.as_json():
+        return
+    if not template:
+        raise Rejection(
+            f"spec.budget: a raise must be within the AgentRunTemplate {spec.template_ref.name}, which is gone"
+        )
+    _keep_within(counted, template.spec.budget or Budget(), source_of(template), policies)
+
+
+def source_of(template: AgentRunTemplate) -> str:
+    return f"AgentRunTemplate {template.metadata.name}"
+
+
+def tool_descriptions(templates: Iterable[AgentRunTemplate]) -> dict[str, str]:
+    written = {template.metadata.name or "": template.spec.description for template in templates}
+    return {name: text or f"Gives a task to the agent {name}." for name, text in written.items()}
+
+
+def label_sets(own: dict[str, str], template: AgentRunTemplate | None) -> list[dict[str, str]]:
+    """A quota selects a run by any of these, so that a template's user cannot leave a label out or change it."""
+    return [own, own | template.metadata.labels] if template else [own]
+
+
+def origins(own: RunSpec, template: AgentRunTemplate) -> dict[str, str]:
+    """Where each part of the merged spec comes from, by a path such as `toolServers[crm].timeout`."""
+    written = {name: value for name, value in _written(own).items() if name != "templateRef"}
+    paths = _origins(_shared(template), written, "", "spec")
+    return {path.removeprefix("."): WRITTEN if is_own else source_of(template) for path, is_own in paths}
+
+
+def _may_exceed(spec: RunSpec) -> bool:
+    assert spec.template_ref
+    return spec.template_ref.exceed_budget or not _written(spec).keys() <= _FIELDS_WITHIN_TEMPLATE
+
+
+def _keep_within(own: Budget, shared: Budget, source: str, policies: Policies) -> None:
+    """An admission policy cannot read the template, so this half of the verb `use` is checked here."""
+    for name, info in Budget.model_fields.items():
+        field, value, most = f"spec.budget.{info.alias}", getattr(own, name), Limit(getattr(shared, name), source)
+        if most.value is None and name == "max_timeout":
+            most = Limit(shared.timeout, source) if shared.timeout else policies.resolve("timeout", None, field)
+        elif most.value is None:
+            most = policies.resolve(name, None, field)
+        if value is None or most.value is None or value == most.value:
+            continue
+        if not isinstance(value, int | float | Decimal) or value > most.value:
+            raise Rejection(
+                f"{field}: {Limit(value, WRITTEN)} is not within the {most} of {most.source}; write less, or set "
+                "spec.templateRef.exceedBudget, which takes the right to create pods"
+            )
+
+
+def _written(model: Model) -> dict[str, Any]:
+    return model.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+
+def _shared(template: AgentRunTemplate) -> dict[str, Any]:
+    return {name: value for name, value in _written(template.spec).items() if name != "description"}
+
+
+def _merged(shared: Any, own: Any, field: str) -> Any:
+    if isinstance(shared, dict) and isinstance(own, dict):
+        return shared | {name: _merged(shared.get(name), value, name) for name, value in own.items()}
+    if (theirs := _by_key(shared, field)) is None or (ours := _by_key(own, field)) is None:
+        return own
+    if field not in _REPLACED_WHOLE:
+        ours = {key: _merged(theirs.get(key), item, field) for key, item in ours.items()}
+    if field in _OWN_FIRST:
+        theirs = {key: item for key, item in ours.items() if key not in theirs} | theirs
+    return list((theirs | ours).values())
+
+
+def _origins(shared: Any, own: Any, path: str, field: str) -> Iterator[tuple[str, bool]]:
+    """Paths, and whether each is the run's own."""
+    theirs, ours = _by_key(shared, field), _by_key(own, field)
+    if theirs is not None and ours is not None:
+        parts = [(f"{path}[{key}]", field, theirs.get(key), ours.get(key)) for key in theirs | ours]
+    elif isinstance(shared, dict) and isinstance(own, dict) and field not in _REPLACED_WHOLE:
+        names = (name for name in shared | own if name != "name" or not path.endswith("]"))
+        parts = [(f"{path}.{name}", name, shared.get(name), own.get(name)) for name in names]
+    else:
+        yield path, own is not None
+        return
+    for inner, name, their, our in parts:
+        yield from _origins(their, our, inner, name)
+
+
+def _by_key(items: Any, field: str) -> dict[str, Any] | None:
+    """None for anything but a list whose items each have a name of their own."""
+    key = _KEYS.get(field, "name")
+    if not (isinstance(items, list) and all(isinstance(item, dict) and key in item for item in items)):
+        return None
+    keyed = {str(item[key]): item for item in items}
+    return keyed if len(keyed) == len(items) else None
