@@ -22,7 +22,7 @@ demo: install ## Show clocks and a stop on a throwaway local cluster
 	$(BIN)/python -m e2e.demo
 
 test: install ## Run the tests, and the end-to-end suite on the local cluster
-	$(BIN)/pytest tests --numprocesses 3
+	$(BIN)/pytest tests e2e/chaos e2e/fuzz --numprocesses 3
 	$(BIN)/python -m e2e.run --only gentle local
 
 disruptive: install ## Run the end-to-end tests that kill, upgrade or reinstall the operator

@@ -12,11 +12,10 @@ from rich.console import Console
 
 from e2e import clusters
 from e2e.clusters.cluster import Cluster
-from e2e.clusters.control_plane import free_port
-from e2e.clusters.daemon import Daemon
-from e2e.clusters.programs import CACHE, REPO
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import Run
+from tests.support.daemon import Daemon, free_port
+from tests.support.polling import until
+from tests.support.programs import CACHE, REPO
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 DATABASE = CACHE / "demo.db"

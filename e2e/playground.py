@@ -5,7 +5,7 @@ import signal
 from contextlib import suppress
 
 from e2e import clusters
-from e2e.clusters import programs
+from tests.support import programs
 
 
 def main() -> None:

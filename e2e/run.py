@@ -9,7 +9,7 @@ from pytest import ExitCode
 
 from e2e import clusters
 from e2e.clusters.cluster import HOME_VARIABLE, Cluster
-from e2e.clusters.programs import REPO
+from tests.support.programs import REPO
 
 # Which tests a lane takes, and how many at a time.
 LANES = {"local": ("not containers", 5), "vm": ("kubelet and not local", 2)}

@@ -7,9 +7,6 @@ import pytest
 from click.testing import CliRunner
 
 from curfew.cli import main
-from e2e.clusters.control_plane import free_port
-from e2e.clusters.daemon import Daemon
-from e2e.clusters.waiting import until
 from e2e.suite.conftest import (  # noqa: F401
     cluster,
     hanging,
@@ -20,6 +17,8 @@ from e2e.suite.conftest import (  # noqa: F401
     start,
     tools,
 )
+from tests.support.daemon import Daemon, free_port
+from tests.support.polling import until
 from tests.support.postgres import Postgres
 
 CURFEW = sys.executable, "-m", "curfew"

@@ -10,8 +10,8 @@ import pytest
 from curfew.api.labels import GATEWAY_CONTAINER, RUN_LABEL
 from e2e.archive.conftest import Archive, Commands
 from e2e.clusters.standin import rotate_log
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import Run
+from tests.support.polling import until
 from tests.support.postgres import PASSWORD
 from tests.support.providers import GPT, KEY, MockProviders
 

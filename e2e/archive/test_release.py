@@ -10,9 +10,9 @@ import pytest
 
 from e2e.archive.conftest import Commands
 from e2e.clusters.control_plane import kubeconfig
-from e2e.clusters.daemon import Daemon
 from e2e.clusters.namespace import is_ready
-from e2e.clusters.waiting import until
+from tests.support.daemon import Daemon
+from tests.support.polling import until
 
 pytestmark = [pytest.mark.disruptive, pytest.mark.local]
 

@@ -29,7 +29,7 @@ from curfew.reports.reader import LedgerReader
 from e2e.bench.following import following
 from e2e.bench.made_up_runs import MadeUpRun
 from e2e.bench.table import Row, markdown
-from e2e.clusters.daemon import Daemon
+from tests.support.daemon import Daemon
 from tests.support.postgres import Postgres
 
 RUNS, CALLS_EACH = 100_000, 20

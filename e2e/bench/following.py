@@ -26,8 +26,7 @@ from e2e.bench.hollow_node import NAME, HollowNode, hollow_node
 from e2e.bench.made_up_runs import MadeUpRun
 from e2e.bench.table import Row
 from e2e.clusters.cluster import Cluster
-from e2e.clusters.control_plane import free_port
-from e2e.clusters.daemon import Daemon
+from tests.support.daemon import Daemon, free_port
 
 LIVE_RUNS, STOPS = 500, 30
 SECONDS_BETWEEN_CALLS = 5

@@ -15,8 +15,8 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from e2e.bench.table import Row
-from e2e.clusters.workloads.coding_agent import StandIn
 from tests.support.gateway import Gateway
+from tests.support.workloads.coding_agent import StandIn
 
 ROUNDS = 200
 TARGET_MS = 30

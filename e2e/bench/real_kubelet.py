@@ -12,8 +12,8 @@ from e2e import clusters
 from e2e.clusters import api
 from e2e.clusters.cluster import Cluster
 from e2e.clusters.namespace import Namespace
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import Run, ToolServer, json_lines, matching
+from tests.support.polling import until
 
 # The first request opens the connection, so that the handshake is not in the sample.
 PATCH_ITSELF = """

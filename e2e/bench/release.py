@@ -16,8 +16,8 @@ import uvloop
 from e2e.bench import load, subjects
 from e2e.bench.proxies import CALLS, FIGURES, medians, one_round
 from e2e.bench.table import Row
-from e2e.clusters.programs import REPO
 from e2e.suite.test_upgrade import LAST_RELEASE
+from tests.support.programs import REPO
 
 ROUNDS, NOISE = 7, 1.05
 

@@ -16,10 +16,9 @@ import psutil
 from curfew.api.wire.base import encode
 from curfew.api.wire.plan import PLAN_VARIABLE
 from e2e.bench.load import Connection
-from e2e.clusters import programs
-from e2e.clusters.control_plane import free_port
-from e2e.clusters.daemon import Daemon
 from e2e.interop.toolchains import python_with
+from tests.support import programs
+from tests.support.daemon import Daemon, free_port
 from tests.support.manifests import plan
 
 HERE = Path(__file__).parent

@@ -13,7 +13,7 @@ from e2e.chaos.campaign import SABOTAGE, campaign, sabotaged_campaign
 from e2e.chaos.evidence import FAULTS, Evidence, fired, unfired
 from e2e.chaos.promises import CLAUSES, PROMISES, promise_of
 from e2e.chaos.promises.terms import Clause
-from e2e.clusters.programs import REPO
+from tests.support.programs import REPO
 
 KEPT = REPO / ".cache" / "chaos"
 _CULPRITS_SHOWN = 8

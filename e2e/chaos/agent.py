@@ -267,7 +267,7 @@ with open(f"{STEM}.story") as file:
     story = json.load(file)
 signal.signal(signal.SIGTERM, lambda *_: None if story["ignores_sigterm"] else leave(143))
 if "shell" in story["servers"]:
-    sys.path.append(os.path.join(os.path.dirname(__file__), "..", "clusters", "workloads"))
+    sys.path.append(os.path.join(os.path.dirname(__file__), "..", "..", "tests", "support", "workloads"))
     from coding_agent import StandIn
 
     coder = StandIn(os.environ)

@@ -6,8 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from e2e.chaos.stories import Limits
-from e2e.clusters.control_plane import free_port
-from e2e.clusters.daemon import Daemon
+from tests.support.daemon import Daemon, free_port
 
 
 class Archive(Daemon):

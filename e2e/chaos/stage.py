@@ -17,8 +17,8 @@ from e2e.chaos.stories import Limits, Story
 from e2e.clusters import api
 from e2e.clusters.api import NotFound, Object, Refused
 from e2e.clusters.cluster import Cluster
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import condition, json_lines
+from tests.support.polling import until
 from tests.support.providers import SECRETS
 
 T = TypeVar("T")

@@ -4,8 +4,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from e2e.clusters import api, programs
+from e2e.clusters import api
 from e2e.clusters.api import Object, Refused
+from tests.support import programs
 
 
 @dataclass

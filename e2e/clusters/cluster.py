@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from e2e.clusters import api, programs, waiting
+from e2e.clusters import api
 from e2e.clusters.access import Access
 from e2e.clusters.api import Object, Refused
 from e2e.clusters.control_plane import ControlPlane
-from e2e.clusters.daemon import Daemon
 from e2e.clusters.namespace import Namespace
 from e2e.clusters.operator import Operator
 from e2e.clusters.standin import Node, kill_container
+from tests.support import polling, programs
+from tests.support.daemon import Daemon
 
 # Names the folder of a cluster that is up, for the processes that test on it.
 HOME_VARIABLE = "CURFEW_E2E_HOME"
@@ -28,7 +29,7 @@ class Cluster(Access):
     control_plane: ControlPlane | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        waiting.patience = 3 if self.lane == "vm" else 1
+        polling.patience = 3 if self.lane == "vm" else 1
 
     @contextmanager
     def connected(self) -> Iterator[Self]:

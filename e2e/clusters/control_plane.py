@@ -1,9 +1,7 @@
 """A real Kubernetes control plane: four plain processes on loopback."""
 
 import json
-import random
 import secrets
-import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,8 +11,8 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from e2e.clusters import programs
-from e2e.clusters.daemon import Daemon
+from tests.support import programs
+from tests.support.daemon import Daemon, free_port
 
 
 @dataclass
@@ -23,15 +21,6 @@ class ControlPlane:
     token: str
     certificate: Path
     api_server: Daemon
-
-
-def free_port() -> int:
-    """From below the ephemeral range, so that no outgoing connection takes it before it is bound."""
-    while True:
-        with socket.socket() as probe:
-            port = random.SystemRandom().randrange(21000, 32000)
-            if probe.connect_ex(("127.0.0.1", port)) != 0:
-                return port
 
 
 def kubeconfig(token: str, namespace: str = "default", **cluster: str) -> str:

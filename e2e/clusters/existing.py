@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from e2e.clusters import programs
 from e2e.clusters.api import Refused
 from e2e.clusters.cluster import OURS, Cluster
+from tests.support import programs
 
 IMAGE_VARIABLES = "CURFEW_E2E_IMAGE", "CURFEW_E2E_AGENT_IMAGE"
 # Built for kind 0.31. kind's own default is newer than our kubectl supports, and changes with each release.

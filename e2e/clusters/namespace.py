@@ -12,7 +12,7 @@ import yaml
 from e2e.clusters import api
 from e2e.clusters.access import Access
 from e2e.clusters.api import NotFound, Object
-from e2e.clusters.waiting import until
+from tests.support.polling import until
 
 
 @dataclass

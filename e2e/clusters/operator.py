@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from e2e.clusters.access import Access
 from e2e.clusters.api import Object, Refused
 from e2e.clusters.namespace import Namespace, is_ready
-from e2e.clusters.programs import REPO
-from e2e.clusters.waiting import until
+from tests.support.polling import until
+from tests.support.programs import REPO
 
 CHART = REPO / "charts" / "curfew"
 RELEASE = "curfew"

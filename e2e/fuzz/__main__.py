@@ -1,4 +1,4 @@
-"""Fuzzes the parsers with atheris, under a memory cap. What fails is saved in tests/fuzz_findings/ as a test."""
+"""Fuzzes the parsers with atheris, under a memory cap. What fails is saved in e2e/fuzz/findings/ as a test."""
 
 import argparse
 import subprocess
@@ -6,7 +6,7 @@ import sys
 
 import atheris
 
-from e2e.clusters.programs import CACHE, REPO
+from tests.support.programs import CACHE, REPO
 
 with atheris.instrument_imports(include=["curfew"]):
     from e2e.fuzz.targets import SEEDS
@@ -27,7 +27,7 @@ corpus = CACHE / "fuzz" / args.target
 corpus.mkdir(parents=True, exist_ok=True)
 for number, seed in enumerate(SEEDS[TARGETS[args.target]]):
     (corpus / f"seed-{number}").write_bytes(seed)
-findings = REPO / "tests/fuzz_findings"
+findings = REPO / "e2e/fuzz/findings"
 findings.mkdir(exist_ok=True)
 options = [f"-max_total_time={args.seconds}", "-rss_limit_mb=512", "-timeout=10", "-max_len=8192"]
 atheris.Setup([sys.argv[0], str(corpus), *options, f"-artifact_prefix={findings}/{args.target}-"], TARGETS[args.target])

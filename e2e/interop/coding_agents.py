@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from e2e.interop import toolchains
-from e2e.interop.scripted import KEY, ScriptedProvider, Use
 from e2e.interop.sealed import Sealed, sealed
 from tests.support.manifests import CURFEW, from_secret, manifest, write_manifest
+from tests.support.provider import KEY, ScriptedProvider, Use
 from tests.support.waiting import matching
 
 PROVIDER_PORT = 8001

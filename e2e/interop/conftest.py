@@ -3,10 +3,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from e2e.clusters.programs import REPO
 from e2e.interop import toolchains
 from e2e.interop.peers import Workspace
 from tests.conftest import start_gateway as start_gateway
+from tests.support.programs import REPO
 
 COMPATIBILITY = REPO / "docs/compatibility.md"
 NO_TELEMETRY = {

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from e2e.clusters.daemon import Daemon
-from e2e.clusters.programs import REPO
 from e2e.interop import toolchains
+from tests.support.daemon import Daemon
+from tests.support.programs import REPO
 from tests.support.waiting import PATIENCE, until
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, PROMPT, Run, model_provider
-from e2e.interop.scripted import Price, ScriptedProvider, Turn, Use
+from tests.support.provider import Price, ScriptedProvider, Turn, Use
 from tests.support.waiting import until
 
 # Claude Code's default model is newer than the price list. Codex's is in it.

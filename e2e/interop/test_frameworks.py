@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from e2e.clusters.programs import REPO
 from e2e.interop import toolchains
 from tests.support.client import has
 from tests.support.manifests import CURFEW
+from tests.support.programs import REPO
 from tests.support.waiting import matching
 
 EXAMPLES = Path("examples/frameworks")

@@ -7,8 +7,8 @@ import pytest
 
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, GEMINI_CLI, PATIENCE, PROMPT, Run, model_provider
 from e2e.interop.orders import ORDERS, TOOLS_PORT, orders
-from e2e.interop.scripted import ScriptedProvider, Turn, Use
 from tests.support.client import has
+from tests.support.provider import ScriptedProvider, Turn, Use
 from tests.support.waiting import until
 
 ANY_PRICE = {"model": "*", "inputUSDPerMillionTokens": 3, "outputUSDPerMillionTokens": 15}

@@ -10,7 +10,7 @@ import pytest
 
 from curfew.api.wire.orders import BUDGET_ANNOTATION
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, PATIENCE, PROMPT, Run, model_provider
-from e2e.interop.scripted import ScriptedProvider, Turn
+from tests.support.provider import ScriptedProvider, Turn
 from tests.support.waiting import until
 
 # CURFEW_HOLD_SECONDS=900 outlasts each default timeout of both agents.

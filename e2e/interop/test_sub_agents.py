@@ -5,9 +5,9 @@ import json
 import yaml
 
 from e2e.interop.coding_agents import Run, model_provider
-from e2e.interop.scripted import ScriptedProvider, Turn, Use
 from e2e.interop.test_agent_money import OPUS, PRICES, booked
 from tests.support.manifests import ROOT
+from tests.support.provider import ScriptedProvider, Turn, Use
 
 TOOL = "mcp__plugin_curfew_team__reviewer"
 TASK = '--review "src/$(main).py"'

@@ -8,7 +8,7 @@ import pytest
 from e2e.interop import toolchains
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, OPENCODE, PROMPT, Run, model_provider
 from e2e.interop.orders import ORDERS, TOOLS_PORT, orders
-from e2e.interop.scripted import ScriptedProvider, Turn, Use
+from tests.support.provider import ScriptedProvider, Turn, Use
 
 FRAMEWORKS = Path(__file__).parent / "frameworks"
 

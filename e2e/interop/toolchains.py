@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
-from e2e.clusters import programs
+from tests.support import programs
 
 PINS = Path(__file__).parent / "pins"
 # Two environments, since LangChain's adapter needs the first major version of the MCP SDK.

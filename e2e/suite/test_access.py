@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from e2e.clusters.api import Refused
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import Run, ending
+from tests.support.polling import until
 
 OPERATOR = "system:serviceaccount:curfew-system:curfew"
 

@@ -5,7 +5,7 @@ import subprocess
 
 import yaml
 
-from e2e.clusters import programs
+from tests.support import programs
 
 
 def health(status):

@@ -1,8 +1,8 @@
 import pytest
 
 from e2e import demo
-from e2e.clusters.programs import REPO
 from tests.archive.archives import curfew
+from tests.support.programs import REPO
 
 
 @pytest.mark.local

@@ -6,8 +6,8 @@ import pytest
 
 from curfew.api.labels import GATEWAY_CONTAINER
 from e2e.clusters import api
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import condition, ending
+from tests.support.polling import until
 
 pytestmark = pytest.mark.kubelet
 

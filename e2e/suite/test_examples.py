@@ -8,11 +8,10 @@ import pytest
 import yaml
 
 from e2e.clusters.api import Refused
-from e2e.clusters.control_plane import free_port
-from e2e.clusters.daemon import Daemon
-from e2e.clusters.programs import REPO
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import Run
+from tests.support.daemon import Daemon, free_port
+from tests.support.polling import until
+from tests.support.programs import REPO
 
 
 def example(namespace, name):

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from e2e.clusters.api import Refused
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import condition, ending
+from tests.support.polling import until
 
 
 @pytest.fixture

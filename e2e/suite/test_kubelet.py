@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from e2e.clusters.namespace import is_ready
-from e2e.clusters.waiting import until
+from tests.support.polling import until
 
 pytestmark = pytest.mark.kubelet
 SHARED = {"name": "shared", "mountPath": "/shared"}

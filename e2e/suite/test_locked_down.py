@@ -6,10 +6,11 @@ import socket
 import pytest
 import yaml
 
-from e2e.clusters.programs import REPO
 from e2e.clusters.standin import PUBLISHED_ADDRESS
-from e2e.clusters.waiting import until
-from e2e.clusters.workloads import Run, condition, ending, python
+from e2e.clusters.workloads import Run, condition, ending
+from tests.support.polling import until
+from tests.support.programs import REPO
+from tests.support.workloads import python
 
 SMALL = {"limits": {"cpu": "500m", "memory": "128Mi"}}
 ROOMY = {"requests.cpu": "4", "requests.memory": "4Gi", "limits.cpu": "8", "limits.memory": "4Gi"}

@@ -12,10 +12,9 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from e2e.clusters import programs
-from e2e.clusters.control_plane import free_port
-from e2e.clusters.daemon import Daemon
 from e2e.clusters.operator import CHART
+from tests.support import programs
+from tests.support.daemon import Daemon, free_port
 from tests.support.teams import quota
 
 pytestmark = pytest.mark.local

@@ -4,9 +4,10 @@ import pytest
 
 from curfew.api.labels import GATEWAY_CONTAINER
 from e2e.clusters.api import Refused
-from e2e.clusters.waiting import until
-from e2e.clusters.workloads import RESTRICTED, ending, python
+from e2e.clusters.workloads import RESTRICTED, ending
 from e2e.suite.test_locked_down import restrict
+from tests.support.polling import until
+from tests.support.workloads import python
 
 COMMANDS = [
     "echo hello; touch $CLAUDE_CODE_PLUGIN_DIRS/mine || echo read-only",

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from curfew.api.labels import GATEWAY_CONTAINER
-from e2e.clusters.waiting import until
+from tests.support.polling import until
 
 
 @pytest.fixture

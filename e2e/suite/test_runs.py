@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from e2e.clusters.api import Refused
-from e2e.clusters.programs import REPO
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import RESTRICTED, condition
+from tests.support.polling import until
+from tests.support.programs import REPO
 
 NOWHERE = {"nodeSelector": {"no-node-has": "this"}}
 

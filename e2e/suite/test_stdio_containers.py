@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from e2e.clusters.workloads import ending, python
+from e2e.clusters.workloads import ending
+from tests.support.workloads import python
 
 pytestmark = pytest.mark.kubelet
 

@@ -5,8 +5,8 @@ from urllib.request import urlopen
 
 import pytest
 
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import Run, condition, ending
+from tests.support.polling import until
 from tests.support.teams import team, template_of
 
 VERBS = """

@@ -11,8 +11,8 @@ import yaml
 from curfew.api.resources.manifest import ManifestError, validate
 from curfew.api.resources.quota import AgentRunQuota
 from e2e.clusters.api import Refused
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import Run, ending
+from tests.support.polling import until
 from tests.support.teams import cluster_quota, policy, quota, run_from, template_of
 
 TASK = 'say "it\'s $(CURFEW_RUN)"\n$$ $HOME `id` \\n\t🌙 ü'

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from e2e.clusters.waiting import until
 from e2e.clusters.workloads import condition
+from tests.support.polling import until
 
 IDLE = "sleep(600)"
 NOWHERE = {"nodeSelector": {"no-node-has": "this"}}

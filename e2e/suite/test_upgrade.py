@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from e2e.clusters.programs import REPO
 from e2e.clusters.workloads import ending
+from tests.support.programs import REPO
 
 pytestmark = [pytest.mark.disruptive, pytest.mark.local]
 

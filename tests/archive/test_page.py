@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -9,10 +10,9 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from curfew.archive.server import Present, serving
-from e2e.clusters.programs import cache_lock
-from e2e.clusters.vm.debian import run
 from tests.archive.archives import Archive, child_ledger, seen
 from tests.reports.ledgers import CUT_WRITE, START, Ledger
+from tests.support.programs import cache_lock
 from tests.support.waiting import PATIENCE
 
 pytestmark = pytest.mark.browser
@@ -32,8 +32,9 @@ def ago(seconds):
 def chromium():
     with cache_lock("chromium"):
         if not shutil.which("chromium") and os.geteuid() == 0 and shutil.which("apt-get"):
-            run("apt-get", "update")
-            run("apt-get", "install", "--yes", "--no-install-recommends", "chromium", "fonts-dejavu-core")
+            subprocess.run(["apt-get", "update"], check=True)
+            packages = "chromium", "fonts-dejavu-core"
+            subprocess.run(["apt-get", "install", "--yes", "--no-install-recommends", *packages], check=True)
     return shutil.which("chromium") or pytest.fail("These tests need `chromium` on the PATH.")
 
 

@@ -52,6 +52,6 @@ def test_every_subcommand_loads_and_a_run_finishes(tmp_path, packaged):
     assert run(curfew, "run", file, "--", "printenv", "CURFEW_RUN", **outside) == "test\n"
 
     preset = manifest(agent_field={"preset": "ClaudeCode", "idleTimeout": "500ms"})
-    stand_in = [sys.executable, ROOT / "e2e/clusters/workloads/coding_agent.py", "sleep 600"]
+    stand_in = [sys.executable, ROOT / "tests/support/workloads/coding_agent.py", "sleep 600"]
     read = run(curfew, "run", write_manifest(file, preset), "--", *stand_in, **outside)
     assert "Curfew: call 1 (Bash) timed out" in read

@@ -7,9 +7,9 @@ import sys
 import pytest
 import yaml
 
-from e2e.clusters.workloads import python
 from tests.support.manifests import CURFEW, manifest
 from tests.support.teams import run_from, template_of
+from tests.support.workloads import python
 
 TASK = 'say "it\'s $(CURFEW_RUN)"\n$$ `id` 🌙'
 REPORT = "call('report_result', 'curfew', achieved=True, summary='done', output=os.environ['CURFEW_INPUT'] * {})"

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import psycopg
 
-from e2e.clusters import programs
-from e2e.clusters.control_plane import free_port
-from e2e.clusters.daemon import Daemon
+from tests.support import programs
+from tests.support.daemon import Daemon, free_port
 
 PASSWORD = "not-for-any-log"
 

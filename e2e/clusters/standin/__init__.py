@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 
 from e2e.clusters.api import Object, Refused
-from e2e.clusters.daemon import Daemon
-from e2e.clusters.programs import REPO
+from tests.support.daemon import Daemon
+from tests.support.programs import REPO
 
 PORT = 20250
 # A pod with this annotation reports its value as its address, so nothing reaches the real one.

@@ -9,10 +9,11 @@ from pathlib import Path
 from e2e.clusters.api import Object
 from e2e.clusters.standin.services import Services
 from e2e.clusters.standin.volumes import Stores, field
+from tests.support import workloads
 
 # The images that can be "pulled", by the last part of their name, with their entry points.
 IMAGES = {"curfew": ["curfew"], "curfew-e2e": [], "python": [], "busybox": []}
-BUSYBOX = Path(__file__).with_name("busybox")
+BUSYBOX = workloads.FOLDER / "busybox"
 ACCOUNT_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from e2e.clusters.daemon import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, prctl
+from tests.support.daemon import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, prctl
 
 _started: set[int] = set()
 

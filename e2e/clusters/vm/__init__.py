@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from e2e.clusters import control_plane, programs
+from e2e.clusters import control_plane
 from e2e.clusters.cluster import Cluster
 from e2e.clusters.control_plane import ControlPlane
 from e2e.clusters.namespace import is_ready
 from e2e.clusters.vm import debian, dockerfile, images
 from e2e.clusters.vm.guest import Guest
+from tests.support import programs
+from tests.support.daemon import free_port
 
 SANDBOX = "localhost/sandbox:e2e"
 CONTAINERD = f"""version = 2
@@ -46,7 +48,7 @@ def up(home: Path) -> Iterator[Cluster]:
 
 
 def _node(work: Path, home: Path, plane: ControlPlane) -> Guest:
-    port = control_plane.free_port()
+    port = free_port()
     kubelet = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",

@@ -10,9 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from e2e.clusters.programs import REPO
 from e2e.clusters.vm import debian, dockerfile, images
 from e2e.clusters.vm.guest import Guest
+from tests.support.programs import REPO
 
 # Every file's mode, owner and content. Bytecode holds its source's time or hash, so its name stands for it.
 INVENTORY = (

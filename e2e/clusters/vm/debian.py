@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from e2e.clusters.programs import CACHE, cache_lock
+from tests.support.programs import CACHE, cache_lock
 
 FOLDER = CACHE / "vm"
 HOST_PACKAGES = {

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from e2e.clusters.daemon import Daemon
 from e2e.clusters.vm import debian
+from tests.support.daemon import Daemon
 
 BOOT = """#!/bin/bash
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin

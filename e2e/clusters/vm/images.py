@@ -6,9 +6,9 @@ import sys
 import tomllib
 from pathlib import Path
 
-from e2e.clusters.programs import REPO, cache_lock
 from e2e.clusters.vm import debian, dockerfile
 from e2e.clusters.vm.dockerfile import Image
+from tests.support.programs import REPO, cache_lock
 
 BASE = "localhost/python:e2e"
 ARGUMENTS = {"BASE": BASE, "BUSYBOX": BASE, "PIP_OPTIONS": "--no-index --find-links=/mnt/lent"}

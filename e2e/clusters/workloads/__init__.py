@@ -5,14 +5,14 @@ import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 from curfew.api.labels import GATEWAY_CONTAINER
 from e2e.clusters.api import Object, Refused
 from e2e.clusters.cluster import Cluster
 from e2e.clusters.namespace import Namespace, is_ready
-from e2e.clusters.waiting import until
+from tests.support.polling import until
+from tests.support.workloads import python
 
 RESTRICTED = {
     "allowPrivilegeEscalation": False,
@@ -20,12 +20,6 @@ RESTRICTED = {
     "runAsNonRoot": True,
     "seccompProfile": {"type": "RuntimeDefault"},
 }
-
-
-def python(file: str, *args: str, escaped: bool = True) -> list[str]:
-    """A command that runs a script of this folder, which no image has; `escaped` for a kubelet."""
-    words = "python", "-c", Path(__file__).with_name(file).read_text(), *args
-    return [word.replace("$", "$$") if escaped else word for word in words]
 
 
 def json_lines(log: str) -> list[Object]:

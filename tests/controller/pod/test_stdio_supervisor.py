@@ -18,7 +18,7 @@ from tests.support.processes import is_gone
 from tests.support.waiting import PATIENCE, until
 
 # Without a busybox, the machine's own sh and tools stand in for its applets.
-BUSYBOX = shutil.which("busybox") or ROOT / "e2e/clusters/standin/busybox"
+BUSYBOX = shutil.which("busybox") or ROOT / "tests/support/workloads/busybox"
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from curfew.rules.spec.environment import launcher
-from e2e.clusters.workloads.coding_agent import StandIn
+from tests.support.workloads.coding_agent import StandIn
 
 
 @pytest.fixture

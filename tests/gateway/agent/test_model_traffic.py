@@ -4,8 +4,8 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import RawTestServer
 
-from e2e.interop.scripted import KEY, ScriptedProvider, Turn, Use
 from tests.support.client import has
+from tests.support.provider import KEY, ScriptedProvider, Turn, Use
 from tests.support.waiting import until
 
 

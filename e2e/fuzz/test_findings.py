@@ -1,4 +1,4 @@
-"""The fuzzer's starting points, and any input that `make fuzz` has saved in fuzz_findings/."""
+"""The fuzzer's starting points, and any input that `make fuzz` has saved in findings/."""
 
 from pathlib import Path
 
@@ -9,6 +9,6 @@ from e2e.fuzz.targets import SEEDS
 
 @pytest.mark.parametrize("target", SEEDS)
 def test_a_parser_keeps_its_promises(target):
-    findings = sorted((Path(__file__).parent / "fuzz_findings").glob(f"{target.__name__}-*"))
+    findings = sorted((Path(__file__).parent / "findings").glob(f"{target.__name__}-*"))
     for data in [*SEEDS[target], *map(Path.read_bytes, findings)]:
         target(data)

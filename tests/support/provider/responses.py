@@ -2,7 +2,7 @@
 
 import json
 
-from e2e.interop.scripted.script import Answer, Seen, pieces, text_of
+from tests.support.provider.script import Answer, Seen, pieces, text_of
 
 CHARGES_CACHE_WRITES = False
 

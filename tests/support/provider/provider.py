@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 
 from aiohttp import web
 
-from e2e.interop.scripted import chat, gemini, messages, responses
-from e2e.interop.scripted.script import BYTES_PER_TOKEN, Answer, Seen, Turn, tokens_in
+from tests.support.provider import chat, gemini, messages, responses
+from tests.support.provider.script import BYTES_PER_TOKEN, Answer, Seen, Turn, tokens_in
 
 KEY = "a-made-up-key"
 _APIS = {"/v1/messages": messages, "/v1/responses": responses, "/v1/chat/completions": chat}

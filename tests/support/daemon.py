@@ -1,19 +1,30 @@
 """Long-running child processes that never outlive their parent."""
 
 import ctypes
+import random
 import signal
+import socket
 import subprocess
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self, TypeVar
 
-from e2e.clusters.waiting import until
+from tests.support.polling import until
 
 T = TypeVar("T")
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 prctl = ctypes.CDLL(None).prctl
+
+
+def free_port() -> int:
+    """From below the ephemeral range, so that no outgoing connection takes it before it is bound."""
+    while True:
+        with socket.socket() as probe:
+            port = random.SystemRandom().randrange(21000, 32000)
+            if probe.connect_ex(("127.0.0.1", port)) != 0:
+                return port
 
 
 class Daemon:
