@@ -1785,7 +1785,8 @@ spec:
                     maximum: 1000000000
                     minimum: 0
                   unpricedCalls:
-                    description: The run's calls to models with no known price. `costUSD` leaves them out.
+                    description: Calls to models with no known price, of the run and its descendants. `costUSD` leaves them
+                      out.
                     type: integer
                   inFlight:
                     description: The run's calls that have not ended.

@@ -291,7 +291,7 @@ def the_archive_adds_lines_twice(name):
 
 def break_quotas():
     """Money is neither checked nor counted, each quota runs six too many, and the newest run goes first."""
-    from curfew.api.wire.base import Amount
+    from curfew.api.wire.amounts import Amount
     from curfew.controller.quotas import decide
     from curfew.rules.quotas.count import Balance
 

@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 
+from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import Wire
 from curfew.reports import ReportError
 from curfew.reports.wording import shown
-from curfew.rules.run.spending import Spending
 
 DIMENSIONS = ("namespace", "model", "tool", "server", "template", "day")
 LABEL_PREFIX = "label:"
@@ -47,7 +47,7 @@ class UsageQuestion(Wire, kw_only=True):
 class UsageRow(Wire, kw_only=True):
     # One for each of `by`; empty where it does not apply.
     keys: list[str]
-    spent: Spending
+    spent: Amount
 
 
 class UsageTable(Wire, kw_only=True):
@@ -55,8 +55,8 @@ class UsageTable(Wire, kw_only=True):
     runs_lacking_lines: int
 
     @property
-    def total(self) -> Spending:
-        return sum((row.spent for row in self.rows), Spending())
+    def total(self) -> Amount:
+        return sum((row.spent for row in self.rows), Amount())
 
 
 class RunsQuestion(Wire, kw_only=True):
@@ -78,7 +78,7 @@ class StoredRun(Wire, kw_only=True):
     is_deleted: bool
     status: str | None
     # With its descendants'.
-    spent: Spending
+    spent: Amount
     ledger: str
     omission: str | None
     # False for a descendant of a run that was asked for.

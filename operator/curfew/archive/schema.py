@@ -12,21 +12,36 @@ from sqlalchemy import BigInteger, ColumnElement, Double, ForeignKey, Index, Tex
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import Wire
-from curfew.rules.run.spending import Spending
 
-AMOUNTS = Spending.__struct_fields__
-_SCALES = tuple(10**9 if name.endswith("_usd") else 1 for name in AMOUNTS)
-
-
-def to_columns(spent: Spending) -> dict[str, float]:
-    return {name: float(round(getattr(spent, name) * scale)) for name, scale in zip(AMOUNTS, _SCALES, strict=True)}
+# Dollars are stored in billionths, so that sums are exact.
+_NANO = 10**9
 
 
-def from_columns(values: Sequence[float | None]) -> Spending:
-    whole = (round(value or 0) for value in values)
-    amounts = (number if scale == 1 else Decimal(number) / scale for number, scale in zip(whole, _SCALES, strict=True))
-    return Spending(**dict(zip(AMOUNTS, amounts, strict=True)))  # type: ignore[arg-type]
+def to_columns(spent: Amount) -> dict[str, float]:
+    return {
+        "tool_calls": float(spent.tool_calls),
+        "tokens": float(spent.tokens),
+        "cost_usd": float(round(spent.cost_usd * _NANO)),
+        "estimated_cost_usd": float(round(spent.estimated_cost_usd * _NANO)),
+        "unpriced_calls": float(spent.unpriced_calls),
+    }
+
+
+def from_columns(values: Sequence[float | None]) -> Amount:
+    """In the order of `AMOUNTS`."""
+    tool_calls, tokens, cost, estimated, unpriced = (round(value or 0) for value in values)
+    return Amount(
+        tool_calls=tool_calls,
+        tokens=tokens,
+        cost_usd=Decimal(cost) / _NANO,
+        estimated_cost_usd=Decimal(estimated) / _NANO,
+        unpriced_calls=unpriced,
+    )
+
+
+AMOUNTS = tuple(to_columns(Amount()))
 
 
 class Table(DeclarativeBase):
@@ -45,14 +60,14 @@ class Accounts(Wire, kw_only=True):
     """What each witness says that a run spent, and what follows from them."""
 
     # The run's own, by its `call.ended` lines and by its `run.ended`.
-    itemised: Spending = msgspec.field(default_factory=Spending)
-    last_word: Spending = msgspec.field(default_factory=Spending)
+    itemised: Amount = msgspec.field(default_factory=Amount)
+    last_word: Amount = msgspec.field(default_factory=Amount)
     # With its descendants', by its status.
-    reported: Spending = msgspec.field(default_factory=Spending)
+    reported: Amount = msgspec.field(default_factory=Amount)
     # The run's own that no stored line explains.
-    rest: Spending = msgspec.field(default_factory=Spending)
+    rest: Amount = msgspec.field(default_factory=Amount)
     # With its descendants', by all of them.
-    total: Spending = msgspec.field(default_factory=Spending)
+    total: Amount = msgspec.field(default_factory=Amount)
 
 
 class RunRow(Amounts, Table):

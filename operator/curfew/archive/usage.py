@@ -112,7 +112,7 @@ def _grouping_by_hash(session: Session) -> Iterator[None]:
 def _sums(by: list[str]) -> tuple[Select[Any], list[str]]:
     """A query for the amounts and then for the columns that `_key` needs; and the names of those."""
     is_itemised = any(name in _OF_CHARGES for name in by)
-    query: Select[Any] = select(*(func.sum(getattr(Charge if is_itemised else RunRow, name)) for name in AMOUNTS))
+    query: Select[Any] = select(*(func.sum((Charge if is_itemised else RunRow).__table__.c[name]) for name in AMOUNTS))
     if is_itemised:
         is_near = Charge.run_id.between(bindparam("first"), bindparam("last"))
         query = query.select_from(RunRow).join(Charge, and_(Charge.run_id == RunRow.id, is_near))

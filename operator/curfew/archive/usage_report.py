@@ -8,15 +8,14 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-import msgspec
 from rich.table import Column, Table
 from rich.text import Text
 
+from curfew.api.wire.amounts import Amount
 from curfew.archive.dates import around, period_text
 from curfew.archive.questions import LABEL_PREFIX, NOT_ITEMISED, UsageQuestion, UsageRow, UsageTable, time_zone
 from curfew.reports.document import json_text
 from curfew.reports.wording import cents_text, count_text, shown
-from curfew.rules.run.spending import Spending
 
 FOCUS_DIMENSIONS = ["day", "namespace", "server", "model", "tool"]
 
@@ -34,7 +33,7 @@ def warnings(usage: UsageTable) -> list[str]:
 
 
 def usage_table(question: UsageQuestion, usage: UsageTable) -> Table:
-    def figures(spent: Spending) -> list[str]:
+    def figures(spent: Amount) -> list[str]:
         doubts = [cents_text(spent.estimated_cost_usd), f"{spent.unpriced_calls:,}"]
         return [f"{spent.tool_calls:,}", f"{spent.tokens:,}", cents_text(spent.cost_usd), *doubts][: len(titles)]
 
@@ -56,19 +55,19 @@ def usage_table(question: UsageQuestion, usage: UsageTable) -> Table:
 
 
 def usage_json(question: UsageQuestion, usage: UsageTable) -> str:
-    rows = [dict(zip(question.by, row.keys, strict=True)) | _fields(row.spent) for row in usage.rows]
+    rows = [dict(zip(question.by, row.keys, strict=True)) | row.spent.in_full() for row in usage.rows]
     period = {"since": question.scope.since, "until": question.scope.until, "timeZone": question.time_zone}
     return json_text(period | {"rows": rows, "total": usage.total, "warnings": warnings(usage)})
 
 
 def usage_csv(question: UsageQuestion, usage: UsageTable) -> str:
-    rows = ([*row.keys, *_fields(row.spent).values()] for row in usage.rows)
-    return _csv([*question.by, *_fields(Spending())], rows)
+    rows = ([*row.keys, *row.spent.in_full().values()] for row in usage.rows)
+    return _csv([*question.by, *Amount().in_full()], rows)
 
 
 def usage_focus(question: UsageQuestion, usage: UsageTable) -> str:
     """FOCUS 1.2. The question is by FOCUS_DIMENSIONS, and then by whatever is to be a tag."""
-    example = UsageRow(keys=["2000-01-01", *[""] * (len(question.by) - 1)], spent=Spending())
+    example = UsageRow(keys=["2000-01-01", *[""] * (len(question.by) - 1)], spent=Amount())
     return _csv(list(_focus_row(question, example)), (_focus_row(question, row).values() for row in usage.rows))
 
 
@@ -104,10 +103,6 @@ def _focus_row(question: UsageQuestion, row: UsageRow) -> dict[str, object]:
 
 def _utc(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
-def _fields(spent: Spending) -> dict[str, object]:
-    return dict(msgspec.to_builtins(spent, builtin_types=[Decimal]))
 
 
 def _csv(head: Sequence[str], rows: Iterable[Iterable[object]]) -> str:

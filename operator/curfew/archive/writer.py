@@ -10,6 +10,7 @@ from sqlalchemy import delete, not_, or_, select, update
 from sqlalchemy.orm import Session
 
 from curfew.api.codes import Kind, Phase, Reason, SideEffect
+from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import CallEnded, Record, RunEnded, RunStarted
 from curfew.archive import bulk
@@ -18,7 +19,7 @@ from curfew.archive.database import Database
 from curfew.archive.schema import Accounts, Charge, Label, LineRow, RunRow, Status, to_columns
 from curfew.reports.wording import shown
 from curfew.rules.run.conclusion import HELD, final_phase
-from curfew.rules.run.spending import Spending, spent_on
+from curfew.rules.run.spending import spent_on
 
 # A database takes only so many parameters in a statement.
 MAX_BATCH = 2000
@@ -26,7 +27,7 @@ DELETED, ENDED = "Deleted", "Ended"
 
 _RUNS_PRUNED_AT_ONCE = 100
 _HELD = HELD, "True"
-_NOTHING = Spending()
+_NOTHING = Amount()
 
 
 def store(database: Database, news: Sequence[News]) -> int:
@@ -61,7 +62,7 @@ class _Batch:
         self._runs: dict[str, RunRow] = {}
         self._accounts: dict[str, Accounts] = {}
         # What is to be added, by run, server, model and tool.
-        self._charges: defaultdict[tuple[int, str, str, str], Spending] = defaultdict(Spending)
+        self._charges: defaultdict[tuple[int, str, str, str], Amount] = defaultdict(Amount)
         self._statuses: dict[int, str] = {}
         self._labels: dict[int, dict[str, str]] = {}
 
@@ -122,7 +123,7 @@ class _Batch:
             run.cost_limit_usd = float(status.budget.cost_usd)
         if not run.has_last_word:
             run.unresolved_writes = _writes(call.side_effect for call in status.unresolved_calls or ())
-        accounts.reported = accounts.reported.at_least(Spending.of(status.usage))
+        accounts.reported = accounts.reported.at_least(status.spent)
 
     def _insert_lines(self, records: list[tuple[RunRow, Record]]) -> list[tuple[RunRow, Record]]:
         """Returns those that the archive did not have."""
@@ -152,7 +153,7 @@ class _Batch:
             case RunEnded():
                 run.has_last_word = True
                 run.unresolved_writes = _writes(call.side_effect for call in record.unresolved_calls)
-                accounts.last_word = Spending.of(record.usage)
+                accounts.last_word = _NOTHING + (record.usage or _NOTHING)
         if not run.has_status:
             run.created = min(run.created, time)
             _stand_in_for_status(run, record)
@@ -181,12 +182,12 @@ class _Batch:
             for run in tree:
                 done.add(run.uid)
                 tree += (child for child in children[run.uid] if child.uid not in done)
-            below: defaultdict[str | None, Spending] = defaultdict(Spending)
+            below: defaultdict[str | None, Amount] = defaultdict(Amount)
             for run in reversed(tree):
                 run.root_id, run.booked = root.id, int(root.started or root.created)
                 below[run.parent_uid] += self._settle(run, below[run.uid])
 
-    def _settle(self, run: RunRow, below: Spending) -> Spending:
+    def _settle(self, run: RunRow, below: Amount) -> Amount:
         """Returns what the run and its descendants spent. What only its status knows is booked as its own."""
         accounts = self._accounts_of(run)
         own = accounts.itemised.at_least(accounts.last_word).at_least(accounts.reported - below)

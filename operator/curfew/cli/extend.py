@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 
@@ -14,20 +16,20 @@ def command(run: str, exceed_template: bool, namespace: str | None, context: str
     """Add to the budget of a live AgentRun, and wait until that is in force. A run that is held for it goes on."""
     import asyncio
 
-    from curfew.api.resources.budget import EDITABLE, Budget
+    from curfew.api.resources.budget import Budget
     from curfew.api.text import printable
     from curfew.kube import KubeError, connect
     from curfew.rules.spec.limits import WRITTEN, Limit, Rejection, read_addition
     from curfew.submit.extend import PATIENCE, extend
 
-    additions = {}
+    additions: dict[str, Any] = {}
     for option, text in more.items():
-        name = "cost_usd" if option == "cost" else option
+        name = {"cost": "costUSD", "tool_calls": "toolCalls"}.get(option, option)
         try:
-            additions[name] = None if text is None else read_addition(name, text)
+            additions |= {} if text is None else read_addition(name, text).editable
         except Rejection as rejection:
             raise click.BadParameter(str(rejection), param_hint=f"--{option.replace('_', '-')}") from None
-    if not any(additions.values()):
+    if not additions:
         raise click.UsageError("Give at least one of --cost, --tokens, --tool-calls and --timeout.")
 
     async def connected() -> Budget:
@@ -44,5 +46,5 @@ def command(run: str, exceed_template: bool, namespace: str | None, context: str
             f"{run}: nothing was confirmed within {PATIENCE} s. Is the operator running? An edit may still come "
             "into force, so compare spec.budget with status.budget before you try again"
         ) from None
-    for name in filter(additions.get, EDITABLE):
-        click.echo(f"{run}: budget.{Budget.model_fields[name].alias} is now {Limit(getattr(budget, name), WRITTEN)}")
+    for name in additions:
+        click.echo(f"{run}: budget.{name} is now {Limit(budget.editable[name], WRITTEN)}")

@@ -18,6 +18,7 @@ from curfew.api.resources.run import AgentRun, RunSpec
 from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.resources.status import QuotaRef
 from curfew.api.text import duration_text
+from curfew.api.wire.amounts import COST
 from curfew.api.wire.base import encode
 from curfew.api.wire.orders import BUDGET_ANNOTATION
 from curfew.api.wire.plan import MAX_PLAN_BYTES, Parent, Plan, PricePlan
@@ -154,7 +155,7 @@ def _obey_quotas(
         expiry = Cause(reason=Reason.DEADLINE_EXCEEDED, message=message, time=created + timedelta(seconds=patience))
         plan.deadline += (expiry.time if is_queued else min(now.replace(microsecond=0), expiry.time)) - created
     plan.ceilings = reservations.within_holds(plan.ceilings, facts)
-    plan.has_price_floor = any(name == "cost_usd" for quota in quotas for _, name, _ in quota.spec.caps())
+    plan.has_price_floor = any(dimension is COST for quota in quotas for _, dimension, _ in quota.spec.caps())
     if not is_queued:
         return None
     refs = [QuotaRef(kind=quota.id.kind, name=quota.id.name, uid=quota.id.uid) for quota in selected]

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from curfew.api.resources.budget import EDITABLE, Budget
+from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import RunStatus
 from curfew.api.text import duration_text
-from curfew.api.wire.base import Ceilings
+from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.orders import EditedLimits
 from curfew.api.wire.state import Verdict
 from curfew.controller.facts import Facts
@@ -46,8 +46,7 @@ def next_step(facts: Facts) -> Step | None:
 def raises(facts: Facts) -> Budget:
     """What the edit asks for beyond the limits in force."""
     before, wanted = _values(_limits(facts)), _values(_wanted(facts))
-    raised = {name: wanted[name] for name in EDITABLE if (old := before[name]) is not None and wanted[name] > old}
-    return Budget.model_construct(**raised)
+    return Budget.model_construct(**{name: wanted[name] for name, old in before.items() if wanted[name] > old})
 
 
 def judged(facts: Facts, policies: Policies, objection: str | None) -> Edits:
@@ -92,9 +91,8 @@ def _check(facts: Facts, wanted: EditedLimits, policies: Policies) -> None:
     limits, raised, parent = _limits(facts), raises(facts), facts.parent
     if not limits.max_timeout:
         raise Rejection(f"the run's gateway {_TOO_OLD}")
-    for name in EDITABLE:
-        if (value := getattr(raised, name)) is not None:
-            policies.resolve(name, value, f"spec.budget.{Budget.model_fields[name].alias}")
+    for name, value in raised.editable.items():
+        policies.resolve(Budget.field_named(name), value, f"spec.budget.{name}")
     timeout = f"spec.budget.timeout: {duration_text(wanted.timeout)}"
     if raised.timeout and parent and parent.limits and limits.deadline_for(wanted.timeout) > parent.limits.deadline:
         raise Rejection(f"{timeout} would outlast the parent {parent.run.name}; extend that first")
@@ -104,7 +102,7 @@ def _check(facts: Facts, wanted: EditedLimits, policies: Policies) -> None:
         )
     if wanted.timeout != limits.timeout and wanted.timeout <= limits.wrap_up:
         raise Rejection(f"{timeout} must be longer than the wrapUp of {duration_text(limits.wrap_up)}")
-    if facts.children and _limited(wanted.ceilings) != _limited(limits.ceilings):
+    if facts.children and wanted.ceilings.limited.keys() != limits.ceilings.limited.keys():
         raise Rejection("spec.budget: a new limit cannot be added while the run has children, which would not obey it")
     is_parent_too_old = parent and parent.limits and not parent.limits.max_timeout
     if parent and is_parent_too_old and child_budgets.needs_larger_claim(facts, wanted.ceilings):
@@ -128,19 +126,17 @@ def _quotas_answer(facts: Facts, edits: Edits, pending: EditedLimits) -> Step | 
 
 
 def _accepted(edits: Edits, limits: EditedLimits, before: RunLimits) -> Edits:
-    sizes = zip(*map(msgspec.structs.astuple, (edits.most or before.ceilings, limits.ceilings)), strict=True)
-    most = dict(
-        zip(Ceilings.__struct_fields__, (new if old is None else max(old, new) for old, new in sizes), strict=True)
-    )
-    return replace(edits, limits=limits, pending=None, accepted=edits.seen, most=Ceilings(**most))
+    most = (edits.most or before.ceilings).raised_to(limits.ceilings).or_else(limits.ceilings)
+    return replace(edits, limits=limits, pending=None, accepted=edits.seen, most=most)
 
 
 def _wanted(facts: Facts) -> EditedLimits:
     """Those in force, with each value that was written anew. One that was removed stays as it is."""
     asked, accepted = facts.run.asked, _edits(facts).accepted
-    news = {name: new for name in EDITABLE if (new := getattr(asked, name)) not in (None, getattr(accepted, name))}
-    values = _values(_limits(facts)) | news
-    return EditedLimits(generation=facts.run.generation, timeout=values.pop("timeout"), ceilings=Ceilings(**values))
+    limits = _limits(facts)
+    timeout = asked.timeout if asked.timeout and asked.timeout != accepted.timeout else limits.timeout
+    anew = msgspec.convert(dict(asked.by_name().items() - accepted.by_name().items()), Ceilings)
+    return EditedLimits(generation=facts.run.generation, timeout=timeout, ceilings=anew.or_else(limits.ceilings))
 
 
 def _is_unjudged(facts: Facts) -> bool:
@@ -162,8 +158,4 @@ def _limits(facts: Facts) -> RunLimits:
 
 
 def _values(limits: RunLimits | EditedLimits) -> dict[str, Any]:
-    return {"timeout": limits.timeout, **msgspec.structs.asdict(limits.ceilings)}
-
-
-def _limited(ceilings: Ceilings) -> list[bool]:
-    return [limit is not None for limit in msgspec.structs.astuple(ceilings)]
+    return {"timeout": limits.timeout, **limits.ceilings.by_name()}

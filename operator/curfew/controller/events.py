@@ -7,7 +7,7 @@ from datetime import datetime
 
 from curfew.api.codes import Phase, Reason
 from curfew.api.resources.base import API_VERSION
-from curfew.api.resources.budget import EDITABLE, Budget
+from curfew.api.resources.budget import EDITABLE
 from curfew.api.resources.status import RunStatus
 from curfew.api.text import clip
 from curfew.controller.facts import RunView
@@ -103,9 +103,9 @@ def _news_of_the_budget(before: RunStatus, after: RunStatus) -> Iterator[tuple[s
                 yield (HELD, one.message) if one.status == "True" else (_RESUMED, "the run is no longer held")
     if before.pod_uid and before.budget and after.budget:
         for name in EDITABLE:
-            old, new = (Limit(getattr(status.budget, name), WRITTEN) for status in (before, after))
+            old, new = (Limit(budget.editable.get(name), WRITTEN) for budget in (before.budget, after.budget))
             if old != new:
-                yield _BUDGET_CHANGED, f"budget.{Budget.model_fields[name].alias} is now {new}; it was {old}"
+                yield _BUDGET_CHANGED, f"budget.{name} is now {new}; it was {old}"
 
 
 def log_ending(run: RunView, final: RunStatus) -> None:

@@ -10,9 +10,8 @@ from pydantic import TypeAdapter
 
 from curfew.api.codes import Phase, Reason
 from curfew.api.resources.base import Duration
-from curfew.api.resources.quota import BUDGETS
 from curfew.api.resources.status import QuotaRef, RunStatus
-from curfew.api.wire.base import Ceilings
+from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.orders import HOLD_ANNOTATION, MAX_STOP_TEXT_BYTES, STOP_ANNOTATION
 from curfew.api.wire.state import Cause, GatewayState
 from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, SubAgentReport
@@ -70,7 +69,7 @@ class RunView(msgspec.Struct, kw_only=True):
     def claimed(self) -> Ceilings:
         """What it asks of its quotas."""
         budget = self.status.budget
-        return Ceilings(**{name: getattr(budget, name) for name in BUDGETS}) if budget else Ceilings()
+        return Ceilings.of(budget) if budget else Ceilings()
 
     @property
     def recorded_reason(self) -> Reason | None:

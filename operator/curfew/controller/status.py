@@ -3,11 +3,9 @@
 from datetime import datetime
 from typing import Any
 
-import msgspec
-
 from curfew.api.codes import Phase, Reason
 from curfew.api.resources.budget import Budget
-from curfew.api.resources.status import MOST_SPENT, RunStatus, Usage
+from curfew.api.resources.status import RunStatus, Usage
 from curfew.api.wire.state import Cause
 from curfew.controller import edits
 from curfew.controller.facts import Facts
@@ -19,6 +17,7 @@ from curfew.rules.run.conclusion import (
     BUDGET_IN_FORCE,
     HELD,
     finished,
+    usage_of,
     with_conditions,
     with_gateway_state,
     with_output,
@@ -54,7 +53,7 @@ def after_the_end(facts: Facts) -> RunStatus:
     status = facts.run.status
     if not (status.usage and facts.state and facts.pod and facts.pod.accounts):
         return status
-    return _changed(status, usage=_with_descendants(status.usage, facts, status.usage))
+    return _changed(status, usage=usage_of(status, facts.state, child_budgets.spent_below(facts)))
 
 
 def write(facts: Facts, wanted: RunStatus, now: datetime, priority: Priority | None = None) -> WriteStatus | None:
@@ -107,26 +106,13 @@ def _observed(facts: Facts) -> RunStatus:
         start_time = status.start_time or pod.agent.running_since or (end and end.started_at)
         status = _changed(status, start_time=start_time, exit_code=end.code if end else None)
     if state := facts.state:
-        before = status.usage
-        status = with_gateway_state(with_output(status, facts.polled or state), state)
-        assert status.usage
-        status.usage = _with_descendants(status.usage, facts, before)
+        status = with_gateway_state(with_output(status, facts.polled or state), state, child_budgets.spent_below(facts))
         if not (state.unresolved_call_count or state.final):
             status.unresolved_calls = status.unresolved_call_count = None
     elif status.start_time and not status.usage:
         # As the gateway's first answer will have it, which then needs no write.
         status = _changed(status, usage=Usage())
     return edits.with_edits(status, facts) if status.phase in _UNDER_WAY else status
-
-
-def _with_descendants(usage: Usage, facts: Facts, before: Usage | None) -> Usage:
-    """Spending only grows, though a child may vanish and another operator may have heard more."""
-    assert facts.state
-    own = facts.state.usage
-    sources = (own.spent + child_budgets.spent_below(facts), before or usage)
-    spent = {name: min(max(getattr(one, name) for one in sources), most) for name, most in MOST_SPENT.items()}
-    estimated = min(own.estimated_cost_usd + child_budgets.estimated_below(facts), spent["cost_usd"])
-    return usage.model_copy(update=spent | {"estimated_cost_usd": estimated})
 
 
 def _budget(limits: RunLimits, facts: Facts) -> Budget:
@@ -136,8 +122,7 @@ def _budget(limits: RunLimits, facts: Facts) -> Budget:
         max_timeout=None if limits.max_timeout == planned.timeout else limits.max_timeout,
         wrap_up=limits.wrap_up,
         grace_period=limits.grace_period,
-        **msgspec.structs.asdict(limits.ceilings),
-    )
+    ).with_ceilings(limits.ceilings)
 
 
 def _obstacle(facts: Facts) -> Obstacle | None:

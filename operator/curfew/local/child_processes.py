@@ -8,14 +8,14 @@ from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from decimal import Decimal
 from typing import IO
 
 import msgspec
 
 from curfew.api.codes import Reason
-from curfew.api.resources.status import RunStatus, Usage
-from curfew.api.wire.base import Amount, Wire, encode
+from curfew.api.resources.status import RunStatus
+from curfew.api.wire.amounts import Amount
+from curfew.api.wire.base import Wire, encode
 from curfew.api.wire.orders import CHILDREN_ANNOTATION, Children
 from curfew.api.wire.state import GatewayState, Verdict
 from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, Request, SubAgentReport, SubAgentStatus
@@ -53,8 +53,8 @@ class _SubAgent:
     @property
     def charge(self) -> Amount:
         """All of its claim, unless less is proven."""
-        spent = (self.status.usage or Usage()).spent
-        return spent if is_confirmed(self.status) else spent.at_least(self.claim)
+        spent = self.status.spent
+        return spent if is_confirmed(self.status) else spent.assuming(self.claim)
 
     def start(self, environments: Environments, ledger: int) -> None:
         self.follower = asyncio.create_task(self._follow(environments, ledger))
@@ -98,7 +98,7 @@ def _pass_on(stop: tuple[Reason, str], orders: asyncio.StreamWriter) -> None:
 
 class ChildProcesses:
     def __init__(self, prepared: Prepared, environments: Environments, sidecar: Sidecar, ledger: IO[bytes]) -> None:
-        self.spent, self.estimated_usd = Amount(), Decimal(0)
+        self.spent = Amount()
         self._prepared, self._environments, self._sidecar = prepared, environments, sidecar
         # The ledger may be standard output, whose number a sub-agent's process uses otherwise.
         self._ledger = os.dup(ledger.fileno())
@@ -152,8 +152,6 @@ class ChildProcesses:
             if sub_agent.status.phase.is_final:
                 del self._live[number]
                 self.spent += sub_agent.charge
-                usage = sub_agent.status.usage or Usage()
-                self.estimated_usd += sub_agent.charge.cost_usd - usage.cost_usd + usage.estimated_cost_usd
         self._news = {number: news for number, news in self._news.items() if number in state.sub_agents}
         self._processes = {one for one in self._processes if one.follower and not one.follower.done()}
         if self._prepared.plan.templates:
@@ -166,7 +164,7 @@ class ChildProcesses:
         except Rejection as rejection:
             self._news[number] = SubAgentStatus(answer=trees.never_made(str(rejection)))
         else:
-            claim = trees.claim(prepared.plan.ceilings, self._prepared.plan.ceilings)
+            claim = prepared.plan.ceilings.claim_on(self._prepared.plan.ceilings)
             self._live[number] = _SubAgent(prepared, claim, self._review)
 
     def _steer(self, number: int, sub_agent: _SubAgent, state: GatewayState) -> None:

@@ -10,11 +10,10 @@ import click
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import RunStatus
 from curfew.api.text import printable
-from curfew.api.wire.base import Ceilings
+from curfew.api.wire.amounts import DIMENSIONS, Ceilings
 from curfew.api.wire.orders import BUDGET_ANNOTATION, BudgetOrder, EditedLimits
 from curfew.api.wire.state import Cause
 from curfew.local.sidecar import Sidecar
-from curfew.rules.run.meter import COUNTED
 from curfew.rules.spec.limits import Policies, Rejection, extended, read_addition
 
 
@@ -24,13 +23,13 @@ async def extend_when_held(sidecar: Sidecar, status: RunStatus, policies: Polici
     while True:
         state = await sidecar.state_where(lambda state: state.hold is not None and state.edit == generation)  # noqa: B023
         assert state.hold and status.budget and status.budget.timeout
-        name = next(budget.field for budget in COUNTED if budget.exhausted is state.hold.reason)
+        name = next(dimension.name for dimension in DIMENSIONS if dimension.exhausted is state.hold.reason)
         if not (_is_in_front() and sys.stderr.isatty()):
             _tell(f"with no terminal to extend it at, the run waits for its deadline, {status.deadline:%X} UTC")
             await asyncio.Future()
         if not (budget := await _ask(name, status.budget, policies)):
             return state.hold
-        ceilings = Ceilings(**{field: getattr(budget, field) for field in Ceilings.__struct_fields__})
+        ceilings = Ceilings.of(budget)
         generation += 1
         limits = EditedLimits(generation=generation, timeout=status.budget.timeout, ceilings=ceilings)
         sidecar.order({BUDGET_ANNOTATION: BudgetOrder(limits=limits)})
@@ -38,7 +37,7 @@ async def extend_when_held(sidecar: Sidecar, status: RunStatus, policies: Polici
 
 
 async def _ask(name: str, budget: Budget, policies: Policies) -> Budget | None:
-    field = f"budget.{Budget.model_fields[name].alias}"
+    field = f"budget.{name}"
     # What was typed while the agent worked is no answer.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     while True:
@@ -46,8 +45,8 @@ async def _ask(name: str, budget: Budget, policies: Policies) -> Budget | None:
         if (text := (await _line()).strip()).lower() in ("", "n", "no"):
             return None
         try:
-            raised = extended(budget, Budget.model_construct(**{name: read_addition(name, text)}))
-            policies.resolve(name, getattr(raised, name), field)
+            raised = extended(budget, read_addition(name, text))
+            policies.resolve(Budget.field_named(name), raised.editable[name], field)
             return raised
         except Rejection as rejection:
             _tell(str(rejection))

@@ -144,8 +144,6 @@ class Runner:
         status, state = self._status, sidecar.state
         if state:
             status = with_gateway_state(status, state, below.spent)
-            assert status.usage
-            status.usage.estimated_cost_usd += below.estimated_usd
             if state.cause:
                 reason, message = state.cause.reason, state.cause.message
         doubt = None if state and state.final else "the gateway left no final report"

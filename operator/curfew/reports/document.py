@@ -38,7 +38,7 @@ def _run(run: TimelineRun) -> dict[str, Any]:
         "startMs": round(run.start_ms, 3),
         "durationMs": round(run.duration_ms, 3),
         "budget": history.budget,
-        "usage": run.spent,
+        "usage": run.spent.in_full(),
         "report": run.report,
         "output": run.output,
         "unresolvedCalls": run.unresolved,

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from curfew.api.codes import Outcome
+from curfew.api.wire.amounts import Amount
 from curfew.reports.timeline import TimelineCall, TimelineRun, spent_by
 from curfew.reports.wording import call_name
-from curfew.rules.run.spending import Spending
 
 MAX_ROWS = 40
 MAX_UNRESOLVED_ROWS = 20
@@ -35,7 +35,7 @@ class Fold:
         return Counter(call.outcome for call in self.calls)
 
     @property
-    def spent(self) -> Spending:
+    def spent(self) -> Amount:
         return spent_by(self.calls)
 
 

@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import pairwise
 
 from curfew.api.resources.status import RunStatus
-from curfew.api.wire.base import Ceilings
+from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.ledger import (
     BudgetChanged,
     CallEnded,
@@ -22,7 +22,6 @@ from curfew.reports import ReportError
 from curfew.reports.reader import MAX_LINE_BYTES, LedgerReader
 from curfew.reports.wording import count_text, shown
 from curfew.rules.call.endings import settle
-from curfew.rules.run.spending import Spending
 
 _MAX_GAPS_NAMED = 5
 
@@ -38,7 +37,7 @@ class RunHistory:
     # Known only for a run that was read from a cluster.
     status: RunStatus | None = None
     # What the archive knows that the run and its descendants spent.
-    archived: Spending = field(default_factory=Spending)
+    archived: Amount = field(default_factory=Amount)
     # Why lines that the ledger had are not here.
     omission: str | None = None
     # Why its pod's log could not be read.

@@ -5,7 +5,8 @@ from typing import Literal
 
 from curfew.api.codes import Clock, Outcome, Reason, SideEffect, Work
 from curfew.api.text import cost_text, dollar_text, duration_text, printable
-from curfew.api.wire.base import Ceilings, encode
+from curfew.api.wire.amounts import Amount, Ceilings
+from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import CallEnded, RunHeld
 from curfew.api.wire.state import CutCall
 from curfew.reports.folding import Fold
@@ -13,7 +14,6 @@ from curfew.reports.marks import Mark
 from curfew.reports.timeline import Share, TimelineCall, TimelineRun, Unresolved
 from curfew.reports.wording import count_text, shown, span_text, time_text
 from curfew.rules.run.conclusion import final_phase
-from curfew.rules.run.spending import Spending
 
 Tone = Literal["good", "error", "timeout", "cancelled", "refused", "open"]
 
@@ -99,11 +99,11 @@ def answer_lines(run: TimelineRun) -> list[str]:
     return [printable(line.expandtabs(4)) for line in (run.output or "").splitlines()]
 
 
-def cost(spent: Spending) -> str:
+def cost(spent: Amount) -> str:
     return cost_text(spent.cost_usd, spent.estimated_cost_usd, spent.unpriced_calls)
 
 
-def spending(spent: Spending) -> str:
+def spending(spent: Amount) -> str:
     return ", ".join([count_text(spent.tool_calls, "tool call"), *_tokens_and_cost(spent)])
 
 
@@ -112,7 +112,7 @@ def fold_notes(fold: Fold) -> list[str]:
     return [f"in all {', '.join(parts)}"] if parts else []
 
 
-def _tokens_and_cost(spent: Spending) -> list[str]:
+def _tokens_and_cost(spent: Amount) -> list[str]:
     parts = [count_text(spent.tokens, "token")] if spent.tokens else []
     return [*parts, cost(spent)] if spent.cost_usd or spent.unpriced_calls else parts
 

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from curfew.api.codes import Outcome, SideEffect
+from curfew.api.wire.amounts import Amount
 from curfew.api.wire.ledger import CallEnded, CallStarted
 from curfew.api.wire.state import AgentReport, CutCall
 from curfew.reports.family import tree
@@ -16,7 +17,7 @@ from curfew.reports.history import Histories, RunHistory
 from curfew.reports.marks import Mark, marks
 from curfew.reports.wording import call_name
 from curfew.rules.run.run_state import is_unresolved, summary
-from curfew.rules.run.spending import Spending, is_tool_call, spent_on
+from curfew.rules.run.spending import is_tool_call, spent_on
 
 _MILLISECOND = timedelta(milliseconds=1)
 _DOUBT_ORDER = (SideEffect.UNKNOWN, SideEffect.APPLIED, SideEffect.NONE)
@@ -59,7 +60,7 @@ class TimelineRun:
     marks: list[Mark]
     unresolved: list[CutCall]
     # With its descendants', as in a status.
-    spent: Spending
+    spent: Amount
 
     @property
     def cause(self) -> tuple[str | None, str | None]:
@@ -109,7 +110,7 @@ class Share:
 
     name: str
     milliseconds: float = 0
-    spent: Spending = field(default_factory=Spending)
+    spent: Amount = field(default_factory=Amount)
     outcomes: Counter[Outcome | None] = field(default_factory=Counter)
 
 
@@ -157,7 +158,7 @@ def build_timeline(histories: Histories, root: RunHistory, now: datetime) -> Tim
     earliest = min(0.0, *(run.start_ms for run in runs), *(call.start_ms for run in runs for call in run.calls))
     by_uid = {run.history.uid: run for run in runs}
     for run in reversed(runs):
-        reported = Spending.of(run.history.status and run.history.status.usage)
+        reported = run.history.status.spent if run.history.status else Amount()
         run.spent = run.spent.at_least(reported).at_least(run.history.archived)
         if run.depth and run.history.parent_uid:
             by_uid[run.history.parent_uid].spent += run.spent
@@ -191,7 +192,7 @@ def _run(history: RunHistory, depth: int, origin: datetime, now: datetime) -> Ti
         calls,
         marks(history, origin, end),
         [unresolved[number] for number in sorted(unresolved)],
-        Spending.of(history.ended.usage) if history.ended and history.ended.usage else spent_by(calls),
+        history.ended.usage if history.ended and history.ended.usage else spent_by(calls),
     )
 
 
@@ -202,5 +203,5 @@ def _listed_as_unresolved(history: RunHistory) -> dict[int, CutCall]:
     return {call.call: msgspec.convert(call.as_json(), CutCall) for call in listed}
 
 
-def spent_by(calls: Iterable[TimelineCall]) -> Spending:
-    return sum((spent_on(call.line) for call in calls), Spending())
+def spent_by(calls: Iterable[TimelineCall]) -> Amount:
+    return sum((spent_on(call.line) for call in calls), Amount())

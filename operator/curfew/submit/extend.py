@@ -38,10 +38,10 @@ async def _edit(kube: Kube, namespace: str, name: str, more: Budget, exceeds_tem
         run, status = await _settled(kube, namespace, name, 0)
         assert status.budget
         budget, written = extended(status.budget, more).as_json(), run["spec"].get("budget", {})
-        fields = {Budget.model_fields[one].alias for one in EDITABLE if getattr(more, one) is not None}
+        fields = set(more.editable)
         if (verdict := _verdict(status)) and verdict.status == "False":
-            fields |= {Budget.model_fields[one].alias for one in EDITABLE} & written.keys()
-        spec: Json = {"budget": {field: budget.get(field or "") for field in fields}}
+            fields |= written.keys() & EDITABLE
+        spec: Json = {"budget": {field: budget.get(field) for field in fields}}
         if exceeds_template and "templateRef" in run["spec"]:
             spec["templateRef"] = {"exceedBudget": True}
         try:

@@ -2,7 +2,8 @@ import json
 from decimal import Decimal
 from uuid import uuid4
 
-from curfew.api.wire.base import Amount, encode
+from curfew.api.wire.amounts import Amount
+from curfew.api.wire.base import encode
 from curfew.api.wire.orders import CHILDREN_ANNOTATION
 from curfew.api.wire.state import Totals
 from curfew.controller.pod.annotations import ChildBudgets

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from curfew.api.codes import Kind, Outcome, Work
-from curfew.api.wire.base import Amount, Ceilings, encode
+from curfew.api.wire.amounts import Amount, Ceilings
+from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import CallStarted
 from curfew.api.wire.plan import ToolPlan
 from curfew.rules.bills.reservation import Demand, Rate, Tariff
@@ -18,7 +19,7 @@ from curfew.rules.call.endings import ended_line
 from curfew.rules.call.evidence import Evidence
 from curfew.rules.call.lifecycle import Ending, State
 from curfew.rules.run.entries import Ended, Entry, Opened
-from curfew.rules.run.meter import Bill, overrun, room
+from curfew.rules.run.meter import Bill
 from curfew.rules.run.run_state import RunState
 from tests.support.manifests import plan
 
@@ -89,7 +90,7 @@ class Meter(RuleBasedStateMachine):
     def the_bill_is_within_what_is_committed_and_that_within_the_budget(self):
         committed = self.run_state.committed
         assert self.billed.tokens <= committed.tokens and self.billed.cost_usd <= committed.cost_usd
-        assert overrun(self.ceilings, committed) is None
+        assert self.ceilings.overrun(committed) is None
 
     @invariant()
     def only_open_calls_hold_reservations(self):
@@ -109,7 +110,7 @@ class Meter(RuleBasedStateMachine):
             demand = ask.price.__self__
             least = (demand.input_tokens, min(demand.least_cap, demand.cap or demand.least_cap) * demand.choices)
             need = Amount(tokens=sum(least), cost_usd=TARIFF.cost(*least))
-            assert overrun(room(self.ceilings, self.run_state.spent), need), "a call that fits was refused"
+            assert (self.ceilings - self.run_state.spent).overrun(need), "a call that fits was refused"
         return None
 
     def end(self, call, seen):

@@ -7,13 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from curfew.api.wire.base import Ceilings
+from curfew.api.wire.amounts import Ceilings
 from curfew.gateway.models.estimate import Estimate
 from curfew.gateway.models.prices import PriceList
 from curfew.rules.bills.prompts import Prompts
 from curfew.rules.dialects import dialect_of
 from curfew.rules.dialects.document import BadRequest
-from curfew.rules.run.meter import overrun
 from tests.support.manifests import plan
 from tests.support.providers import count_tokens
 
@@ -205,7 +204,7 @@ def test_a_request_of_any_shape_is_turned_away_or_capped(path, fields):
     ceilings = Ceilings(tokens=4000)
     reservation = estimate.demand.reserve(ceilings, ceilings)
     sent = json.loads(estimate.take_body(reservation, ceilings))
-    assert overrun(ceilings, reservation.amount) is None or estimate.demand.choices > 1
+    assert ceilings.overrun(reservation.amount) is None or estimate.demand.choices > 1
     assert 0 <= CAPS[path](sent) <= reservation.output_tokens
 
 

@@ -7,7 +7,8 @@ from decimal import Decimal
 import pytest
 
 from curfew.api.codes import Clock, Outcome, Reason, Semantics
-from curfew.api.wire.base import Amount, encode
+from curfew.api.wire.amounts import Amount
+from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import RunEnded
 from curfew.api.wire.state import AgentReport, Cause, Grant, RunWarning, Verdict
 from curfew.rules.call.endings import ended_line

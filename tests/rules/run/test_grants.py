@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from curfew.api.codes import Reason
-from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.orders import Children
 from curfew.api.wire.state import Cause, Grant, Totals, Verdict
 from curfew.rules.run.entries import Caused, Closing

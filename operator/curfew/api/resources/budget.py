@@ -6,9 +6,10 @@ from pydantic import Field
 
 from curfew.api.codes import OnExhausted
 from curfew.api.resources.base import Count, Dollars, Duration, GracePeriod, Model, Timeout
+from curfew.api.wire.amounts import DIMENSIONS, Ceilings, Size
 
-# The fields that may be changed while a run lives.
-EDITABLE = ("timeout", "tool_calls", "tokens", "cost_usd")
+# The fields that may be changed while a run lives, as users write them.
+EDITABLE = ("timeout", *(dimension.name for dimension in DIMENSIONS))
 
 
 class Budget(Model):
@@ -36,3 +37,17 @@ class Budget(Model):
     """The percent of any limit, time included, at which the model and the run's owner are warned. Default: none."""
     on_exhausted: OnExhausted | None = None
     """When calls, tokens or dollars run out: `Stop` (the default), `Finish` while a turn still fits, or `Hold`."""
+
+    @classmethod
+    def field_named(cls, name: str) -> str:
+        """The attribute for a name that users write."""
+        return next(field for field, info in cls.model_fields.items() if info.alias == name)
+
+    @property
+    def editable(self) -> dict[str, float | Size]:
+        """Those of `EDITABLE` that are set."""
+        return {**({} if self.timeout is None else {"timeout": self.timeout}), **Ceilings.of(self).by_name()}
+
+    def with_ceilings(self, ceilings: Ceilings) -> "Budget":
+        counted = {"tool_calls": ceilings.tool_calls, "tokens": ceilings.tokens, "cost_usd": ceilings.cost_usd}
+        return self.model_copy(update=counted)

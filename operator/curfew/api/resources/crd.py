@@ -3,7 +3,7 @@
 from typing import Any
 
 from curfew.api.resources.base import GROUP, VALIDATIONS, VERSION, Model
-from curfew.api.resources.budget import EDITABLE, Budget
+from curfew.api.resources.budget import EDITABLE
 from curfew.api.resources.policy import AgentRunPolicy
 from curfew.api.resources.quota import AgentRunQuota, ClusterAgentRunQuota
 from curfew.api.resources.run import AgentRun
@@ -11,7 +11,7 @@ from curfew.api.resources.run_template import AgentRunTemplate
 
 Schema = dict[str, Any]
 
-_EDITABLE = (f"budget.{Budget.model_fields[name].alias}" for name in EDITABLE)
+_EDITABLE = (f"budget.{name}" for name in EDITABLE)
 _MUTABLE = ("ttlAfterFinished", "templateRef.exceedBudget", *_EDITABLE)
 _NAME_RULE = {"rule": "size(self.metadata.name) <= 63", "message": "metadata.name: must be 63 characters at most"}
 # What pydantic writes for a bound that is added to an annotated type.

@@ -12,11 +12,10 @@ from pydantic import AfterValidator, Field
 from curfew.api.resources.base import Count, Dollars, Model, Rule, named_list
 from curfew.api.resources.run import Metadata
 from curfew.api.resources.status import StatusModel
+from curfew.api.wire.amounts import Ceilings, Dimension, Size
 
 # Bounds a quota's status to about 600 KiB. Further runs wait their turn.
 MAX_HOLDS = 2000
-# By the name of the field: how users write it.
-BUDGETS = {"cost_usd": "costUSD", "tokens": "tokens", "tool_calls": "toolCalls"}
 
 
 class Period(StrEnum):
@@ -100,10 +99,10 @@ class QuotaSpec(Model):
     def selects(self, label_sets: Iterable[Mapping[str, str]]) -> bool:
         return self.selector is None or any(map(self.selector.matches, label_sets))
 
-    def caps(self) -> Iterator[tuple[Period, str, int | Decimal]]:
-        """Each limit that is set: its period, its budget and its size."""
+    def caps(self) -> Iterator[tuple[Period, Dimension, Size]]:
+        """Each limit that is set, dollars first."""
         for limit in self.limits:
-            yield from ((limit.period, name, most) for name in BUDGETS if (most := getattr(limit, name)) is not None)
+            yield from ((limit.period, *cap) for cap in reversed(Ceilings.of(limit).limited.items()))
 
 
 class ClusterQuotaSpec(QuotaSpec):

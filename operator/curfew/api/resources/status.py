@@ -9,10 +9,12 @@ from pydantic import ConfigDict
 from curfew.api.codes import Phase
 from curfew.api.resources.base import Count, Dollars, Duration, Model
 from curfew.api.resources.budget import Budget
-from curfew.api.wire.base import Amount
+from curfew.api.wire.amounts import Amount
 
 # What the CRDs take. A provider may report more, and a status that is refused would leave its run unfinished.
-MOST_SPENT: dict[str, int | Decimal] = {"tool_calls": 10**15, "tokens": 10**15, "cost_usd": Decimal(10**9)}
+MOST_SPENT = Amount(
+    tool_calls=10**15, tokens=10**15, cost_usd=Decimal(10**9), estimated_cost_usd=Decimal(10**9), unpriced_calls=10**15
+)
 
 
 class StatusModel(Model):
@@ -45,7 +47,7 @@ class Usage(StatusModel):
     estimated_cost_usd: Dollars = Decimal(0)
     """The part of `costUSD` that is an estimate: no usage was reported, or the model's price is a guess."""
     unpriced_calls: int = 0
-    """The run's calls to models with no known price. `costUSD` leaves them out."""
+    """Calls to models with no known price, of the run and its descendants. `costUSD` leaves them out."""
     in_flight: int = 0
     """The run's calls that have not ended."""
     timeouts: int = 0
@@ -57,7 +59,7 @@ class Usage(StatusModel):
 
     @property
     def spent(self) -> Amount:
-        return Amount(tool_calls=self.tool_calls, tokens=self.tokens, cost_usd=self.cost_usd)
+        return Amount.of(self) + Amount(estimated_cost_usd=self.estimated_cost_usd, unpriced_calls=self.unpriced_calls)
 
 
 class UnresolvedCall(StatusModel):
@@ -147,3 +149,7 @@ class RunStatus(StatusModel):
     """The agent's answer, 16 KiB at most: the `output` of `report_result`, else with a preset its last message."""
     report: Report | None = None
     """What the agent said through `report_result`. `Succeeded` only means that it exited 0."""
+
+    @property
+    def spent(self) -> Amount:
+        return self.usage.spent if self.usage else Amount()

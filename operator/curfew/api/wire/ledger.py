@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from curfew.api.codes import Clock, Kind, Outcome, Reason, SideEffect, Work
-from curfew.api.wire.base import Ceilings, Wire
+from curfew.api.wire.amounts import Ceilings
+from curfew.api.wire.base import Wire
 from curfew.api.wire.plan import Parent
 from curfew.api.wire.state import AgentReport, CutCall, Totals
 

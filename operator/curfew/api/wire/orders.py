@@ -2,9 +2,8 @@
 
 from decimal import Decimal
 
-import msgspec
-
-from curfew.api.wire.base import Amount, Ceilings, Wire
+from curfew.api.wire.amounts import Amount, Ceilings
+from curfew.api.wire.base import Wire
 
 # On a run or its pod. Any value stops the run, and is the reason that tools and logs see.
 STOP_ANNOTATION = "curfew.dev/stop"
@@ -47,7 +46,7 @@ class Children(Wire, kw_only=True):
 
     def __post_init__(self) -> None:
         for amount in (*self.claims.values(), self.spent or Amount()):
-            check_amounts(amount.tool_calls, amount.tokens, amount.cost_usd)
+            check_amounts(*amount.in_full().values())
 
 
 class EditedLimits(Wire, kw_only=True):
@@ -57,7 +56,7 @@ class EditedLimits(Wire, kw_only=True):
     ceilings: Ceilings
 
     def __post_init__(self) -> None:
-        check_amounts(self.generation, self.timeout, *msgspec.structs.astuple(self.ceilings))
+        check_amounts(self.generation, self.timeout, *self.ceilings.limited.values())
 
 
 class BudgetOrder(Wire, kw_only=True):

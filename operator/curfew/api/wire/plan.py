@@ -6,7 +6,8 @@ from decimal import Decimal
 import msgspec
 
 from curfew.api.codes import ModelAPI, OnExhausted, PresetName, Semantics, Transport
-from curfew.api.wire.base import Ceilings, Wire
+from curfew.api.wire.amounts import Ceilings
+from curfew.api.wire.base import Wire
 
 # An environment variable, because a pod's env cannot be edited afterwards. Linux allows one 128 KiB.
 PLAN_VARIABLE = "CURFEW_PLAN"

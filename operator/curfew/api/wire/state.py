@@ -7,13 +7,13 @@ unless the request has the plan's key.
 """
 
 from datetime import datetime
-from decimal import Decimal
 
 import msgspec
 
 from curfew.api.codes import Clock, Code, Kind, Outcome, Reason, SideEffect, Work
 from curfew.api.text import clip
-from curfew.api.wire.base import Amount, Wire, encode
+from curfew.api.wire.amounts import Amount
+from curfew.api.wire.base import Wire, encode
 from curfew.api.wire.sub_agents import Request
 
 KEY_HEADER = "Curfew-State-Key"
@@ -30,20 +30,11 @@ class Cause(Wire, kw_only=True):
     time: datetime
 
 
-class Totals(Wire, kw_only=True, omit_defaults=False):
-    tool_calls: int = 0
-    tokens: int = 0
-    cost_usd: Decimal = Decimal(0)
-    estimated_cost_usd: Decimal = Decimal(0)
-    unpriced_calls: int = 0
+class Totals(Amount, kw_only=True, omit_defaults=False):
     in_flight: int = 0
     timeouts: int = 0
     late_results: int = 0
     unknown_side_effects: int = 0
-
-    @property
-    def spent(self) -> Amount:
-        return Amount(tool_calls=self.tool_calls, tokens=self.tokens, cost_usd=self.cost_usd)
 
 
 class CutCall(Wire, kw_only=True):

@@ -5,11 +5,11 @@ from datetime import date, timedelta
 from decimal import Decimal
 from xml.etree.ElementTree import Element
 
+from curfew.api.wire.amounts import Amount
 from curfew.archive.questions import UsageTable
 from curfew.archive.ui.frame import Cell, table
 from curfew.reports.markup import tag
 from curfew.reports.wording import cents_text, shown
-from curfew.rules.run.spending import Spending
 
 _COLOURS = 10
 _MOST_DAYS = 100
@@ -20,13 +20,13 @@ _OTHERS = "all others"
 
 def spend_chart(usage: UsageTable, group_title: str) -> Element:
     """The rows' keys are a day and a group. Past a hundred days, a column is a month."""
-    totals: defaultdict[str, Spending] = defaultdict(Spending)
+    totals: defaultdict[str, Amount] = defaultdict(Amount)
     for row in usage.rows:
         totals[row.keys[1] or "(none)"] += row.spent
     ranked = sorted(totals, key=lambda name: (-totals[name].cost_usd, name))
     named = {name: totals[name] for name in (ranked if len(ranked) <= _COLOURS else ranked[: _COLOURS - 1])}
     if len(named) < len(ranked):
-        named[_OTHERS] = sum((totals[name] for name in ranked[len(named) :]), Spending())
+        named[_OTHERS] = sum((totals[name] for name in ranked[len(named) :]), Amount())
 
     columns = {key: dict.fromkeys(named, Decimal(0)) for key in _columns(usage)}
     length = len(next(iter(columns)))
@@ -69,13 +69,13 @@ def _column(key: str, parts: dict[str, Decimal], top: Decimal, *, is_named: bool
     )
 
 
-def _legend(named: dict[str, Spending], group_title: str) -> Element:
-    def row(name: Cell, spent: Spending) -> list[Cell]:
+def _legend(named: dict[str, Amount], group_title: str) -> Element:
+    def row(name: Cell, spent: Amount) -> list[Cell]:
         return [name, cents_text(spent.cost_usd), cents_text(spent.estimated_cost_usd), f"{spent.tokens:,}"]
 
     rows = [
         row(tag("span", "", tag("i", f"swatch c{colour}"), shown(name)), spent)
         for colour, (name, spent) in enumerate(named.items())
     ]
-    total = row(tag("strong", "", "Total"), sum(named.values(), Spending()))
+    total = row(tag("strong", "", "Total"), sum(named.values(), Amount()))
     return table([group_title, ">Cost", ">Of it estimated", ">Tokens"], [*rows, total])

@@ -7,16 +7,17 @@ from decimal import Decimal
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from curfew.api.resources.quota import BUDGETS, QuotaStatus
+from curfew.api.resources.quota import QuotaStatus
+from curfew.api.wire.amounts import COST, TOKENS, TOOL_CALLS, Dimension
 from curfew.archive.ui.frame import Cell, meter, table
 from curfew.reports.markup import section, tag
 from curfew.reports.wording import cents_text, shown, span_text
 
 _MOST_ROWS = 10
-_UNITS: dict[str, Callable[[Any], str]] = {
-    "cost_usd": cents_text,
-    "tokens": "{:,} tokens".format,
-    "tool_calls": "{:,} tool calls".format,
+_UNITS: dict[Dimension, Callable[[Any], str]] = {
+    COST: cents_text,
+    TOKENS: "{:,} tokens".format,
+    TOOL_CALLS: "{:,} tool calls".format,
 }
 _TITLES = "Quota", "Period", ">Spent", ">Held", ">Limit", ">Resets in", ">Running", ">Queued"
 
@@ -59,9 +60,9 @@ def _rows(quota: dict[str, Any], now: datetime) -> Iterator[_Row]:
     if not (limits and status.limits):
         yield row(0 if most_running is None else status.running / most_running if most_running else 1)
     for count in status.limits:
-        for name, text in _UNITS.items():
-            if (most := limits.get(count.period, {}).get(BUDGETS[name])) is not None:
-                spent, held = getattr(count.spent, name), getattr(count.held, name)
+        for dimension, text in _UNITS.items():
+            if (most := limits.get(count.period, {}).get(dimension.name)) is not None:
+                spent, held = dimension.of(count.spent), dimension.of(count.held)
                 limit = tag("span", "", text(Decimal(most)), meter(float(spent), most, float(held)))
                 left = _time_left(count.resets_at - now)
                 yield row(

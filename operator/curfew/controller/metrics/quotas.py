@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from curfew.api.resources.quota import BUDGETS
 from curfew.rules.quotas.count import Quota
 
 # As the namespace of a ClusterAgentRunQuota. Prometheus would fill an empty label with the operator's.
@@ -33,10 +32,10 @@ class QuotaGauges(Collector):
             if quota.spec.max_running is not None:
                 most_running.add_metric(names, quota.spec.max_running)
             counts = {count.period: count for count in (*status.limits, *status.other_periods)}
-            for period, name, most in quota.spec.caps():
-                labels = (*names, period.value, BUDGETS[name])
+            for period, dimension, most in quota.spec.caps():
+                labels = (*names, period.value, dimension.name)
                 limit.add_metric(labels, float(most))
                 if count := counts.get(period):
-                    spent.add_metric(labels, float(getattr(count.spent, name)))
-                    held.add_metric(labels, float(getattr(count.held, name)))
+                    spent.add_metric(labels, float(dimension.of(count.spent)))
+                    held.add_metric(labels, float(dimension.of(count.held)))
         yield from (limit, spent, held, running, most_running, queued, invalid)

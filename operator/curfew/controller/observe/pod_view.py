@@ -9,7 +9,8 @@ import msgspec
 from curfew.api.codes import Reason
 from curfew.api.labels import GATEWAY_CONTAINER
 from curfew.api.text import clip, printable
-from curfew.api.wire.base import Ceilings, Wire
+from curfew.api.wire.amounts import Ceilings
+from curfew.api.wire.base import Wire
 from curfew.api.wire.orders import (
     BUDGET_ANNOTATION,
     CHILDREN_ANNOTATION,

@@ -2,7 +2,8 @@
 
 from decimal import Decimal
 
-from curfew.api.wire.base import Ceilings, Wire
+from curfew.api.wire.amounts import Amount, Ceilings
+from curfew.api.wire.base import Wire
 from curfew.api.wire.orders import BudgetOrder, Children, EditedLimits
 
 RUN_UID_LABEL = "curfew.dev/run-uid"
@@ -29,6 +30,11 @@ class ChildBudgets(Children, kw_only=True):
     let_start: list[str] = []
     # The part of the dollars in `spent` that is an estimate.
     estimated_usd: Decimal = Decimal(0)
+
+    @property
+    def settled(self) -> Amount:
+        """What the children that have ended cost."""
+        return (self.spent or Amount()).at_least(Amount(estimated_cost_usd=self.estimated_usd))
 
 
 class HoldCopy(Wire, kw_only=True):

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import reduce
 
-from curfew.api.resources.quota import BUDGETS, Hold
-from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.resources.quota import Hold
+from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.controller.facts import Facts
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.tree import child_budgets
-from curfew.rules.quotas.count import Quota, amount_of, misfit, size_text, time_text
+from curfew.rules.quotas.count import Quota, misfit, time_text
 
 WAITING_FOR_QUOTA = "WaitingForQuota"
 
@@ -43,9 +44,7 @@ def rejection(facts: Facts) -> str | None:
 
 def within_holds(budget: Ceilings, facts: Facts) -> Ceilings:
     """A template or a policy may have been raised while the run waited."""
-    sources: list[Ceilings | Hold] = [budget, *_holds(facts)]
-    sizes = {name: [size for one in sources if (size := getattr(one, name)) is not None] for name in BUDGETS}
-    return Ceilings(**{name: min(sizes[name], default=None) for name in BUDGETS})
+    return reduce(Ceilings.within, _holds(facts), budget)
 
 
 def cover(budget: Ceilings, facts: Facts) -> bool:
@@ -65,13 +64,13 @@ def payment(facts: Facts, hold: Hold, now: datetime) -> Amount | None:
             return None
         if pod is None or pod.never_ran:
             # Another operator may have made and recorded a pod that this one never saw.
-            return amount_of(hold)
+            return Amount.of(hold)
     is_confirmed = any(one.type == "TeardownConfirmed" and one.status == "True" for one in run.status.conditions)
     if pod and is_confirmed and not pod.is_over:
         return None  # Another operator has seen the pod's end, and the watch is about to bring it.
     if pod and facts.accounts.let_start and not (run.gone or run.deleting or pod.gone or facts.pod_is_locked):
         return None  # Its children are about to settle with it.
-    return child_budgets.charge(facts, amount_of(hold))
+    return child_budgets.charge(facts, Amount.of(hold))
 
 
 def _holds(facts: Facts) -> list[Hold]:
@@ -83,6 +82,6 @@ def _describe(quota: Quota) -> str:
         return f"{quota.id} (it admits nothing: {quota.problem})"
     resets = {count.period: f", reset at {time_text(count.resets_at)}" for count in quota.status.limits}
     terms = [] if quota.spec.max_running is None else [f"{quota.spec.max_running} at once"]
-    for period, name, most in quota.spec.caps():
-        terms.append(f"{size_text(name, most)} a {period.lower()}{resets.get(period, '')}")
+    for period, dimension, most in quota.spec.caps():
+        terms.append(f"{dimension.quantity(most)} a {period.lower()}{resets.get(period, '')}")
     return f"{quota.id} ({'; '.join(terms)})" if terms else str(quota.id)

@@ -5,19 +5,14 @@ the parent's gateway grants it; the child is listed as let start; only then is i
 claim is swapped, in one write, for what it is known or must be assumed to have spent.
 """
 
-from decimal import Decimal
-
-import msgspec
-
 from curfew.api.codes import Reason
-from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.state import Grant, Verdict
 from curfew.controller.facts import Facts
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.pod.annotations import ChildBudgets, Edits
 from curfew.controller.steps import WriteAccounts
 from curfew.rules.run import trees
-from curfew.rules.run.meter import overrun, room
 
 # All of a pod's annotations must fit in 256 KiB. Further children wait their turn.
 MAX_CLAIMS = 500
@@ -87,31 +82,29 @@ def write(parent: Facts) -> WriteAccounts | None:
     if not parent.children or parent.pod is None or parent.pod.gone or parent.pod_is_locked:
         return None
     before = parent.accounts
-    claims, names, let_start, spent = dict(before.claims), dict(before.names), set(before.let_start), before.spent
-    estimated, edited = before.estimated_usd, dict(before.edits)
+    claims, names, let_start, spent = dict(before.claims), dict(before.names), set(before.let_start), before.settled
+    edited = dict(before.edits)
     for uid, child in sorted(parent.children.items(), key=lambda item: (item[1].run.created, item[1].run.name)):
         if uid in let_start and uid in claims:
             if has_ended(child):
-                paid = charge(child, claims.pop(uid))
-                spent = (spent or Amount()) + paid
-                estimated += max(paid.cost_usd - _reported(child).cost_usd + _estimated(child), Decimal(0))
+                spent += charge(child, claims.pop(uid))
             elif edits := _changes_its_claim(child, edited.get(uid)):
                 claims[uid], edited[uid] = _edited_claim(child, edits, parent), edits.generation
         elif not child.run.is_pending:
             claims.pop(uid, None)
         elif is_open(parent) and child.run.status.pod_uid and child.pod and child.pod.is_gated and child.limits:
             if uid not in claims and len(claims) < MAX_CLAIMS and _may_claim(child, parent):
-                claims[uid], names[uid] = trees.claim(child.limits.ceilings, _ceilings(parent)), child.run.name
+                claims[uid], names[uid] = child.limits.ceilings.claim_on(_ceilings(parent)), child.run.name
             if uid in claims and _is_granted(parent, uid):
                 taken = sum((claims[other] for other in let_start & claims.keys()), _own_spending(parent))
                 # The agent could have answered in its gateway's place.
-                if not overrun(room(_ceilings(parent), taken + (spent or Amount())), claims[uid]):
+                if not (_ceilings(parent) - (taken + spent)).overrun(claims[uid]):
                     let_start.add(uid)
     after = ChildBudgets(
         claims=claims,
-        spent=spent,
+        spent=before.spent if spent == before.settled else spent,
         edits={uid: generation for uid, generation in edited.items() if uid in claims},
-        estimated_usd=estimated,
+        estimated_usd=spent.estimated_cost_usd,
         names={uid: name for uid, name in names.items() if uid in claims},
         let_start=[uid for uid in claims if uid in let_start],
     )
@@ -121,15 +114,8 @@ def write(parent: Facts) -> WriteAccounts | None:
 def spent_below(parent: Facts) -> Amount:
     """What the run's descendants have spent so far."""
     accounts = parent.accounts
-    live = (_reported(parent.children[uid]) for uid in accounts.let_start if uid in parent.children)
-    return sum(live, accounts.spent or Amount())
-
-
-def estimated_below(parent: Facts) -> Decimal:
-    """The part of their dollars that is an estimate."""
-    accounts = parent.accounts
-    live = (_estimated(parent.children[uid]) for uid in accounts.let_start if uid in parent.children)
-    return sum(live, accounts.estimated_usd)
+    live = (parent.children[uid].run.status.spent for uid in accounts.let_start if uid in parent.children)
+    return sum(live, accounts.settled)
 
 
 def is_open(parent: Facts) -> bool:
@@ -151,7 +137,7 @@ def _may_claim(child: Facts, parent: Facts) -> bool:
 
 def _own_spending(run: Facts) -> Amount:
     """The status keeps the most that its gateway ever said."""
-    return (_reported(run) - spent_below(run)).at_least(Amount())
+    return (run.run.status.spent - spent_below(run)).at_least(Amount())
 
 
 def _is_granted(parent: Facts, uid: str) -> bool:
@@ -171,21 +157,20 @@ def _changes_its_claim(child: Facts, last_edit: int | None) -> Edits | None:
 
 
 def _edited_claim(child: Facts, edits: Edits, parent: Facts) -> Amount:
-    claim = trees.claim(edits.most or _ceilings(child), _ceilings(parent))
-    return claim.at_least(trees.claim(edits.pending.ceilings, _ceilings(parent))) if edits.pending else claim
+    claim = (edits.most or _ceilings(child)).claim_on(_ceilings(parent))
+    return claim.at_least(edits.pending.ceilings.claim_on(_ceilings(parent))) if edits.pending else claim
 
 
 def needs_larger_claim(child: Facts, wanted: Ceilings) -> bool:
     if not (child.parent and child.pod):
         return False
     above = _ceilings(child.parent)
-    covered = trees.claim((child.pod.edits and child.pod.edits.most) or _ceilings(child), above)
-    return covered.at_least(trees.claim(wanted, above)) != covered
+    covered = ((child.pod.edits and child.pod.edits.most) or _ceilings(child)).claim_on(above)
+    return covered.at_least(wanted.claim_on(above)) != covered
 
 
 def _lacks_a_limit(child: Facts, parent: Facts) -> bool:
-    limits = zip(*(msgspec.structs.astuple(_ceilings(run)) for run in (child, parent)), strict=True)
-    return any(own is None and above is not None for own, above in limits)
+    return bool(_ceilings(parent).limited.keys() - _ceilings(child).limited.keys())
 
 
 def has_ended(child: Facts) -> bool:
@@ -197,21 +182,12 @@ def charge(child: Facts, claim: Amount) -> Amount:
     pod, state = child.pod, child.state
     if pod and pod.is_over:
         below = child.accounts
-        held = sum((below.claims.get(uid, Amount()) for uid in below.let_start), below.spent or Amount())
+        claimed = sum((below.claims.get(uid, Amount()) for uid in below.let_start), Amount())
+        settled_or_claimed = below.settled.assuming(below.settled + claimed)
         if pod.never_ran:
-            return held
+            return settled_or_claimed
         # The pod's last view shows all the children that it ever let start.
         if state and state.final and (pod.ended or not pod.vanished):
-            return state.usage.spent + held
+            return state.usage + settled_or_claimed
     # The claim is zero for a budget that the parent does not limit.
-    reported = _reported(child)
-    return Amount(**{name: max(held, getattr(reported, name)) for name, held in msgspec.structs.asdict(claim).items()})
-
-
-def _reported(child: Facts) -> Amount:
-    usage = child.run.status.usage
-    return usage.spent if usage else Amount()
-
-
-def _estimated(child: Facts) -> Decimal:
-    return child.run.status.usage.estimated_cost_usd if child.run.status.usage else Decimal(0)
+    return child.run.status.spent.assuming(claim)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from curfew.api.codes import Clock, OnExhausted, Outcome, Reason
 from curfew.api.text import clip, printable
-from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.amounts import DIMENSIONS, Amount, Ceilings
 from curfew.api.wire.ledger import RunEnded, RunStarted
 from curfew.api.wire.orders import BudgetOrder, Children
 from curfew.api.wire.plan import Plan
@@ -42,7 +42,6 @@ from curfew.rules.run.entries import (
     Warned,
 )
 from curfew.rules.run.grants import share_out
-from curfew.rules.run.meter import COUNTED, overrun, usage_text
 
 if TYPE_CHECKING:
     from curfew.gateway.tracing import Tracer
@@ -58,7 +57,7 @@ _LAST_LISTEN_TIMEOUT = 0.5
 # A call that has waited is not sent with less time than this, or than a tenth of its timeout: it would pay for nothing.
 _LEAST_TIME_MS = 5000
 
-_EXHAUSTIONS = tuple(budget.exhausted for budget in COUNTED)
+_EXHAUSTIONS = tuple(budget.exhausted for budget in DIMENSIONS)
 
 # Cancels, after a restart, a call that the gateway before this one had sent.
 CancelOrphan = Callable[[Opened, str], Coroutine[Any, Any, None]]
@@ -229,9 +228,9 @@ class Calls:
 
     def _exhaust_if_overrun(self, spent: Amount) -> None:
         """A ceiling is passed only by being lowered, or by a call that could not be refused or priced beforehand."""
-        if budget := overrun(self.ceilings, spent):
+        if budget := self.ceilings.overrun(spent):
             exhaust = self.budget.hold if self.plan.on_exhausted is OnExhausted.HOLD else self._exhaust
-            exhaust(budget.exhausted, usage_text(budget, self.ceilings, spent))
+            exhaust(budget.exhausted, budget.usage_text(self.ceilings, spent))
 
     def _exhaust(self, reason: Reason, message: str) -> None:
         if cause := self._set_cause(reason, message):

@@ -26,7 +26,6 @@ from curfew.gateway.mcp.revisions import (
     era_of,
 )
 from curfew.gateway.mcp.upstreams.base import text_of_header
-from curfew.rules.run.meter import room
 
 # With its JSON around it, a report stays within 1 KiB.
 MAX_SUMMARY_BYTES = 960
@@ -113,7 +112,6 @@ class BuiltinServer:
 
     def _run_status(self, _: bytes) -> dict[str, Any]:
         calls, plan, run_state = self._calls, self._calls.plan, self._calls.run_state
-        spent = run_state.spent
         return {
             "run": plan.run,
             "deadline": plan.deadline,
@@ -122,8 +120,8 @@ class BuiltinServer:
             "wrappingUp": calls.deadline.is_wrapping_up,
             **({"reason": run_state.cause.reason, "message": run_state.cause.message} if run_state.cause else {}),
             "budget": calls.ceilings,
-            "usage": msgspec.structs.replace(run_state.usage, **msgspec.structs.asdict(spent)),
-            "remaining": room(calls.ceilings, run_state.committed),
+            "usage": msgspec.to_builtins(run_state.usage) | run_state.spent.in_full(),
+            "remaining": calls.ceilings - run_state.committed,
             "unresolvedCalls": run_state.unresolved_calls(),
         }
 

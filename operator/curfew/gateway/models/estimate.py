@@ -6,7 +6,7 @@ from collections.abc import Generator
 from dataclasses import replace
 from decimal import Decimal
 
-from curfew.api.wire.base import Ceilings
+from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.plan import ProviderPlan
 from curfew.gateway.models.prices import PriceList, Pricing, tariff
 from curfew.rules.bills.prompts import FRAMING_TOKENS, Prompts, Size

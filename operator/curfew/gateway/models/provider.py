@@ -25,7 +25,7 @@ from curfew.rules.dialects import dialect_of
 from curfew.rules.dialects.base import METHODS_WITHOUT_BODY, Endpoint, Route
 from curfew.rules.dialects.document import BadRequest
 from curfew.rules.run.entries import Opened
-from curfew.rules.run.meter import Bill, room
+from curfew.rules.run.meter import Bill
 
 _TRACE_HEADERS = ("traceparent", "tracestate")
 
@@ -102,7 +102,7 @@ class Provider:
         if self._link.observer:
             report_results(estimate, self._link.observer)
         is_refused = calls.run_state.cause or self._refusals.of_models(estimate)
-        if not is_refused and (count := estimate.count_needed(room(calls.ceilings, calls.run_state.committed))):
+        if not is_refused and (count := estimate.count_needed(calls.ceilings - calls.run_state.committed)):
             estimate.take_count(
                 await Counting(self._link, count, outbound, ModelReply(request, self._dialect)).tokens()
             )

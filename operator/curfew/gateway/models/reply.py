@@ -7,16 +7,16 @@ from contextlib import suppress
 from aiohttp import ClientResponse, web
 
 from curfew.api.codes import Clock, Outcome, Reason
+from curfew.api.wire.amounts import DIMENSIONS
 from curfew.api.wire.ledger import CallEnded
 from curfew.gateway.network import forwardable
 from curfew.rules.dialects.base import Dialect
-from curfew.rules.run.meter import COUNTED
 
 PROVIDER_FAILED = 502
 
 
 def status_of(line: CallEnded) -> int:
-    if any(line.reason is budget.exhausted for budget in COUNTED):
+    if any(line.reason is budget.exhausted for budget in DIMENSIONS):
         return 402
     if line.reason is Reason.OVERLOADED:
         return 503

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from decimal import Decimal
 
-from curfew.api.wire.base import Ceilings
-from curfew.rules.run.meter import Bill, overrun
+from curfew.api.wire.amounts import Ceilings
+from curfew.rules.run.meter import Bill
 
 # A request with no cap gets a part of what is left, so that others can run beside it, but enough for an answer.
 UNCAPPED_SHARES = 4
@@ -88,7 +88,7 @@ class Demand:
         """Whether the call can go with its whole allowance and an answer as long as it may well need."""
         wanted = LEAST_SHARE if self.cap is None else min(self.cap, LONG_ANSWER)
         bill = self._bill(self.input_tokens + self.allowance, wanted, sets_cap=False)
-        return overrun(room, bill.amount) is None
+        return room.overrun(bill.amount) is None
 
     def _bill(self, input_tokens: int, cap: int, *, sets_cap: bool) -> Bill:
         output_tokens = cap * self.choices
@@ -110,7 +110,7 @@ class Demand:
     def _most_input(self, cap: int, room: Ceilings) -> int:
         def is_too_much(allowance: int) -> bool:
             bill = self._bill(self.input_tokens + allowance, cap, sets_cap=False)
-            return overrun(room, bill.amount) is not None
+            return room.overrun(bill.amount) is not None
 
         if not self.allowance or not is_too_much(self.allowance):
             return self.input_tokens + self.allowance

@@ -7,18 +7,18 @@ from typing import Any
 
 from curfew.api.codes import Kind, OnExhausted, Reason, Semantics
 from curfew.api.text import duration_text
-from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.plan import Plan, ToolPlan
 from curfew.rules.bills.reservation import Demand
 from curfew.rules.call import loops
 from curfew.rules.run.causes import stop_sentence
 from curfew.rules.run.entries import Charges
 from curfew.rules.run.exhaustion import useful_turn
-from curfew.rules.run.meter import Bill, overrun, room, usage_text
+from curfew.rules.run.meter import Bill
 from curfew.rules.run.run_state import RunState
 
 MAX_CALLS_IN_FLIGHT = 4096
-MAX_COUNTED_TOOLS = 10_000
+MAX_DIMENSIONS_TOOLS = 10_000
 _NO_CEILINGS = Ceilings()
 
 
@@ -106,14 +106,14 @@ def wrap_up_sentence(wrap_up: float) -> str:
 
 def _reservation(request: CallRequest, plan: Plan, run_state: RunState) -> Bill:
     assert request.price
-    left, free = room(plan.ceilings, run_state.spent), room(plan.ceilings, run_state.committed)
+    left, free = plan.ceilings - run_state.spent, plan.ceilings - run_state.committed
     if request.demand and plan.on_exhausted is not OnExhausted.STOP:
         useful = useful_turn(request.demand)
-        if plan.on_exhausted is OnExhausted.HOLD and overrun(left, useful.amount):
+        if plan.on_exhausted is OnExhausted.HOLD and left.overrun(useful.amount):
             return useful
         # No answer may use up what the last one needs.
-        if not run_state.finishing and not overrun(room(left, run_state.turn), useful.amount):
-            left, free = room(left, run_state.turn), room(free, run_state.turn)
+        if not run_state.finishing and not (left - run_state.turn).overrun(useful.amount):
+            left, free = left - run_state.turn, free - run_state.turn
     return request.price(left, free)
 
 
@@ -125,8 +125,8 @@ def _need_to_finish(request: CallRequest, plan: Plan, run_state: RunState) -> Re
         return Refusal(finishing.reason, finishing.message, exhausts=True)
     assert request.entry
     needed = run_state.turn + run_state.turn + Amount(cost_usd=request.entry.cost_per_call_usd)
-    if run_state.turn.tokens and (budget := overrun(room(plan.ceilings, run_state.spent), needed)):
-        message = f"{usage_text(budget, plan.ceilings, run_state.spent)}, and the rest is kept for finishing"
+    if run_state.turn.tokens and (budget := (plan.ceilings - run_state.spent).overrun(needed)):
+        message = f"{budget.usage_text(plan.ceilings, run_state.spent)}, and the rest is kept for finishing"
         return Refusal(budget.exhausted, message, exhausts=True)
     return None
 
@@ -148,8 +148,8 @@ def _tool_refusal(request: CallRequest, entry: ToolPlan, run_state: RunState) ->
         used = run_state.calls_by_tool.get(f"{request.server}/{request.tool}", 0)
         if used >= entry.max_calls:
             return Refusal(Reason.MAX_CALLS_REACHED, f"its maxCalls is {entry.max_calls} and {used} is used")
-        if not used and len(run_state.calls_by_tool) >= MAX_COUNTED_TOOLS:
-            return Refusal(Reason.OVERLOADED, f"maxCalls is counted for {MAX_COUNTED_TOOLS} tools, the limit")
+        if not used and len(run_state.calls_by_tool) >= MAX_DIMENSIONS_TOOLS:
+            return Refusal(Reason.OVERLOADED, f"maxCalls is counted for {MAX_DIMENSIONS_TOOLS} tools, the limit")
     return None
 
 
@@ -171,7 +171,9 @@ def _within_budget(charges: Charges, plan: Plan, run_state: RunState) -> Charges
     wanted = (
         charges.reservation.amount if charges.reservation else Amount(tool_calls=1, cost_usd=charges.fee or Decimal(0))
     )
-    if budget := overrun(room(plan.ceilings, run_state.spent), wanted):
-        message = f"{usage_text(budget, plan.ceilings, run_state.spent)}, and the next call needs {budget.of(wanted)}"
+    if budget := (plan.ceilings - run_state.spent).overrun(wanted):
+        message = (
+            f"{budget.usage_text(plan.ceilings, run_state.spent)}, and the next call needs {budget.number(wanted)}"
+        )
         return Refusal(budget.exhausted, message, exhausts=True)
-    return Wait() if overrun(room(plan.ceilings, run_state.committed), wanted) else charges
+    return Wait() if (plan.ceilings - run_state.committed).overrun(wanted) else charges

@@ -13,7 +13,6 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from curfew.api.resources.quota import (
-    BUDGETS,
     MAX_HOLDS,
     ClusterQuotaSpec,
     Fullest,
@@ -25,8 +24,7 @@ from curfew.api.resources.quota import (
     Spending,
 )
 from curfew.api.resources.status import MOST_SPENT
-from curfew.api.text import dollar_text
-from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.amounts import Amount, Ceilings, Size
 from curfew.rules.quotas.periods import period_around
 
 # Of one line in one round, since each costs a read before the quota's write.
@@ -68,23 +66,15 @@ class WaitingRun(NamedTuple):
     budget: Ceilings
 
 
-def amount_of(source: Ceilings | Hold | Spending) -> Amount:
-    return Amount(tool_calls=source.tool_calls or 0, tokens=source.tokens or 0, cost_usd=source.cost_usd or Decimal(0))
-
-
-def size_text(name: str, size: int | Decimal) -> str:
-    return dollar_text(Decimal(size)) if name == "cost_usd" else f"{size:,} {'tokens' if name == 'tokens' else 'calls'}"
-
-
 def misfit(spec: QuotaSpec, quota: str, budget: Ceilings) -> str | None:
     """Why a run could not be admitted even if it were the only one."""
-    for period, name, most in spec.caps():
-        field, own = f"spec.budget.{BUDGETS[name]}", getattr(budget, name)
-        cap = f"{size_text(name, most)} a {period.lower()}"
+    for period, dimension, most in spec.caps():
+        field, own = f"spec.{dimension.label}", dimension.limit_in(budget)
+        cap = f"{dimension.quantity(most)} a {period.lower()}"
         if own is None:
             return f"{field}: is required, since {quota} allows {cap}; write the most that this run may spend"
         if own > most:
-            return f"{field}: {size_text(name, own)} can never fit in the {cap} of {quota}; write less"
+            return f"{field}: {dimension.quantity(own)} can never fit in the {cap} of {quota}; write less"
     return None
 
 
@@ -105,7 +95,7 @@ class Balance:
         self.is_changed = (status.observed_generation, status.problem) != (quota.generation, quota.problem)
         self.has_turned = False
         self._counts = {
-            one.period: _Count(one.since, one.resets_at, amount_of(one.spent), amount_of(one.held))
+            one.period: _Count(one.since, one.resets_at, Amount.of(one.spent), Amount.of(one.held))
             for one in (*status.limits, *status.other_periods)
         }
         # Another operator's clock may be ahead, and a period that it has begun must not begin again.
@@ -119,7 +109,7 @@ class Balance:
         self._running, self.is_changed = self._running - 1, True
         for count in self._counts.values():
             if hold.time >= count.since:
-                count.spent, count.held = count.spent + paid, count.held - amount_of(hold)
+                count.spent, count.held = count.spent + paid, count.held - Amount.of(hold)
 
     def turn(self, unstarted: Container[str]) -> None:
         """Begin the periods that are due. Runs that hold room and have not started move on with them."""
@@ -145,32 +135,31 @@ class Balance:
         return self.lack_of_budget(budget)
 
     def lack_of_budget(self, budget: Ceilings, replaced: Hold | None = None) -> str | None:
-        for period, name, most in self.quota.spec.caps():
-            count, own = self._counts[period], getattr(budget, name)
-            left = most - getattr(count.spent, name) - getattr(count.held, name)
-            held = getattr(amount_of(replaced), name) if replaced and replaced.time >= count.since else 0
+        for period, dimension, most in self.quota.spec.caps():
+            count, own = self._counts[period], dimension.limit_in(budget)
+            left = most - dimension.of(count.spent + count.held)
+            held = dimension.of(replaced) if replaced and replaced.time >= count.since else 0
             # A live run may lack a limit that was added later, and needs no room for what it holds.
             if replaced and (own is None or own <= held):
                 continue
             if own is None or own > (left := left + held):
-                return f"it has {size_text(name, max(left, 0))} left for this run until {time_text(count.resets_at)}"
+                return f"it has {dimension.quantity(max(left, 0))} left for this run until {time_text(count.resets_at)}"
         return None
 
     def set_aside(self, budget: Ceilings) -> None:
         """For this round only."""
         self._running += 1
         for count in self._counts.values():
-            count.held += amount_of(budget)
+            count.held += Amount.of(budget)
 
     def hold(self, claim: WaitingRun) -> None:
-        budget = {name: getattr(claim.budget, name) for name in BUDGETS}
-        self.holds[claim.uid] = Hold(namespace=claim.namespace, name=claim.name, time=self._now, **budget)
+        self.holds[claim.uid] = self._reservation(claim.namespace, claim.name, claim.budget)
         self.is_changed = True
 
     def enlarge(self, uid: str, budget: Ceilings) -> None:
         """The run then counts in today's periods, or a long one could be raised past each day's limit."""
-        sizes = {name: getattr(budget, name) for name in BUDGETS}
-        self.holds[uid], self.is_changed = self.holds[uid].model_copy(update=sizes | {"time": self._now}), True
+        self.holds[uid] = self._reservation(self.holds[uid].namespace, self.holds[uid].name, budget)
+        self.is_changed = True
         self._add_up_holds()
 
     def status(self, queued: int) -> QuotaStatus:
@@ -197,26 +186,27 @@ class Balance:
             observed_generation=self.quota.generation,
         )
 
+    def _reservation(self, namespace: str, name: str, budget: Ceilings) -> Hold:
+        return Hold.model_validate({"namespace": namespace, "name": name, "time": self._now, **budget.by_name()})
+
     def _bounds(self, period: Period) -> tuple[datetime, datetime]:
         return period_around(self._now, period, self.quota.spec.time_zone)
 
     def _add_up_holds(self) -> None:
-        amounts = [(hold.time, amount_of(hold)) for hold in self.holds.values()]
+        amounts = [(hold.time, Amount.of(hold)) for hold in self.holds.values()]
         for period, count in self._counts.items():
             held = sum((amount for time, amount in amounts if time >= count.since), Amount())
             self._counts[period] = replace(count, held=held)
 
     def _fullest(self) -> Fullest | None:
         shares = []
-        for period, name, most in self.quota.spec.caps():
+        for period, dimension, most in self.quota.spec.caps():
             count = self._counts[period]
-            spent, held = getattr(count.spent, name), getattr(count.held, name)
-            rounded = (round(size, 2) for size in (spent, held))
-            shown = dict(
-                zip(("spent", "held", "limit"), (size_text(name, one) for one in (*rounded, most)), strict=True)
-            )
+            spent, held = dimension.of(count.spent), dimension.of(count.held)
+            shown = {"spent": _rounded(spent), "held": _rounded(held), "limit": most}
+            texts = {name: dimension.quantity(size) for name, size in shown.items()}
             share = float((spent + held) / most) if most else 1.0
-            shares.append((share, Fullest(period=period, resets_at=count.resets_at, **shown)))
+            shares.append((share, Fullest(period=period, resets_at=count.resets_at, **texts)))
         return max(shares, key=lambda pair: pair[0])[1] if shares else None
 
 
@@ -273,9 +263,12 @@ def take_more(balances: Iterable[Balance], uid: str, budget: Ceilings) -> str | 
 
 def _at_least(hold: Hold, budget: Ceilings) -> Ceilings | None:
     """None if the hold covers the budget."""
-    held = {name: getattr(hold, name) for name in BUDGETS}
-    larger = {name: None if old is None else max(old, getattr(budget, name) or old) for name, old in held.items()}
-    return None if larger == held else Ceilings(**larger)
+    larger = Ceilings.of(hold).raised_to(budget)
+    return None if larger == Ceilings.of(hold) else larger
+
+
+def _rounded(size: Size) -> Size:
+    return round(size, 2) if isinstance(size, Decimal) else size
 
 
 def time_text(moment: datetime) -> str:
@@ -283,4 +276,4 @@ def time_text(moment: datetime) -> str:
 
 
 def _spending(amount: Amount) -> Spending:
-    return Spending(**{name: min(getattr(amount, name), most) for name, most in MOST_SPENT.items()})
+    return Spending.model_validate(amount.at_most(MOST_SPENT).in_full())

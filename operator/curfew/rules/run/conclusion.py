@@ -6,8 +6,8 @@ from typing import Literal
 import msgspec
 
 from curfew.api.codes import Phase, Reason
-from curfew.api.resources.status import Condition, Report, RunStatus, StatusWarning, UnresolvedCall, Usage
-from curfew.api.wire.base import Amount
+from curfew.api.resources.status import MOST_SPENT, Condition, Report, RunStatus, StatusWarning, UnresolvedCall, Usage
+from curfew.api.wire.amounts import Amount
 from curfew.api.wire.state import GatewayState
 
 NEAR_LIMIT, HELD, BUDGET_IN_FORCE = "NearLimit", "Held", "BudgetInForce"
@@ -27,8 +27,6 @@ def exit_cause(exit_code: int) -> tuple[Reason, str]:
 
 def with_gateway_state(status: RunStatus, state: GatewayState, children: Amount | None = None) -> RunStatus:
     """Take over what the gateway knows. `children` is what the run's descendants have spent."""
-    spent = state.usage.spent + (children or Amount())
-    usage = msgspec.structs.asdict(state.usage) | msgspec.structs.asdict(spent)
     calls = [UnresolvedCall.model_validate(msgspec.to_builtins(call)) for call in state.unresolved_calls]
     # The gateway only adds to them, but a termination message may hold fewer.
     warnings = [StatusWarning(reason=one.reason, message=one.message) for one in state.warnings]
@@ -39,13 +37,19 @@ def with_gateway_state(status: RunStatus, state: GatewayState, children: Amount 
         status = _with_flag(status, HELD, *((state.hold.reason, state.hold.message) if state.hold else (None, "")))
     return with_output(status, state).model_copy(
         update={
-            "usage": Usage.model_construct(**usage),
+            "usage": usage_of(status, state, children or Amount()),
             "unresolved_calls": calls,
             "unresolved_call_count": state.unresolved_call_count,
             "warnings": warnings if len(warnings) > len(status.warnings or ()) else status.warnings,
             "report": report or status.report,
         }
     )
+
+
+def usage_of(status: RunStatus, state: GatewayState, children: Amount) -> Usage:
+    """Spending only grows, though a child may vanish and another operator may have heard more."""
+    spent = (state.usage + children).at_least(status.spent).at_most(MOST_SPENT)
+    return Usage.model_construct(**msgspec.to_builtins(state.usage) | spent.in_full())
 
 
 def with_condition(

@@ -5,7 +5,8 @@ from decimal import Decimal
 from typing import Any
 
 from curfew.api.codes import Reason
-from curfew.api.wire.base import Amount, Wire
+from curfew.api.wire.amounts import Amount
+from curfew.api.wire.base import Wire
 from curfew.api.wire.ledger import (
     BudgetChanged,
     CallEnded,

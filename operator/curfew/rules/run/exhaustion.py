@@ -2,9 +2,9 @@
 
 from decimal import Decimal
 
-from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.rules.bills.reservation import LEAST_SHARE, SHORT_ANSWER, Demand
-from curfew.rules.run.meter import COUNTED, Bill, usage_text
+from curfew.rules.run.meter import Bill
 
 TIMEOUT = "budget.timeout"
 # A run that is finishing is stopped at this many refused tool calls. One turn may ask for several.
@@ -14,9 +14,9 @@ MAX_REFUSALS_TO_FINISH = 20
 def near_limits(percent: int, ceilings: Ceilings, spent: Amount) -> dict[str, str]:
     """By label, a sentence for each counted budget of which that much is spent."""
     return {
-        budget.label: usage_text(budget, ceilings, spent)
-        for budget in COUNTED
-        if (limit := getattr(ceilings, budget.field)) and getattr(spent, budget.field) * 100 >= limit * percent
+        dimension.label: dimension.usage_text(ceilings, spent)
+        for dimension, limit in ceilings.limited.items()
+        if limit and dimension.of(spent) * 100 >= limit * percent
     }
 
 

@@ -1,10 +1,9 @@
 """Grants a child run its budget out of its parent's remainder."""
 
-from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.orders import Children
 from curfew.api.wire.state import Grant, Verdict
 from curfew.rules.run.entries import Shares
-from curfew.rules.run.meter import overrun, room, usage_text
 from curfew.rules.run.run_state import RunState
 
 
@@ -12,13 +11,13 @@ def share_out(children: Children, ceilings: Ceilings, run_state: RunState) -> Sh
     """Answer each claim, oldest first. A grant stands for as long as its claim does."""
     # A claim that an edit has changed holds what it had, until all of it fits.
     held = {
-        uid: _least(amount, children.claims[uid])
+        uid: amount.at_most(children.claims[uid])
         for uid, amount in run_state.shares.held.items()
         if uid in children.claims
     }
     # What was spent never goes down, whatever an annotation says.
     children_spent = (run_state.shares.spent or Amount()).at_least(children.spent or Amount())
-    spent = run_state.usage.spent + children_spent
+    spent = run_state.usage + children_spent
     committed = sum(held.values(), spent + run_state.reserved)
     grants = {}
     for uid, claim in children.claims.items():
@@ -27,20 +26,16 @@ def share_out(children: Children, ceilings: Ceilings, run_state: RunState) -> Sh
             verdict = Verdict.GRANTED
         elif run_state.cause or run_state.closing:
             message = "the parent is ending"
-        elif budget := overrun(room(ceilings, spent), claim):
-            verdict, left = Verdict.REFUSED, budget.of(room(ceilings, spent))
+        elif budget := (ceilings - spent).overrun(claim):
+            verdict, left = Verdict.REFUSED, budget.number(ceilings - spent)
             message = (
-                f"spec.{budget.label}: {budget.of(claim)} can never fit, since the parent's "
-                f"{usage_text(budget, ceilings, spent)}; write {left} or less"
+                f"spec.{budget.label}: {budget.number(claim)} can never fit, since the parent's "
+                f"{budget.usage_text(ceilings, spent)}; write {left} or less"
             )
-        elif budget := overrun(room(ceilings, committed), more):
-            message = f"{budget.of(more)} of the parent's {budget.label} is needed, and other runs or calls hold it"
+        elif budget := (ceilings - committed).overrun(more):
+            message = f"{budget.number(more)} of the parent's {budget.label} is needed, and other runs or calls hold it"
         else:
             held[uid], verdict = claim, Verdict.GRANTED
             committed += more
         grants[uid] = Grant(verdict=verdict, message=message, edit=children.edits.get(uid, 0))
     return Shares(held=held, spent=children_spent, grants=grants)
-
-
-def _least(first: Amount, second: Amount) -> Amount:
-    return first + second - first.at_least(second)

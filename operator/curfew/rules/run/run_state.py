@@ -8,7 +8,8 @@ import msgspec
 
 from curfew.api.codes import RUN_REASONS, Outcome, Reason, SideEffect, Work
 from curfew.api.text import clip
-from curfew.api.wire.base import Amount, Wire
+from curfew.api.wire.amounts import Amount
+from curfew.api.wire.base import Wire
 from curfew.api.wire.ledger import BudgetChanged, CallEnded, CallSettled, RunEnded, RunHeld, RunResumed, RunStarted
 from curfew.api.wire.state import MAX_UNRESOLVED_CALLS, AgentReport, Cause, CutCall, GatewayState, RunWarning, Totals
 from curfew.rules.call.endings import settle
@@ -42,6 +43,7 @@ MAX_OVERSPENDERS = 1000
 # How long a cancellation may take to deliver.
 CANCEL_TIMEOUT = 10.0
 
+_NOTHING = Amount()
 _CUT_OUTCOMES = (Outcome.TIMED_OUT, Outcome.CANCELLED, Outcome.UPSTREAM_LOST)
 _RUN_ENDS = (*RUN_REASONS, Reason.RUN_ENDED)
 _DOUBT_ORDER = (SideEffect.UNKNOWN, SideEffect.APPLIED, SideEffect.NONE)
@@ -164,7 +166,7 @@ class RunState(Wire, kw_only=True):
     @property
     def spent(self) -> Amount:
         """What can never come back: the run's own spending and that of its finished children."""
-        return self.usage.spent + self.shares.spent if self.shares.spent else self.usage.spent
+        return self.usage + (self.shares.spent or _NOTHING)
 
     @property
     def committed(self) -> Amount:

@@ -10,7 +10,7 @@ from curfew.api.resources.manifest import problems
 from curfew.api.resources.run import AgentRun
 from curfew.api.resources.status import RunStatus
 from curfew.api.text import clip
-from curfew.api.wire.base import Amount, Ceilings
+from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.plan import Parent
 from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, Answer, Request, SubAgentOutcome
 from curfew.rules.run.causes import stop_message
@@ -24,11 +24,9 @@ TOO_DEEP = f"spec.parentRef: a tree has {MAX_LEVELS} levels at most, and this ru
 
 def check_fit(limits: Limits, above: Ceilings, parent: str) -> None:
     """Raises Rejection."""
-    for name, ceiling in msgspec.structs.asdict(above).items():
-        if ceiling is None:
-            continue
-        own, most = limits.budget_limits[name], Limit(ceiling, parent)
-        field = f"spec.budget.{Budget.model_fields[name].alias}"
+    for dimension, ceiling in above.limited.items():
+        own, most = limits.budget_limits[Budget.field_named(dimension.name)], Limit(ceiling, parent)
+        field = f"spec.{dimension.label}"
         if own.value is None:
             raise Rejection(
                 f"{field}: is required, since the parent {parent} has a limit of {most}; write a share of it"
@@ -37,11 +35,6 @@ def check_fit(limits: Limits, above: Ceilings, parent: str) -> None:
             raise Rejection(
                 f"{field}: {own}, from {own.source}, can never fit in the {most} of the parent {parent}; write less"
             )
-
-
-def claim(child: Ceilings, parent: Ceilings) -> Amount:
-    limited = (name for name, limit in msgspec.structs.asdict(parent).items() if limit is not None)
-    return Amount(**{name: size for name in limited if (size := getattr(child, name)) is not None})
 
 
 def ancestor_ended(name: str, reason: Reason, message: str) -> str:

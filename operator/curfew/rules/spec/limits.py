@@ -6,11 +6,12 @@ from decimal import Decimal
 from typing import Any
 
 from curfew.api.resources.agent import Agent
-from curfew.api.resources.budget import EDITABLE, Budget
+from curfew.api.resources.budget import Budget
 from curfew.api.resources.policy import Allow, PolicyLimits, PolicySpec
 from curfew.api.resources.run import RunSpec
 from curfew.api.resources.servers import Tool, ToolServer
 from curfew.api.text import dollar_text, duration_text
+from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.plan import AGENT_SERVER
 
 WRITTEN = "the manifest"
@@ -166,12 +167,12 @@ def _resolve_budget(written: Budget, policies: Policies) -> dict[str, Limit]:
     return limits
 
 
-def read_addition(name: str, text: str) -> Any:
-    """How much someone wants to add to a field of `Budget`. Raises Rejection."""
-    example = {"timeout": "a duration such as 30m", "cost_usd": "dollars such as 2.50"}.get(name, "a whole number")
+def read_addition(name: str, text: str) -> Budget:
+    """How much someone wants to add to one of the fields that are `EDITABLE`. Raises Rejection."""
+    example = {"timeout": "a duration such as 30m", "costUSD": "dollars such as 2.50"}.get(name, "a whole number")
     try:
-        value = text if name == "timeout" else float(text.removeprefix("$")) if name == "cost_usd" else int(text)
-        if addition := getattr(Budget.model_validate({Budget.model_fields[name].alias: value}), name):
+        value = text if name == "timeout" else float(text.removeprefix("$")) if name == "costUSD" else int(text)
+        if (addition := Budget.model_validate({name: value})).editable[name]:
             return addition
     except ValueError:
         pass
@@ -180,12 +181,10 @@ def read_addition(name: str, text: str) -> Any:
 
 def extended(budget: Budget, more: Budget) -> Budget:
     """Raises Rejection."""
-    sums = {}
-    for name in (name for name in EDITABLE if getattr(more, name)):
-        if getattr(budget, name) is None:
-            raise Rejection(f"budget.{Budget.model_fields[name].alias} has no limit to add to")
-        sums[name] = getattr(budget, name) + getattr(more, name)
-    return budget.model_copy(update=sums)
+    for name in more.editable.keys() - budget.editable.keys():
+        raise Rejection(f"budget.{name} has no limit to add to")
+    longer = budget.model_copy(update={"timeout": budget.timeout and budget.timeout + (more.timeout or 0)})
+    return longer.with_ceilings(Ceilings.of(budget) + Amount.of(more))
 
 
 def _max_timeout(written: float | None, timeout: Limit, policies: Policies) -> Limit:

@@ -10,7 +10,8 @@ from curfew.api.resources.run import AgentRun, RunSpec, SharedSpec
 from curfew.api.resources.servers import Tool, ToolServer
 from curfew.api.resources.values import SecretSource
 from curfew.api.wire import plan
-from curfew.api.wire.base import Ceilings, encode
+from curfew.api.wire.amounts import Ceilings
+from curfew.api.wire.base import encode
 from curfew.rules.spec.credentials import plan_oauth, plan_values, secret_key
 from curfew.rules.spec.limits import Limits, Rejection, Timeouts
 from curfew.rules.spec.providers import plan_provider, provider_secrets
