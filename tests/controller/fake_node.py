@@ -101,7 +101,7 @@ class FakePod:
         shares, after = self._book.shares, msgspec.structs.replace(self.state.usage)
         after.tool_calls += 1
         most = self.plan.ceilings.tool_calls
-        taken = sum(filter(None, [shares.spent, *shares.held.values()]), after.spent)
+        taken = sum(filter(None, [shares.spent, *shares.held.values()]), after)
         if not self.state.closed_at and (most is None or taken.tool_calls <= most):
             self._book.usage = after
             self.say(usage=after)

@@ -104,7 +104,7 @@ def write(parent: Facts) -> WriteAccounts | None:
         claims=claims,
         spent=before.spent if spent == before.settled else spent,
         edits={uid: generation for uid, generation in edited.items() if uid in claims},
-        estimated_usd=spent.estimated_cost_usd,
+        estimated_usd=max(before.estimated_usd, spent.estimated_cost_usd),
         names={uid: name for uid, name in names.items() if uid in claims},
         let_start=[uid for uid in claims if uid in let_start],
     )
