@@ -168,7 +168,8 @@ def a_hold_holds_nothing():
 
     @instead_of(calls, "admit")
     def overlook(admit, request, plan, run_state, **facts):
-        return admit(request, plan, msgspec.structs.replace(run_state, holds={}), **facts)
+        unheld = msgspec.structs.replace(run_state.condition, holds={})
+        return admit(request, plan, msgspec.structs.replace(run_state, condition=unheld), **facts)
 
 
 @gateway

@@ -13,12 +13,11 @@ from curfew.controller.quotas import reservations
 from curfew.controller.tree import child_budgets
 from curfew.rules.run.causes import deadline_message, stop_message
 from curfew.rules.run.conclusion import exit_cause, final_phase
+from curfew.rules.run.condition import EXHAUSTED
 
 AT_ONCE = datetime.min.replace(tzinfo=UTC)
 # The time of a cause that carries none: whatever is known to have happened comes before it.
 _UNTIMED = datetime.max.replace(tzinfo=UTC)
-
-EXHAUSTED = (Reason.TOOL_CALLS_EXHAUSTED, Reason.TOKENS_EXHAUSTED, Reason.COST_EXHAUSTED)
 
 # A gateway that lived so long before it died is not in a crash loop.
 _STEADY_LIFE = timedelta(minutes=10)

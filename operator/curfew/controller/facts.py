@@ -18,6 +18,7 @@ from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, SubAgentReport
 from curfew.controller.observe.pod_view import Obstacle, PodView, Raw, RunLimits
 from curfew.controller.pod.annotations import AskedLimits, ChildBudgets
 from curfew.rules.quotas.count import Quota
+from curfew.rules.run.condition import drained_at
 
 READINESS_MARGIN = timedelta(seconds=5)
 # A gateway is unready after it starts, too, and the news of its readiness may be held up with the API server.
@@ -197,6 +198,6 @@ class Facts:
             return since + (READINESS_MARGIN if pod.was_ready else FIRST_READINESS_MARGIN)
         # One that restarts after its run's end passes no startup probe, and so has no readiness to go by.
         if pod and pod.limits and state and state.cause and state is pod.termination_state:
-            draining = timedelta(seconds=max(pod.limits.wrap_up, pod.limits.grace_period))
-            return state.cause.time + draining + READINESS_MARGIN
+            end = drained_at(state.cause, wrap_up=pod.limits.wrap_up, grace_period=pod.limits.grace_period)
+            return end + READINESS_MARGIN
         return None

@@ -7,6 +7,7 @@ from curfew.controller import causes, status
 from curfew.controller.facts import Facts
 from curfew.controller.observe.pod_view import PodView
 from curfew.controller.steps import Decision, DeletePod, OrderStop, Priority, Reread, Terminate, earliest
+from curfew.rules.run.condition import EXHAUSTED
 
 # How long the agent's SIGTERM waits for the gateway's word that its calls are cancelled.
 CANCELLATION_WAIT = timedelta(seconds=2)
@@ -45,7 +46,7 @@ def tear_down(facts: Facts, cause: Cause, now: datetime) -> Decision:
 def _is_draining(facts: Facts, cause: Cause, now: datetime) -> bool:
     """A run that has spent its budget gives the calls already admitted their time. The gateway then closes."""
     is_closed = facts.closed_at is not None and facts.closed_at <= now
-    return cause.reason in causes.EXHAUSTED and not is_closed and not causes.is_stop_wanted(facts, now)
+    return cause.reason in EXHAUSTED and not is_closed and not causes.is_stop_wanted(facts, now)
 
 
 def _termination_time(facts: Facts, pod: PodView, grace: timedelta) -> datetime:

@@ -128,7 +128,7 @@ class Gateway:
         for header in ("Host", "Origin"):
             if not _LOOPBACK.fullmatch(request.headers.get(header, "localhost")):
                 raise web.HTTPForbidden(text=f"Curfew: the {header} header must name localhost")
-        if self._recorder.run_state.ended:
+        if self._recorder.run_state.condition.has_ended:
             raise web.HTTPServiceUnavailable(text="Curfew: the run is over")
         path = request.rel_url.raw_path
         if not (handler := self._handlers.get("/".join(path.split("/", 3)[:3]))):
@@ -159,7 +159,7 @@ class Gateway:
 
     async def _keep_termination_message(self) -> None:
         """A gateway that is killed leaves at least what it knew a second before."""
-        while not self._recorder.run_state.ended:
+        while not self._recorder.run_state.condition.has_ended:
             version = self._recorder.run_state.version
             self._write_termination_message()
             await self._recorder.changed(version, timeout=3600)

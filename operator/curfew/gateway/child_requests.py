@@ -47,7 +47,7 @@ class ChildRequests:
     def cancel(self, request: Request, reason: str) -> None:
         """The request stays, so that its answer can tell how the work ended."""
         # At the run's end all its children are stopped, and with that as their reason.
-        if not self._recorder.run_state.closing:
+        if self._recorder.run_state.condition.is_open:
             request.input, request.cancelled = None, reason
             self._recorder.write(ChildRequestsChanged())
 

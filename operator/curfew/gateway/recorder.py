@@ -67,7 +67,7 @@ class Recorder:
         self.run_state.apply(entry)
         self._print(entry)
         self._changed.set()
-        if isinstance(entry, _URGENT) or self.run_state.ended:
+        if isinstance(entry, _URGENT) or self.run_state.condition.has_ended:
             self._urgent_version = self.run_state.version
             self._urgent.set()
 
@@ -80,7 +80,7 @@ class Recorder:
         """Wait until the run state has a version other than `after`, or for `timeout`."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                if self.run_state.version == after and not self.run_state.ended:
+                if self.run_state.version == after and not self.run_state.condition.has_ended:
                     self._changed.clear()
                     await self._changed.wait()
                 if self._urgent_version <= after < self.run_state.version:

@@ -37,14 +37,14 @@ class StatePort:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method != "GET":
             raise web.HTTPMethodNotAllowed(request.method, ["GET"])
-        run_state = self._recorder.run_state
+        condition = self._recorder.run_state.condition
         match request.path:
             case "/startupz":
                 # A gateway that starts stopped or expired never lets the agent start.
-                return _probe(not run_state.closing)
+                return _probe(condition.is_open)
             case "/readyz":
                 # How the controller learns that the run is over where a NetworkPolicy blocks this port.
-                return _probe(run_state.closed_at is None)
+                return _probe(condition.closed_at is None)
             case "/state":
                 return await self._state(request)
         raise web.HTTPNotFound

@@ -35,7 +35,7 @@ def test_a_run_with_a_cause_pays_for_nothing_more_and_a_closed_one_sends_nothing
 @pytest.mark.parametrize("reason", [None, Reason.COMPLETED, Reason.AGENT_FAILED])
 def test_a_run_that_ends_by_itself_is_not_said_to_be_stopped(reason):
     run = Driver()
-    run.run_state.cause = reason and Cause(reason=reason, message="it exited", time=NOW)
+    run.run_state.condition.cause = reason and Cause(reason=reason, message="it exited", time=NOW)
     run.write(Closing())
     assert run.verdict(LISTING).reason is (reason or Reason.RUN_ENDED)
     assert run.verdict(LISTING).message.startswith("the run has ended: it exited" if reason else "the run is ending")
@@ -157,9 +157,13 @@ def test_with_finish_two_turns_are_kept_from_tools_and_one_from_the_model_until_
     run.write(Finishing(reason=Reason.TOKENS_EXHAUSTED, message="second"))
     assert run.verdict(turn(1000, 32_000)).reservation.amount.tokens == 24_095
     assert run.verdict(tool_call("t")) == Refusal(Reason.COST_EXHAUSTED, "first", exhausts=True)
-    assert run.run_state.refusals_to_finish == 2
+    assert run.run_state.condition.refusals_to_finish == 2
     run.write(BudgetChanged(**run.stamp(), deadline=NOW, budget=Ceilings(), generation=4))
-    assert (run.run_state.finishing, run.run_state.refusals_to_finish, run.run_state.state("pod").edit) == (None, 0, 4)
+    assert (
+        run.run_state.condition.finishing,
+        run.run_state.condition.refusals_to_finish,
+        run.run_state.state("pod").edit,
+    ) == (None, 0, 4)
 
 
 def test_calls_in_flight_add_up_their_reservations():

@@ -20,6 +20,7 @@ from curfew.rules.run.causes import deadline_message, hold_message, idle_message
 from curfew.rules.run.entries import (
     Caused,
     Closed,
+    Closing,
     Ended,
     LimitsNear,
     Listed,
@@ -105,6 +106,7 @@ def test_the_state_lists_unresolved_calls_with_the_most_doubtful_first(run):
     run.answer(run.open("fine"))
     run.write(Reported(report=AgentReport(achieved=True, summary="s")))
     run.write(Warned(warning=RunWarning(reason="R", message="m")))
+    run.write(Closing())
     run.write(Closed(time=NOW))
     assert not run.run_state.state("pod").final
     run.write(RunEnded(**run.stamp(), reason=Reason.RUN_ENDED, message="", unresolved_calls=[]))
@@ -123,7 +125,7 @@ def test_the_state_lists_unresolved_calls_with_the_most_doubtful_first(run):
         "sideEffect": "Applied",
     }
     assert has(
-        state, podUID="pod", version=15, seq=12, final=True, unresolvedCallCount=3, closedAt="2026-01-01T00:00:00Z"
+        state, podUID="pod", version=16, seq=12, final=True, unresolvedCallCount=3, closedAt="2026-01-01T00:00:00Z"
     )
     assert has(state, report={"achieved": True, "summary": "s"}, warnings=[{"reason": "R", "message": "m"}])
 

@@ -79,7 +79,7 @@ class Hooks:
 
     def warn_if_never_called(self) -> None:
         """At the run's end. One that was stopped may not have started its agent."""
-        cause = self._calls.run_state.cause
+        cause = self._calls.run_state.condition.cause
         if not self._hooks_work and (not cause or cause.reason in (Reason.COMPLETED, Reason.AGENT_FAILED)):
             self._warn_of_missing_hooks("none was ever called")
 

@@ -24,14 +24,10 @@ class LiveBudget:
 
     def __init__(self, plan: Plan, recorder: Recorder, deadline: Deadline, warn: Callable[[str, str], None]) -> None:
         self._plan, self._recorder, self._run_state = plan, recorder, recorder.run_state
-        self._deadline, self._warn = deadline, warn
+        self._condition, self._deadline, self._warn = recorder.run_state.condition, deadline, warn
         self._timer: asyncio.TimerHandle | None = None
         if change := self._run_state.change:
             self._enforce(change)
-
-    @property
-    def _is_over(self) -> bool:
-        return self._run_state.closing or self._run_state.cause is not None
 
     # Near a limit
 
@@ -40,12 +36,12 @@ class LiveBudget:
         self.check_nearness()
         if self._timer:
             self._timer.cancel()
-        if self._plan.warn_at and not self._is_over and exhaustion.TIMEOUT not in self._run_state.near:
+        if self._plan.warn_at and self._condition.is_running and exhaustion.TIMEOUT not in self._run_state.near:
             self._timer = self._deadline.at(self._deadline.instant - self._warning_time, self.watch)
 
     def check_nearness(self) -> None:
         plan, before = self._plan, self._run_state.near
-        if not plan.warn_at or self._is_over:
+        if not plan.warn_at or not self._condition.is_running:
             return
         near = exhaustion.near_limits(plan.warn_at, plan.ceilings, self._run_state.spent)
         if (left := self._deadline.time_left) <= self._warning_time:
@@ -75,10 +71,10 @@ class LiveBudget:
             self.hold(refusal.reason, refusal.message)
             return Wait(is_held=True)
         if self._plan.on_exhausted is OnExhausted.FINISH and request.entry:
-            if not self._run_state.finishing:
+            if not self._condition.finishing:
                 self._warn("Finishing", f"the agent is told to finish, since {refusal.message}")
             self._recorder.write(Finishing(reason=refusal.reason, message=refusal.message))
-            if self._run_state.refusals_to_finish < exhaustion.MAX_REFUSALS_TO_FINISH:
+            if self._condition.refusals_to_finish < exhaustion.MAX_REFUSALS_TO_FINISH:
                 return Refusal(Reason.WRAP_UP, refusal.message)
         return refusal
 
@@ -93,12 +89,12 @@ class LiveBudget:
             self._recorder.write(Turned(turn=turn))
 
     def hold(self, reason: Reason, message: str) -> None:
-        if reason not in self._run_state.holds and not self._is_over:
+        if reason not in self._condition.holds and self._condition.allows(RunHeld):
             logger.warning("the run is held: %s", message)
             self._recorder.write(RunHeld(**self._recorder.stamp(), reason=reason, message=message))
 
     def resume(self, reason: Reason) -> None:
-        if reason in self._run_state.holds and not self._is_over:
+        if reason in self._condition.holds and self._condition.allows(RunResumed):
             self._recorder.write(RunResumed(**self._recorder.stamp(), reason=reason))
 
     # Edits
@@ -106,7 +102,11 @@ class LiveBudget:
     def change(self, order: BudgetOrder) -> bool:
         """Whether the order is new. None takes the run past its `maxTimeout`, or brings an ended run back."""
         plan, last = self._plan, self._run_state.change
-        if not order.limits or self._is_over or (last and order.limits.generation <= last.generation):
+        if (
+            not order.limits
+            or not self._condition.allows(BudgetChanged)
+            or (last and order.limits.generation <= last.generation)
+        ):
             return False
         timeout = min(order.limits.timeout, plan.max_timeout or plan.timeout)
         change = BudgetChanged(
@@ -118,7 +118,7 @@ class LiveBudget:
         self._recorder.write(change)
         if change.budget != plan.ceilings:
             # A call that still does not fit holds the run again.
-            for reason in self._run_state.holds.keys() - {Reason.HOLD_REQUESTED}:
+            for reason in self._condition.holds.keys() - {Reason.HOLD_REQUESTED}:
                 self.resume(reason)
         self._enforce(change)
         return True

@@ -258,7 +258,7 @@ class Call:
         )
         if ending.message:
             line.message = clip(ending.message, MAX_MESSAGE_BYTES)
-            is_over = recorder.run_state.closing or recorder.run_state.cause is not None
+            is_over = not recorder.run_state.condition.is_running
             self.explanation = explain(line, self.evidence, opened.charges.verify_with, run_is_over=is_over)
         # What points at the adapter is let go, so that a call's memory is freed without a collection.
         self.ending, self._on_cut, self.evidence.bill = line, None, None
@@ -274,7 +274,7 @@ class Call:
     def _settle(self, *, late_result: bool = False) -> None:
         """Record what the evidence has gained since the call was cut."""
         self.evidence.result = None
-        if self.ending and self._opened and self.is_cut and not self._recorder.run_state.ended:
+        if self.ending and self._opened and self.is_cut and not self._recorder.run_state.condition.has_ended:
             writes, stamp = self._opened.charges.writes, self._recorder.stamp()
             if line := settlement(stamp, self.ending, self.evidence, writes=writes, late_result=late_result):
                 self.ending = settle(self.ending, line)

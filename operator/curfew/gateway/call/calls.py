@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from curfew.api.codes import Clock, OnExhausted, Outcome, Reason
 from curfew.api.text import clip, printable
-from curfew.api.wire.amounts import DIMENSIONS, Amount, Ceilings
+from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.ledger import RunEnded, RunStarted
 from curfew.api.wire.orders import BudgetOrder, Children
 from curfew.api.wire.plan import Plan
@@ -28,6 +28,7 @@ from curfew.rules.call.evidence import Evidence
 from curfew.rules.call.explanation import explain
 from curfew.rules.call.lifecycle import Ending, Event, State
 from curfew.rules.run.causes import deadline_message, hold_message, idle_message, stop_sentence
+from curfew.rules.run.condition import drained_at
 from curfew.rules.run.entries import (
     Caused,
     Charges,
@@ -57,7 +58,6 @@ _LAST_LISTEN_TIMEOUT = 0.5
 # A call that has waited is not sent with less time than this, or than a tenth of its timeout: it would pay for nothing.
 _LEAST_TIME_MS = 5000
 
-_EXHAUSTIONS = tuple(budget.exhausted for budget in DIMENSIONS)
 
 # Cancels, after a restart, a call that the gateway before this one had sent.
 CancelOrphan = Callable[[Opened, str], Coroutine[Any, Any, None]]
@@ -73,13 +73,13 @@ class Calls:
         now: Callable[[], float] = time.monotonic,
     ) -> None:
         self.plan, self.recorder, self.run_state = plan, recorder, recorder.run_state
-        self.tasks, self._tracer = tasks, tracer
+        self.condition, self.tasks, self._tracer = self.run_state.condition, tasks, tracer
         self.deadline = Deadline(plan, now, self._expire)
         self.budget = LiveBudget(plan, recorder, self.deadline, self.warn)
         self._idleness = Idleness(
             plan.idle_timeout, self.deadline, lambda: self.stop(Reason.IDLE, idle_message(plan.idle_timeout or 0))
         )
-        # Set as soon as nothing new may be forwarded.
+        # Wakes whatever waits for the run to be open no longer.
         self.closing = asyncio.Event()
         self._live: dict[Call, None] = {}
         self._waiting: dict[Call, None] = {}
@@ -103,10 +103,10 @@ class Calls:
             self.send_cancellation(cancel_orphan(owed.opened, owed.reason))
         for opened in list(run_state.open.values()):
             self.send_cancellation(cancel_orphan(opened, self._end_orphan(opened)))
-        if run_state.closing or (run_state.cause and run_state.cause.reason not in _EXHAUSTIONS):
+        if not self.condition.is_open:
             self.close()
-        elif run_state.cause:
-            self._close_after_wrap_up(run_state.cause)
+        elif self.condition.cause:
+            self._drain(self.condition.cause)
 
     def watch_clocks(self) -> None:
         """Once the orders are read, which may have moved the deadline while no gateway was there."""
@@ -202,7 +202,7 @@ class Calls:
     def _review(self) -> None:
         """Something was settled, so what waited may fit now, or never."""
         self._review_is_due = False
-        if self._children and not self.run_state.ended:
+        if self._children and not self.condition.has_ended:
             self._share_out(self._children)
         for call in list(self._waiting):
             if call not in self._waiting:
@@ -234,11 +234,14 @@ class Calls:
 
     def _exhaust(self, reason: Reason, message: str) -> None:
         if cause := self._set_cause(reason, message):
-            self._close_after_wrap_up(cause)
+            self._drain(cause)
 
-    def _close_after_wrap_up(self, cause: Cause) -> None:
-        passed = (datetime.now(UTC) - cause.time).total_seconds()
-        self.deadline.at(self.deadline.now() + max(self.plan.wrap_up, self.plan.grace_period) - passed, self.close)
+    def _drain(self, cause: Cause) -> None:
+        end = drained_at(cause, wrap_up=self.plan.wrap_up, grace_period=self.plan.grace_period)
+        if end > cause.time:
+            self.deadline.at(self.deadline.now() + (end - datetime.now(UTC)).total_seconds(), self.close)
+        else:
+            self.close()
 
     # Loops
 
@@ -271,7 +274,7 @@ class Calls:
             self.recorder.write(Warned(warning=warning))
 
     def _expire(self) -> None:
-        self.stop(Reason.DEADLINE_EXCEEDED, deadline_message(self.plan.timeout, self.run_state.hold))
+        self.stop(Reason.DEADLINE_EXCEEDED, deadline_message(self.plan.timeout, self.condition.hold))
 
     def stop(self, reason: Reason, message: str) -> None:
         self._set_cause(reason, message)
@@ -282,8 +285,9 @@ class Calls:
         if self.closing.is_set():
             return
         self.closing.set()
-        self.recorder.write(Closing())
-        reason, sentence = stop_sentence(self.run_state.cause)
+        if self.condition.allows(Closing):
+            self.recorder.write(Closing())
+        reason, sentence = stop_sentence(self.condition.cause)
         if reason is Reason.DEADLINE_EXCEEDED:
             ending = Ending(Outcome.TIMED_OUT, reason, sentence, Clock.RUN)
         else:
@@ -297,13 +301,13 @@ class Calls:
         self.close()
         await self._closed
         await self._listeners.wait(_LAST_LISTEN_TIMEOUT)
-        run_state = self.run_state
-        if not run_state.ended:
-            reason, sentence = stop_sentence(run_state.cause)
+        run_state, cause = self.run_state, self.condition.cause
+        if self.condition.allows(RunEnded):
+            reason, sentence = stop_sentence(cause)
             last_line = RunEnded(
                 **self.recorder.stamp(),
                 reason=reason,
-                message=run_state.cause.message if run_state.cause else sentence,
+                message=cause.message if cause else sentence,
                 usage=run_state.usage,
                 unresolved_calls=run_state.unresolved_calls(),
                 unresolved_call_count=run_state.unresolved_count,
@@ -314,15 +318,15 @@ class Calls:
             await tasks.cancel()
 
     def _set_cause(self, reason: Reason, message: str) -> Cause | None:
-        """The first cause wins. Returns it if it is this one."""
-        if self.run_state.cause or self.run_state.ended:
+        """None if the run has its cause already."""
+        if not self.condition.allows(Caused):
             return None
         self.recorder.write(Caused(cause=Cause(reason=reason, message=message, time=datetime.now(UTC))))
-        return self.run_state.cause
+        return self.condition.cause
 
     async def _confirm_closed(self) -> None:
         await self._cancellations.tasks.wait(_CLOSING_TIMEOUT)
-        if not self.run_state.closed_at:
+        if self.condition.allows(Closed):
             self.recorder.write(Closed(time=datetime.now(UTC)))
 
     def _end_orphan(self, opened: Opened) -> str:

@@ -112,13 +112,14 @@ class BuiltinServer:
 
     def _run_status(self, _: bytes) -> dict[str, Any]:
         calls, plan, run_state = self._calls, self._calls.plan, self._calls.run_state
+        cause = calls.condition.cause
         return {
             "run": plan.run,
             "deadline": plan.deadline,
             "timeLeftMs": int(calls.deadline.time_left * 1000),
             "wrapUpInMs": int(max(0, calls.deadline.time_left - plan.wrap_up) * 1000),
             "wrappingUp": calls.deadline.is_wrapping_up,
-            **({"reason": run_state.cause.reason, "message": run_state.cause.message} if run_state.cause else {}),
+            **({"reason": cause.reason, "message": cause.message} if cause else {}),
             "budget": calls.ceilings,
             "usage": msgspec.to_builtins(run_state.usage) | run_state.spent.in_full(),
             "remaining": calls.ceilings - run_state.committed,

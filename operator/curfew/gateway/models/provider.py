@@ -101,7 +101,7 @@ class Provider:
             outbound.headers["Content-Type"] = "application/json"
         if self._link.observer:
             report_results(estimate, self._link.observer)
-        is_refused = calls.run_state.cause or self._refusals.of_models(estimate)
+        is_refused = calls.run_state.condition.cause or self._refusals.of_models(estimate)
         if not is_refused and (count := estimate.count_needed(calls.ceilings - calls.run_state.committed)):
             estimate.take_count(
                 await Counting(self._link, count, outbound, ModelReply(request, self._dialect)).tokens()

@@ -78,9 +78,9 @@ def admit(
 ) -> Charges | Wait | Refusal:
     if request.is_observed and request.entry:
         return _tool_charges(request, request.entry)
-    if run_state.closing or (run_state.cause and (request.entry or request.price)):
-        reason, sentence = stop_sentence(run_state.cause)
-        return Refusal(reason, sentence)
+    condition, is_paid = run_state.condition, request.entry or request.price
+    if not (condition.is_running if is_paid else condition.is_open):
+        return Refusal(*stop_sentence(condition.cause))
     if request.refusal:
         return request.refusal
     if wrapping_up and request.ends_at_wrap_up:
@@ -89,7 +89,7 @@ def admit(
         return Refusal(Reason.OVERLOADED, f"{MAX_CALLS_IN_FLIGHT} calls are in flight, which is the limit")
     if plan.max_repeats and run_state.loops.is_looping(request.fingerprint, plan.max_repeats):
         return Refusal(Reason.LOOPING, loops.refusal_sentence(plan.max_repeats))
-    if run_state.holds and (request.entry or request.price):
+    if condition.holds and is_paid:
         return Wait(is_held=True)
     if request.entry:
         refusal = _tool_refusal(request, request.entry, run_state) or _need_to_finish(request, plan, run_state)
@@ -112,7 +112,7 @@ def _reservation(request: CallRequest, plan: Plan, run_state: RunState) -> Bill:
         if plan.on_exhausted is OnExhausted.HOLD and left.overrun(useful.amount):
             return useful
         # No answer may use up what the last one needs.
-        if not run_state.finishing and not (left - run_state.turn).overrun(useful.amount):
+        if not run_state.condition.finishing and not (left - run_state.turn).overrun(useful.amount):
             left, free = left - run_state.turn, free - run_state.turn
     return request.price(left, free)
 
@@ -121,7 +121,7 @@ def _need_to_finish(request: CallRequest, plan: Plan, run_state: RunState) -> Re
     """A tool's result takes a turn to read. That turn may ask for another tool, and only the next hears to finish."""
     if plan.on_exhausted is not OnExhausted.FINISH or not request.ends_at_wrap_up:
         return None
-    if finishing := run_state.finishing:
+    if finishing := run_state.condition.finishing:
         return Refusal(finishing.reason, finishing.message, exhausts=True)
     assert request.entry
     needed = run_state.turn + run_state.turn + Amount(cost_usd=request.entry.cost_per_call_usd)

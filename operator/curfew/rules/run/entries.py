@@ -63,7 +63,7 @@ class Ended(_Entry, kw_only=True):
 
 
 class Caused(_Entry, kw_only=True):
-    """The run is bound to stop. No further call is paid for."""
+    """The run is bound to stop. `condition.py` says what this and the next two entries do."""
 
     cause: Cause
 

@@ -24,7 +24,7 @@ def share_out(children: Children, ceilings: Ceilings, run_state: RunState) -> Sh
         more, verdict, message = claim - held.get(uid, Amount()), Verdict.WAITING, ""
         if held.get(uid) == claim:
             verdict = Verdict.GRANTED
-        elif run_state.cause or run_state.closing:
+        elif not run_state.condition.is_running:
             message = "the parent is ending"
         elif budget := (ceilings - spent).overrun(claim):
             verdict, left = Verdict.REFUSED, budget.number(ceilings - spent)

@@ -11,10 +11,11 @@ from curfew.api.text import clip
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import Wire
 from curfew.api.wire.ledger import BudgetChanged, CallEnded, CallSettled, RunEnded, RunHeld, RunResumed, RunStarted
-from curfew.api.wire.state import MAX_UNRESOLVED_CALLS, AgentReport, Cause, CutCall, GatewayState, RunWarning, Totals
+from curfew.api.wire.state import MAX_UNRESOLVED_CALLS, AgentReport, CutCall, GatewayState, RunWarning, Totals
 from curfew.rules.call.endings import settle
 from curfew.rules.call.guard import Guard
 from curfew.rules.call.loops import Loops
+from curfew.rules.run.condition import RunCondition
 from curfew.rules.run.entries import (
     Caused,
     Closed,
@@ -75,10 +76,7 @@ class RunState(Wire, kw_only=True):
     version: int = 0
     seq: int = 0
     last_call: int = 0
-    cause: Cause | None = None
-    closing: bool = False
-    closed_at: datetime | None = None
-    ended: bool = False
+    condition: RunCondition = msgspec.field(default_factory=RunCondition)
     report: AgentReport | None = None
     output: str | None = None
     warnings: list[RunWarning] = []
@@ -97,14 +95,11 @@ class RunState(Wire, kw_only=True):
     unresolved_count: int = 0
     # The last edit of the budget.
     change: BudgetChanged | None = None
-    holds: dict[Reason, Cause] = {}
     # By label: the limits that are past `warnAt`, and those of them that the model has not been told of.
     near: dict[str, str] = {}
     untold: list[str] = []
-    # With `onExhausted: Finish`: the most that a last turn needs, and why tools are refused.
+    # With `onExhausted: Finish`: the most that a last turn needs.
     turn: Amount = msgspec.field(default_factory=Amount)
-    finishing: Finishing | None = None
-    refusals_to_finish: int = 0
     guard: Guard = msgspec.field(default_factory=Guard)
     loops: Loops = msgspec.field(default_factory=Loops)
     listed_tools: dict[str, set[str]] = {}
@@ -123,12 +118,17 @@ class RunState(Wire, kw_only=True):
                 self.open[entry.call].handle = entry.handle
                 if entry.task_id:
                     self.task_ids[entry.call] = entry.task_id
-            case Caused():
-                self.cause = self.cause or entry.cause
-            case Closing():
-                self.closing = True
+            case Caused() | Closing() | Finishing():
+                self.condition.apply(entry)
             case Closed():
-                self.closed_at, self.owed = entry.time, {}
+                self.condition.apply(entry)
+                self.owed = {}
+            case RunHeld() | RunResumed() | RunEnded():
+                self.condition.apply(entry)
+                self.seq = entry.seq
+            case BudgetChanged():
+                self.condition.apply(entry)
+                self.seq, self.change = entry.seq, entry
             case OutputGiven():
                 self.output = entry.output
             case Reported():
@@ -148,20 +148,10 @@ class RunState(Wire, kw_only=True):
                 self.untold = []
             case Turned():
                 self.turn = self.turn.at_least(entry.turn)
-            case Finishing():
-                self.finishing, self.refusals_to_finish = self.finishing or entry, self.refusals_to_finish + 1
-            case BudgetChanged():
-                self.seq, self.change, self.finishing, self.refusals_to_finish = entry.seq, entry, None, 0
-            case RunHeld():
-                self.seq = entry.seq
-                self.holds[entry.reason] = Cause(reason=entry.reason, message=entry.message, time=entry.time)
-            case RunResumed():
-                self.seq = entry.seq
-                del self.holds[entry.reason]
             case Shares():
                 self.shares = entry
-            case RunStarted() | RunEnded():
-                self.seq, self.ended = entry.seq, isinstance(entry, RunEnded)
+            case RunStarted():
+                self.seq = entry.seq
 
     @property
     def spent(self) -> Amount:
@@ -172,11 +162,6 @@ class RunState(Wire, kw_only=True):
     def committed(self) -> Amount:
         """That, and what calls in flight and running children may still spend."""
         return sum(self.shares.held.values(), self.spent + self.reserved)
-
-    @property
-    def hold(self) -> Cause | None:
-        """Of two, the one for a limit: it is what the run's owner does not know of."""
-        return min(self.holds.values(), key=lambda hold: hold.reason is Reason.HOLD_REQUESTED, default=None)
 
     def cut_task(self, server: str, task_id: str) -> Cut | None:
         cuts = reversed(self.cut.values())
@@ -193,15 +178,15 @@ class RunState(Wire, kw_only=True):
             version=self.version,
             seq=self.seq,
             usage=self.usage,
-            cause=self.cause,
-            closed_at=self.closed_at,
-            final=self.ended,
+            cause=self.condition.cause,
+            closed_at=self.condition.closed_at,
+            final=self.condition.has_ended,
             unresolved_call_count=self.unresolved_count,
             unresolved_calls=self.unresolved_calls(),
             report=self.report,
             output=self.output,
             warnings=self.warnings,
-            hold=self.hold,
+            hold=self.condition.hold,
             near_limits=list(self.near.values()),
             edit=self.change.generation if self.change else 0,
             grants=self.shares.grants,
