@@ -25,7 +25,13 @@ def test_the_smallest_default_applies_and_what_is_absent_is_clamped(start, names
     policy(namespace, "b", default={"budget": {"timeout": "3m"}}, max={"budget": {"costUSD": 2.5}})
     run = start("call('hang')", budget=None, toolServers=[{"name": "tools", "http": {"url": tools.url}}])
     status = run.finished()
-    assert status["budget"] == {"timeout": "3m", "wrapUp": "0s", "gracePeriod": "10s", "costUSD": 2.5}
+    assert status["budget"] == {
+        "timeout": "3m",
+        "wrapUp": "0s",
+        "gracePeriod": "10s",
+        "costUSD": 2.5,
+        "onExhausted": "Stop",
+    }
     assert "1s" in json.dumps(run.agent_said("answer"))
     assert (status["phase"], status["usage"]["timeouts"]) == ("Succeeded", 1)
 

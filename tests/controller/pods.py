@@ -2,21 +2,16 @@
 
 import re
 
-from curfew.api.resources.run import AgentRun
 from curfew.controller.config import GatewayDefaults
 from curfew.controller.pod.build import build_pod
-from curfew.rules.spec.limits import Policies, resolve_limits
-from curfew.rules.spec.planning import make_plan
 from tests.controller.fake_api import START
-from tests.support.manifests import manifest
+from tests.support.manifests import manifest, resolved
 
 
 def pod_spec(defaults=None, **spec):
-    run = AgentRun.model_validate(manifest(**spec))
-    plan = make_plan(run, resolve_limits(run.spec, Policies({})), START, in_pod=True)
-    return build_pod(run, "pod", plan, GatewayDefaults.model_validate({"image": "curfew", **(defaults or {})}), START)[
-        "spec"
-    ]
+    made = resolved(manifest(**spec), START)
+    gateway = GatewayDefaults.model_validate({"image": "curfew", **(defaults or {})})
+    return build_pod(made.run, "pod", made.plan, gateway, START)["spec"]
 
 
 def container(spec, name):

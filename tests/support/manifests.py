@@ -1,14 +1,15 @@
 """Builders for manifests and plans."""
 
 import json
+import secrets
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
+from uuid import uuid4
 
-from curfew.api.resources.manifest import Manifests
 from curfew.api.resources.run import AgentRun
 from curfew.api.resources.run_template import AgentRunTemplate
-from curfew.local.preparation import prepare
+from curfew.rules.spec.resolve import Surroundings, resolve
 from tests.support.teams import template_of
 
 ROOT = Path(__file__).parents[2]
@@ -33,10 +34,18 @@ def write_manifest(path, *documents):
     return path
 
 
+def resolved(document, now=None, **around):
+    """What a manifest means, if its run is created `now`. `around` has fields of `Surroundings`."""
+    now = now or datetime.now(UTC)
+    metadata = {"uid": str(uuid4()), "creationTimestamp": now, **document["metadata"]}
+    run = AgentRun.model_validate(document | {"metadata": metadata})
+    listed = {name: template_of(manifest(description=f"Does {name}."), name) for name in run.spec.sub_agent_templates}
+    templates = {name: AgentRunTemplate.model_validate(template) for name, template in listed.items()}
+    return resolve(run, Surroundings(**{"templates": templates, "state_key": secrets.token_urlsafe(), **around}), now)
+
+
 def plan(**spec):
-    run = AgentRun.model_validate(manifest(**spec))
-    listed = (template_of(manifest(description=f"Does {name}."), name) for name in run.spec.sub_agent_templates)
-    return prepare(run, Manifests(templates=[*map(AgentRunTemplate.model_validate, listed)]), datetime.now(UTC)).plan
+    return resolved(manifest(**spec), in_pod=False, is_command_given=True).plan
 
 
 def from_secret(name, key):

@@ -8,7 +8,7 @@ from curfew.api.resources.manifest import ManifestError, Manifests, read_manifes
 from curfew.api.resources.run import AgentRun
 from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.text import printable
-from curfew.local.preparation import check_quotas, prepare
+from curfew.local.preparation import prepare
 from curfew.local.review import describe, warnings
 from curfew.rules.spec.limits import Rejection
 
@@ -47,8 +47,7 @@ def command(files: tuple[BinaryIO, ...]) -> None:
 
 
 def _review(run: AgentRun, manifests: Manifests) -> tuple[list[str], list[str]]:
-    prepared = prepare(run, manifests, datetime.now(UTC))
-    check_quotas(prepared, manifests)
+    prepared = prepare(run, manifests, datetime.now(UTC), in_pod=True)
     return list(describe(prepared)), list(warnings(prepared))
 
 

@@ -71,8 +71,9 @@ def command(
         if len(manifests.runs) != 1:
             names = ", ".join(file.name for file in files)
             raise RunFailure(f"{names}: must hold one AgentRun, and holds {len(manifests.runs)}")
-        prepared = prepare(manifests.runs[0], manifests, datetime.now(UTC))
-        runner = Runner(prepared, Environments(prepared, os.environ, secrets), context.meta[_AGENT_COMMAND])
+        agent_command = context.meta[_AGENT_COMMAND]
+        prepared = prepare(manifests.runs[0], manifests, datetime.now(UTC), is_command_given=bool(agent_command))
+        runner = Runner(prepared, Environments(prepared, os.environ, secrets), agent_command)
         for note in ignored_without_a_cluster(prepared.run.spec):
             _tell(note)
         # Opened last, so that a mistake above leaves the record of an earlier run as it was.

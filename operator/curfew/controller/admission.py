@@ -1,4 +1,4 @@
-"""Resolves a run's template, limits and quotas and makes its pod, or says why there is none."""
+"""Fetches what surrounds a run, has it resolved, and makes its pod or says why there is none."""
 
 import logging
 import secrets
@@ -18,15 +18,15 @@ from curfew.api.resources.run import AgentRun, RunSpec
 from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.resources.status import QuotaRef
 from curfew.api.text import duration_text
-from curfew.api.wire.amounts import COST
+from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.base import encode
 from curfew.api.wire.orders import BUDGET_ANNOTATION
-from curfew.api.wire.plan import MAX_PLAN_BYTES, Parent, Plan, PricePlan
+from curfew.api.wire.plan import Plan, RunLimits
 from curfew.api.wire.state import Cause
 from curfew.controller import edits
 from curfew.controller.config import Config
 from curfew.controller.facts import Attempt, Facts, RunView
-from curfew.controller.observe.pod_view import Obstacle, RunLimits
+from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.pod.annotations import RUN_UID_LABEL, TTL_ANNOTATION, Edits
 from curfew.controller.pod.build import build_pod
 from curfew.controller.quotas import reservations
@@ -34,11 +34,9 @@ from curfew.controller.tree import child_budgets
 from curfew.kube import PODS, POLICIES, TEMPLATES, ApiError, Json, Kube, KubeError
 from curfew.rules.quotas.count import Quota
 from curfew.rules.run.causes import deadline_message
-from curfew.rules.run.trees import check_fit
-from curfew.rules.spec.allow import apply_allowlists
-from curfew.rules.spec.limits import Limits, Policies, Rejection, resolve_limits
-from curfew.rules.spec.planning import make_plan
-from curfew.rules.spec.templates import check_raise, label_sets, tool_descriptions, with_template
+from curfew.rules.spec.limits import Policies, Rejection
+from curfew.rules.spec.resolve import MissingTemplate, Resolved, SelectingQuota, Surroundings, resolve
+from curfew.rules.spec.templates import check_raise, label_sets
 
 log = logging.getLogger(__name__)
 
@@ -63,10 +61,6 @@ _LASTING_REFUSALS = (
 )
 
 
-class _MissingTemplate(Exception):
-    pass
-
-
 async def admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting, now: datetime) -> Json | Attempt:
     """The new pod, or why there is none. Raises KubeError."""
     try:
@@ -88,33 +82,38 @@ def _without_limits(obstacle: Obstacle, run: RunView, now: datetime) -> Attempt:
 
 
 async def _admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting, now: datetime) -> Json | Attempt:
-    view = facts.run
-    template, ttl = None, None
+    view, ttl = facts.run, None
     try:
-        policies = await _policies(kube, config, view.namespace)
         run = _manifest(view)
-        if ref := run.spec.template_ref:
-            template = await _template(kube, view.namespace, ref.name)
-            ttl = template.spec.ttl_after_finished
-            run = with_template(run, template, policies)
-        limits = resolve_limits(run.spec, policies)
-        listed = [await _template(kube, view.namespace, name) for name in run.spec.sub_agent_templates]
-        plan = _plan(run, limits, policies, listed, config, facts)
-    except _MissingTemplate as name:
-        missing = Obstacle("WaitingForTemplate", f"the AgentRunTemplate {name} does not exist yet")
+        template = await _own_template(kube, view.namespace, run.spec)
+        ttl = template.spec.ttl_after_finished if template else None
+        # A run's quotas are chosen once. A child has none: it spends out of what its parent's have reserved.
+        selected = [] if view.status.quotas or view.parent_name else await selecting(label_sets(view.labels, template))
+        quotas = selected or list(filter(None, facts.quotas))
+        around = Surroundings(
+            policies=await _policies(kube, config, view.namespace),
+            templates=await _templates(kube, view.namespace, run.spec, template),
+            parent=facts.parent.limits if facts.parent else None,
+            quotas=[SelectingQuota(str(one.id), one.spec, view.uid in one.status.holds) for one in quotas],
+            reserved=reservations.within_holds(Ceilings(), facts),
+            is_queued=bool(selected) or reservations.is_queued(facts),
+            prices=config.prices,
+            state_key=secrets.token_urlsafe(),
+        )
+        resolved = resolve(run, around, now)
+    except MissingTemplate as template_error:
+        missing = Obstacle("WaitingForTemplate", f"the AgentRunTemplate {template_error.name} does not exist yet")
         return replace(_without_limits(missing, view, now), ttl=ttl)
     except ValidationError as error:
         return Attempt(now, Obstacle(Reason.REJECTED, "; ".join(problems(error))), ttl=ttl)
     except Rejection as rejection:
         return Attempt(now, Obstacle(Reason.REJECTED, str(rejection)), ttl=ttl)
 
-    # A child spends out of its parent's hold.
-    selected = [] if view.status.quotas or view.parent_name else await selecting(label_sets(view.labels, template))
-    if selected or view.status.quotas:
-        queued = _obey_quotas(plan, limits.budget.queue_timeout, facts, selected, now)
-        if queued:
-            return replace(queued, ttl=ttl)
-    outcome = await _make_pod(kube, config, facts, run, plan, ttl, now)
+    plan = resolved.plan
+    if around.is_queued:
+        refs = [QuotaRef(kind=quota.id.kind, name=quota.id.name, uid=quota.id.uid) for quota in selected]
+        return Attempt(now, reservations.obstacle(quotas), _limits(plan), _queue_expiry(plan, view), refs or None, ttl)
+    outcome = await _make_pod(kube, config, facts, resolved, ttl, now)
     return Attempt(now, outcome, _limits(plan), ttl=ttl) if isinstance(outcome, Obstacle) else outcome
 
 
@@ -123,8 +122,7 @@ async def judge_edit(kube: Kube, config: Config, facts: Facts, spec: Json) -> Ed
     policies, namespace = Policies({}), facts.run.namespace
     try:
         policies, own = await _policies(kube, config, namespace), RunSpec.model_validate(spec)
-        found = await kube.get(TEMPLATES, namespace, own.template_ref.name) if own.template_ref else None
-        check_raise(own, edits.raises(facts), AgentRunTemplate.model_validate(found) if found else None, policies)
+        check_raise(own, edits.raises(facts), await _own_template(kube, namespace, own), policies)
     except ValidationError as error:
         return edits.judged(facts, policies, "; ".join(problems(error)))
     except Rejection as rejection:
@@ -132,10 +130,22 @@ async def judge_edit(kube: Kube, config: Config, facts: Facts, spec: Json) -> Ed
     return edits.judged(facts, policies, None)
 
 
-async def _template(kube: Kube, namespace: str, name: str) -> AgentRunTemplate:
-    if not (found := await kube.get(TEMPLATES, namespace, name)):
-        raise _MissingTemplate(name)
-    return AgentRunTemplate.model_validate(found)
+async def _template(kube: Kube, namespace: str, name: str) -> AgentRunTemplate | None:
+    found = await kube.get(TEMPLATES, namespace, name)
+    return AgentRunTemplate.model_validate(found) if found else None
+
+
+async def _own_template(kube: Kube, namespace: str, spec: RunSpec) -> AgentRunTemplate | None:
+    return await _template(kube, namespace, spec.template_ref.name) if spec.template_ref else None
+
+
+async def _templates(
+    kube: Kube, namespace: str, spec: RunSpec, own: AgentRunTemplate | None
+) -> dict[str, AgentRunTemplate]:
+    """The run's own, and all that either lists as sub-agents."""
+    listed = {*spec.sub_agent_templates, *(own.spec.sub_agent_templates if own else ())}
+    found = [*[await _template(kube, namespace, name) for name in sorted(listed)], own]
+    return {str(template.metadata.name): template for template in found if template}
 
 
 async def _policies(kube: Kube, config: Config, namespace: str) -> Policies:
@@ -144,28 +154,17 @@ async def _policies(kube: Kube, config: Config, namespace: str) -> Policies:
     return Policies({name: PolicySpec.model_validate(spec) for name, spec in stored.items()}, config.policy)
 
 
-def _obey_quotas(
-    plan: Plan, patience: float | None, facts: Facts, selected: list[Quota], now: datetime
-) -> Attempt | None:
-    """Fits the plan to the run's holds, or says that it must wait for them. `selected` are not recorded yet."""
-    quotas, created = selected or list(filter(None, facts.quotas)), facts.run.created
-    is_queued, expiry = bool(selected) or reservations.is_queued(facts), None
-    if patience:
-        message = f"the run's queueTimeout of {duration_text(patience)} (budget.queueTimeout) is over"
-        expiry = Cause(reason=Reason.DEADLINE_EXCEEDED, message=message, time=created + timedelta(seconds=patience))
-        plan.deadline += (expiry.time if is_queued else min(now.replace(microsecond=0), expiry.time)) - created
-    plan.ceilings = reservations.within_holds(plan.ceilings, facts)
-    plan.has_price_floor = any(dimension is COST for quota in quotas for _, dimension, _ in quota.spec.caps())
-    if not is_queued:
+def _queue_expiry(plan: Plan, run: RunView) -> Cause | None:
+    if not (seconds := plan.queue_timeout):
         return None
-    refs = [QuotaRef(kind=quota.id.kind, name=quota.id.name, uid=quota.id.uid) for quota in selected]
-    return Attempt(now, reservations.obstacle(quotas), _limits(plan), expiry, refs or None)
+    message = f"the run's queueTimeout of {duration_text(seconds)} (budget.queueTimeout) is over"
+    return Cause(reason=Reason.DEADLINE_EXCEEDED, message=message, time=run.created + timedelta(seconds=seconds))
 
 
 async def _make_pod(
-    kube: Kube, config: Config, facts: Facts, run: AgentRun, plan: Plan, ttl: float | None, now: datetime
+    kube: Kube, config: Config, facts: Facts, resolved: Resolved, ttl: float | None, now: datetime
 ) -> Json | Obstacle:
-    namespace = facts.run.namespace
+    namespace, run, plan = facts.run.namespace, resolved.run, resolved.plan
     if obstacle := child_budgets.wait_for_parent(facts):
         return obstacle
     if plan.deadline <= now:
@@ -178,8 +177,6 @@ async def _make_pod(
         if ttl is not None:
             pod["metadata"]["annotations"][TTL_ANNOTATION] = str(ttl)
         return await kube.create(PODS, namespace, pod, strict=True)
-    except Rejection as rejection:
-        return Obstacle(Reason.REJECTED, str(rejection))
     except ApiError as error:
         # Another operator made it, or this one did and missed the answer.
         made = await kube.get(PODS, namespace, facts.run.pod_name) if error.reason == "AlreadyExists" else None
@@ -197,39 +194,12 @@ def obstacle_in(error: ApiError) -> Obstacle:
     return Obstacle("PodNotCreated", str(error))
 
 
-def _plan(
-    run: AgentRun, limits: Limits, policies: Policies, listed: list[AgentRunTemplate], config: Config, facts: Facts
-) -> Plan:
-    """Raises Rejection."""
-    created = facts.run.created
-    deadline = created + timedelta(seconds=limits.budget_limits["timeout"].value)
-    if facts.parent and (above := facts.parent.limits):
-        parent = Parent(name=facts.parent.run.name, uid=facts.parent.run.uid)
-        check_fit(limits, above.ceilings, parent.name)
-        plan = make_plan(run, limits, min(deadline, above.deadline), in_pod=True, parent=parent)
-        plan.timeout, plan.has_price_floor = (
-            max((plan.deadline - created).total_seconds(), 0.001),
-            above.has_price_floor,
-        )
-        plan.max_timeout = max(
-            min(plan.max_timeout or 0, (above.last_deadline - created).total_seconds()), plan.timeout
-        )
-    else:
-        plan = make_plan(run, limits, deadline, in_pod=True)
-    plan.cluster_prices = [PricePlan(**dict(price)) for price in config.prices]
-    plan.templates, plan.state_key = tool_descriptions(listed), secrets.token_urlsafe()
-    apply_allowlists(plan, policies)
-    if len(encode(plan)) > MAX_PLAN_BYTES:
-        raise Rejection("spec.toolServers: with prices, allowed models and descriptions they are too large")
-    return plan
-
-
 def _limits(plan: Plan) -> RunLimits:
     return msgspec.convert(plan, RunLimits, from_attributes=True)
 
 
 def _manifest(run: RunView) -> AgentRun:
     assert run.spec
-    metadata = {"namespace": run.namespace, "name": run.name, "uid": run.uid}
+    metadata = {"namespace": run.namespace, "name": run.name, "uid": run.uid, "creationTimestamp": run.created}
     spec = msgspec.json.decode(run.spec)
     return AgentRun.model_validate({"apiVersion": API_VERSION, "kind": "AgentRun", "metadata": metadata, "spec": spec})

@@ -14,9 +14,9 @@ from curfew.api.resources.status import RunStatus
 from curfew.api.text import duration_text
 from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.orders import EditedLimits
+from curfew.api.wire.plan import RunLimits
 from curfew.api.wire.state import Verdict
 from curfew.controller.facts import Facts
-from curfew.controller.observe.pod_view import RunLimits
 from curfew.controller.pod.annotations import AskedLimits, Edits, HoldCopy
 from curfew.controller.quotas import reservations
 from curfew.controller.steps import CopyHold, JudgeEdit, Step, WriteEdits

@@ -13,9 +13,10 @@ from curfew.api.resources.base import Duration
 from curfew.api.resources.status import QuotaRef, RunStatus
 from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.orders import HOLD_ANNOTATION, MAX_STOP_TEXT_BYTES, STOP_ANNOTATION
+from curfew.api.wire.plan import RunLimits
 from curfew.api.wire.state import Cause, GatewayState
 from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, SubAgentReport
-from curfew.controller.observe.pod_view import Obstacle, PodView, Raw, RunLimits
+from curfew.controller.observe.pod_view import Obstacle, PodView, Raw
 from curfew.controller.pod.annotations import AskedLimits, ChildBudgets
 from curfew.rules.quotas.count import Quota
 from curfew.rules.run.condition import drained_at

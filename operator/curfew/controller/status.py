@@ -6,10 +6,11 @@ from typing import Any
 from curfew.api.codes import Phase, Reason
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import RunStatus, Usage
+from curfew.api.wire.plan import RunLimits
 from curfew.api.wire.state import Cause
 from curfew.controller import edits
 from curfew.controller.facts import Facts
-from curfew.controller.observe.pod_view import Obstacle, RunLimits
+from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.quotas import reservations
 from curfew.controller.steps import Priority, WriteStatus, earliest
 from curfew.controller.tree import child_budgets
@@ -22,6 +23,7 @@ from curfew.rules.run.conclusion import (
     with_gateway_state,
     with_output,
 )
+from curfew.rules.spec.resolve import budget_in_force
 
 STARTING = Obstacle("Starting", "the pod is starting")
 
@@ -117,12 +119,7 @@ def _observed(facts: Facts) -> RunStatus:
 
 def _budget(limits: RunLimits, facts: Facts) -> Budget:
     planned = (facts.pod and facts.pod.planned) or limits
-    return Budget.model_construct(
-        timeout=limits.timeout,
-        max_timeout=None if limits.max_timeout == planned.timeout else limits.max_timeout,
-        wrap_up=limits.wrap_up,
-        grace_period=limits.grace_period,
-    ).with_ceilings(limits.ceilings)
+    return budget_in_force(limits, planned.timeout)
 
 
 def _obstacle(facts: Facts) -> Obstacle | None:

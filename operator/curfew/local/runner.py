@@ -28,14 +28,8 @@ _STOP_SIGNALS = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM", signal.SIGH
 
 class Runner:
     def __init__(self, prepared: Prepared, environments: Environments, command: Sequence[str]) -> None:
-        """Raises RunFailure."""
-        if not command and not prepared.run.spec.template.spec.containers[0].command:
-            raise RunFailure(
-                "spec.template.spec.containers[0].command: is needed, since no image is run here; "
-                "write it, or give a command after --"
-            )
         self._plan, self._environments, self._command = prepared.plan, environments, command
-        self._status = RunStatus(deadline=prepared.plan.deadline, budget=prepared.limits.budget)
+        self._status = RunStatus(deadline=prepared.plan.deadline, budget=prepared.budget)
         self._prepared = prepared
         self._sidecar: Sidecar | None = None
         self._stop: tuple[Reason, str] | None = None

@@ -1,14 +1,10 @@
-from datetime import UTC, datetime
-
 import pytest
 from pydantic import ValidationError
 
 from curfew.api.resources.policy import Allow, PolicySpec
-from curfew.api.resources.run import AgentRun
-from curfew.rules.spec.allow import apply_allowlists, url_matches
-from curfew.rules.spec.limits import Policies, Rejection, resolve_limits
-from curfew.rules.spec.planning import make_plan
-from tests.support.manifests import from_secret, manifest
+from curfew.rules.spec.allow import url_matches
+from curfew.rules.spec.limits import Policies, Rejection
+from tests.support.manifests import from_secret, manifest, resolved
 
 OPENAI = {"name": "openai", "api": "OpenAI"}
 FREE = [{"model": "*", "inputUSDPerMillionTokens": 0, "outputUSDPerMillionTokens": 0}]
@@ -16,12 +12,8 @@ OAUTH = {"tokenURL": "https://login.test/token", "clientID": "me", "clientSecret
 
 
 def planned(team, cluster=None, **spec):
-    run = AgentRun.model_validate(manifest(**spec))
     own, above = (PolicySpec.model_validate({"allow": allow}) for allow in (team, cluster))
-    policies = Policies({"team": own}, above)
-    plan = make_plan(run, resolve_limits(run.spec, policies), datetime.now(UTC), in_pod=True)
-    apply_allowlists(plan, policies)
-    return plan
+    return resolved(manifest(**spec), policies=Policies({"team": own}, above)).plan
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """What a gateway is to enforce: a run's spec with every limit resolved. Times are seconds."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 import msgspec
@@ -128,31 +128,45 @@ class Parent(Wire, kw_only=True):
     uid: str
 
 
-class Plan(Wire, kw_only=True):
-    namespace: str
+class RunLimits(Wire, kw_only=True):
+    """The part of a plan that the controller keeps, and that bears on the run's children."""
+
     run: str
     run_uid: str
+    parent: Parent | None = None
     deadline: datetime
     timeout: float
+    # A plan without it is from a release whose gateway can be neither held nor extended.
+    max_timeout: float | None = None
+    queue_timeout: float | None = None
     grace_period: float
     wrap_up: float = 0.0
     ceilings: Ceilings
     warn_at: int | None = None
     on_exhausted: OnExhausted = OnExhausted.STOP
-    # A plan without it is from a release whose gateway can be neither held nor extended.
-    max_timeout: float | None = None
     idle_timeout: float | None = None
     max_repeats: int | None = None
-    agent: AgentPlan | None = None
-    image: str | None = None
-    parent: Parent | None = None
-    servers: list[ServerPlan] = []
     # The templates that its `runs` servers list, with their descriptions.
     templates: dict[str, str] = {}
     # Who shows it on the state port may read the run's output, and its sub-agents' input.
     state_key: str | None = None
+    # Whether a provider's own prices may only raise the cluster's and the built-in ones.
+    has_price_floor: bool = False
+
+    def deadline_for(self, timeout: float) -> datetime:
+        return self.deadline + timedelta(seconds=timeout - self.timeout)
+
+    @property
+    def last_deadline(self) -> datetime:
+        """However far the run is extended."""
+        return self.deadline_for(self.max_timeout or self.timeout)
+
+
+class Plan(RunLimits, kw_only=True):
+    namespace: str
+    image: str | None = None
+    agent: AgentPlan | None = None
+    servers: list[ServerPlan] = []
     providers: list[ProviderPlan] = []
     # The chart's prices, which come after a provider's own and before the built-in list.
     cluster_prices: list[PricePlan] = []
-    # Whether a provider's own prices may only raise those.
-    has_price_floor: bool = False

@@ -9,8 +9,6 @@ import msgspec
 from curfew.api.codes import Reason
 from curfew.api.labels import GATEWAY_CONTAINER
 from curfew.api.text import clip, printable
-from curfew.api.wire.amounts import Ceilings
-from curfew.api.wire.base import Wire
 from curfew.api.wire.orders import (
     BUDGET_ANNOTATION,
     CHILDREN_ANNOTATION,
@@ -18,7 +16,7 @@ from curfew.api.wire.orders import (
     STOP_ANNOTATION,
     STOP_REASON_ANNOTATION,
 )
-from curfew.api.wire.plan import PLAN_VARIABLE, Parent
+from curfew.api.wire.plan import PLAN_VARIABLE, RunLimits
 from curfew.api.wire.state import Cause, GatewayState, read_termination_message
 from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, SubAgentReport
 from curfew.controller.pod import annotations
@@ -36,29 +34,6 @@ class Obstacle(NamedTuple):
 
     reason: str
     message: str
-
-
-class RunLimits(Wire, kw_only=True):
-    """The part of a gateway's plan that the controller needs."""
-
-    deadline: datetime
-    timeout: float
-    grace_period: float
-    wrap_up: float = 0.0
-    ceilings: Ceilings
-    parent: Parent | None = None
-    has_price_floor: bool = False
-    max_timeout: float | None = None
-    templates: dict[str, str] = {}
-    state_key: str | None = None
-
-    def deadline_for(self, timeout: float) -> datetime:
-        return self.deadline + timedelta(seconds=timeout - self.timeout)
-
-    @property
-    def last_deadline(self) -> datetime:
-        """However far the run is extended."""
-        return self.deadline_for(self.max_timeout or self.timeout)
 
 
 class Exit(msgspec.Struct, kw_only=True):

@@ -20,7 +20,6 @@ from curfew.rules.spec.environment import (
     launcher,
     with_localhost,
 )
-from curfew.rules.spec.limits import Rejection
 
 
 def build_pod(run: AgentRun, name: str, plan: Plan, defaults: GatewayDefaults, now: datetime) -> Json:
@@ -77,11 +76,6 @@ def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now:
 
 
 def _launched_by_its_preset(agent: Json) -> Json:
-    if not agent.get("command"):
-        raise Rejection(
-            "spec.template.spec.containers[0].command: is needed with a preset, which sets the agent up and then "
-            "runs this; the image's entry point cannot be known here"
-        )
     return agent | {
         "command": [*launcher(AGENT_FILES_MOUNT["mountPath"]), *agent["command"]],
         "volumeMounts": [*agent.get("volumeMounts", []), AGENT_FILES_MOUNT | {"readOnly": True}],

@@ -11,8 +11,13 @@ from curfew.rules.spec.limits import Policies, Rejection
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def apply_allowlists(plan: Plan, policies: Policies) -> None:
-    """Adds the lists of models to the plan, for its gateway to enforce. Raises Rejection."""
+def allowed_models(policies: Policies) -> dict[str, list[str]]:
+    """For the gateway to enforce."""
+    return {f"allow.models of {source}": one.models for source, one in policies.allowlists() if one.models is not None}
+
+
+def check_allowlists(plan: Plan, policies: Policies) -> None:
+    """Raises Rejection."""
     for source, allow in policies.allowlists():
         checks = (
             ("providerURLs", allow.provider_urls, _provider_urls(plan)),
@@ -26,8 +31,6 @@ def apply_allowlists(plan: Plan, policies: Policies) -> None:
         for index, provider in enumerate(plan.providers):
             if provider.prices and not allow.own_prices:
                 raise Rejection(f"spec.modelProviders[{index}].prices: {source} forbids them (allow.ownPrices)")
-            if allow.models is not None:
-                provider.allowed_models[f"allow.models of {source}"] = allow.models
 
 
 def url_matches(pattern: str, url: str) -> bool:

@@ -1,10 +1,11 @@
 """Where each limit comes from: the tool, its server, the namespace's policies, the cluster's, the default."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from curfew.api.codes import OnExhausted
 from curfew.api.resources.agent import Agent
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.policy import Allow, PolicyLimits, PolicySpec
@@ -18,6 +19,9 @@ WRITTEN = "the manifest"
 BUILT_IN = "the built-in default"
 _CLUSTER = "the cluster's policy"
 _BUILT_IN_VALUES = {"wrap_up": 0.0, "grace_period": 10.0, "tool_timeout": 60.0}
+# A run with none of these has less time, not more. So a policy's maximum alone sets neither.
+_GIVE_TIME = ("max_timeout", "queue_timeout")
+_STRICTEST_FIRST = (OnExhausted.STOP, OnExhausted.FINISH, OnExhausted.HOLD)
 
 
 class Rejection(Exception):
@@ -44,12 +48,12 @@ _Resolve = Callable[[str, Any, str], Limit]
 @dataclass(frozen=True)
 class Policies:
     # The policies of the run's namespace, by name.
-    namespace: Mapping[str, PolicySpec]
+    namespace: Mapping[str, PolicySpec] = field(default_factory=dict)
     cluster: PolicySpec | None = None
 
     def resolve(self, name: str, written: Any, field: str) -> Limit:
         """The limit in force for a field of `Budget` or `PolicyLimits`."""
-        maximum = _smallest([*self._in_namespace("max", name), *self._in_cluster("max", name)])
+        maximum = self.maximum(name)
         if written is not None:
             limit = Limit(written, WRITTEN)
             if maximum and written > maximum.value:
@@ -60,7 +64,7 @@ class Policies:
             or _smallest(list(self._in_cluster("default", name)))
             or Limit(_BUILT_IN_VALUES.get(name), BUILT_IN)
         )
-        if maximum and (limit.value is None or limit.value > maximum.value):
+        if maximum and (name not in _GIVE_TIME if limit.value is None else limit.value > maximum.value):
             return Limit(maximum.value, f"the maximum of {maximum.source}")
         return limit
 
@@ -68,11 +72,11 @@ class Policies:
         """The same with no default, for built-in tools: one that is meant for a server's would end every build."""
         if written is not None:
             return self.resolve(name, written, field)
-        maximum = _smallest([*self._in_namespace("max", name), *self._in_cluster("max", name)])
+        maximum = self.maximum(name)
         return Limit(maximum.value, f"the maximum of {maximum.source}") if maximum else Limit(None, BUILT_IN)
 
-    def has_default(self, name: str) -> bool:
-        return any([*self._in_namespace("default", name), *self._in_cluster("default", name)])
+    def maximum(self, name: str) -> Limit | None:
+        return _smallest([*self._in_namespace("max", name), *self._in_cluster("max", name)])
 
     def allowlists(self) -> Iterator[tuple[str, Allow]]:
         """Each with its source."""
@@ -96,7 +100,10 @@ def _stated(limits: PolicyLimits | None, name: str, source: str) -> Iterator[Lim
 
 
 def _smallest(limits: list[Limit]) -> Limit | None:
-    return min(limits, key=lambda limit: limit.value, default=None)
+    def size(limit: Limit) -> Any:
+        return _STRICTEST_FIRST.index(limit.value) if isinstance(limit.value, OnExhausted) else limit.value
+
+    return min(limits, key=size, default=None)
 
 
 @dataclass(frozen=True)
@@ -193,7 +200,6 @@ def _max_timeout(written: float | None, timeout: Limit, policies: Policies) -> L
     if written is not None and written < timeout.value:
         raise Rejection(f"{field}: must be at least {timeout}, the timeout from {timeout.source}")
     limit, most = policies.resolve("max_timeout", written, field), policies.cap("timeout", written, field)
-    # A policy's maximum alone gives no run more time.
-    if limit.value is None or limit.value < timeout.value or not (written or policies.has_default("max_timeout")):
+    if limit.value is None or limit.value < timeout.value:
         return Limit(None, BUILT_IN)
     return most if most.value is not None and most.value < limit.value else limit

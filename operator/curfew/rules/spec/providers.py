@@ -1,17 +1,22 @@
 """Turns an entry of `modelProviders` into its plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from curfew.api.resources.providers import ModelProvider
+from msgspec.structs import replace
+
+from curfew.api.resources.providers import Aws, ModelProvider, Price
 from curfew.api.resources.values import SecretSource
 from curfew.api.wire import plan
 from curfew.rules.dialects import dialect_of
 from curfew.rules.spec.credentials import plan_oauth, plan_values, secret_key
 
 MODEL_TIMEOUT = 600.0
+# Coding agents ask for up to 128,000 and seldom use a tenth of it, while a call reserves all that it asks for.
+_PRESET_OUTPUT_TOKENS = 32_000
 
 
-def plan_provider(provider: ModelProvider) -> plan.ProviderPlan:
+def plan_provider(provider: ModelProvider, allowed: dict[str, list[str]], *, has_preset: bool) -> plan.ProviderPlan:
+    """`allowed` has the policies' lists of models."""
     made = plan.ProviderPlan(
         name=provider.name,
         api=provider.api,
@@ -21,23 +26,29 @@ def plan_provider(provider: ModelProvider) -> plan.ProviderPlan:
         api_key=secret_key(provider.api_key) if provider.api_key else None,
         headers=plan_values(provider.headers),
         oauth=plan_oauth(provider.oauth) if provider.oauth else None,
-        allowed_models={} if provider.models is None else {plan.OWN_ALLOWLIST: provider.models},
+        aws=_aws(provider.aws) if provider.aws else None,
+        allowed_models=allowed if provider.models is None else {plan.OWN_ALLOWLIST: provider.models} | allowed,
         deployments=provider.deployments,
-        max_output_tokens=provider.max_output_tokens,
+        max_output_tokens=provider.max_output_tokens or (_PRESET_OUTPUT_TOKENS if has_preset else None),
         estimates_unpriced=provider.unpriced == "Estimate",
         refuses_other_endpoints=provider.other_endpoints == "Refuse",
         bills_after_hang_up=provider.bills_after_hang_up,
-        prices=[plan.PricePlan(**dict(price)) for price in provider.prices],
+        prices=plan_prices(provider.prices),
     )
-    if aws := provider.aws:
-        made.aws = plan.AwsPlan(
-            region=aws.region,
-            access_key_id=secret_key(aws.access_key_id),
-            secret_access_key=secret_key(aws.secret_access_key),
-            session_token=secret_key(aws.session_token) if aws.session_token else None,
-        )
-    made.url = made.url or dialect_of(made).default_url()
-    return made
+    return made if made.url else replace(made, url=dialect_of(made).default_url())
+
+
+def plan_prices(prices: Iterable[Price]) -> list[plan.PricePlan]:
+    return [plan.PricePlan(**dict(price)) for price in prices]
+
+
+def _aws(aws: Aws) -> plan.AwsPlan:
+    return plan.AwsPlan(
+        region=aws.region,
+        access_key_id=secret_key(aws.access_key_id),
+        secret_access_key=secret_key(aws.secret_access_key),
+        session_token=secret_key(aws.session_token) if aws.session_token else None,
+    )
 
 
 def provider_secrets(provider: ModelProvider) -> Iterator[SecretSource | None]:

@@ -1,6 +1,6 @@
 """Merges a run with its AgentRunTemplate: the run's own fields win, and lists merge by name."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -57,9 +57,8 @@ def source_of(template: AgentRunTemplate) -> str:
     return f"AgentRunTemplate {template.metadata.name}"
 
 
-def tool_descriptions(templates: Iterable[AgentRunTemplate]) -> dict[str, str]:
-    written = {template.metadata.name or "": template.spec.description for template in templates}
-    return {name: text or f"Gives a task to the agent {name}." for name, text in written.items()}
+def tool_description(template: AgentRunTemplate) -> str:
+    return template.spec.description or f"Gives a task to the agent {template.metadata.name}."
 
 
 def label_sets(own: dict[str, str], template: AgentRunTemplate | None) -> list[dict[str, str]]:
