@@ -1,20 +1,19 @@
-"""The controller's own decisions and actions against the fakes, on virtual time."""
+"""The real reconciler against the fakes, on virtual time. A run gets a step only once something has woken it."""
 
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from curfew.api.wire.orders import STOP_ANNOTATION
-from curfew.controller.actions import Actions
+from curfew.controller import reconciler
 from curfew.controller.config import Config, GatewayDefaults
 from curfew.controller.decide import decide
 from curfew.controller.events import Announcer
-from curfew.controller.observe.world import World
 from curfew.controller.quotas.decide import decide_quotas
-from curfew.controller.quotas.keeper import QuotaKeeper
-from curfew.controller.quotas.known import id_of
-from curfew.kube import CLUSTER_QUOTAS, PODS, QUOTAS, RUNS, ApiError
+from curfew.controller.reconciler import Reconciler
+from curfew.kube import CLUSTER_QUOTAS, PODS, QUOTAS, RUNS, KubeError
 from tests.controller.fake_api import FakeApi
 from tests.controller.fake_node import FakePod
 from tests.support.manifests import manifest
@@ -29,28 +28,48 @@ def complete(coroutine):
         raise AssertionError("it waited")
 
 
-class Operator:
-    """Starts with a listing, and learns more only when told to watch or to listen."""
+class Idle:
+    """Stands for a part that no decision depends on."""
+
+    def __init__(self, *arguments):
+        pass
+
+    def __getattr__(self, name):
+        return Idle
+
+
+class Operator(Reconciler):
+    """Starts with a listing, and learns more only when told to watch or to listen. Tests stand in for its tasks."""
 
     def __init__(self, simulation):
-        self._simulation, self._api, self.world = simulation, simulation.api, World()
-        self.quotas = QuotaKeeper(self._api, self.world, lambda: self._api.now)
-        self._actions = Actions(self._api, simulation.config, self.world, simulation.announcer, self.quotas)
+        self._simulation, self._api = simulation, simulation.api
+        super().__init__(self._api, simulation.config, None, is_cluster_wide=True)
+        self._actions._announcer = simulation.announcer
+        self._queued, self._alarm_times = {}, {}
+        self._queue = SimpleNamespace(put=self._queued.__setitem__)
         self._watched = {resource: len(self._api.history[resource]) for resource in WATCHED}
-        self.wake_at = {}
         for resource in WATCHED:
             for found in self._api.objects[resource].values():
                 self._see(resource, found, gone=False)
 
     def _see(self, resource, found, *, gone):
-        if resource is RUNS:
-            self.world.run_seen(found, gone=gone)
-        elif resource is PODS:
-            self.world.pod_seen(found, self._api.now, gone=gone)
-        elif gone:
-            self.world.quotas.quota_gone(id_of(found))
-        else:
-            self.world.quotas.quota_seen(found)
+        {RUNS: self.run_seen, PODS: self.pod_seen}.get(resource, self.quota_seen)(found, gone=gone)
+
+    def _set_alarm(self, entry, at):
+        self._alarm_times[entry] = at
+
+    def _put_off(self, entry, pace, step, error):
+        if not isinstance(error, KubeError):
+            raise error
+        super()._put_off(entry, pace, step, error)
+
+    async def _take(self, step, entry, facts, pace):
+        self._taken = type(step).__name__
+        await super()._take(step, entry, facts, pace)
+
+    @property
+    def wake_at(self):
+        return {entry.name: at for entry, at in self._alarm_times.items()}
 
     def watch(self, resource):
         for found, gone in self._api.history[resource][self._watched[resource] :]:
@@ -58,26 +77,39 @@ class Operator:
         self._watched[resource] = len(self._api.history[resource])
 
     def listen(self):
+        """A poll is answered when the state changes, and is made anew when the gateway becomes unready."""
         for pod in self._simulation.pods():
             if pod.is_running and (entry := self.world.entries.get(pod.plan.run_uid)):
-                entry.polled, entry.polled_at = pod.state, self._api.now
+                unready_since = entry.pod and entry.pod.unready_since
+                if entry.polled is not pod.state or (unready_since and entry.polled_at < unready_since):
+                    self._gateway_heard(entry, pod.state)
+
+    def look(self):
+        """At the runs that were woken, or whose alarms are due."""
+        for entry, at in self._alarm_times.items():
+            if at and at <= self._api.now:
+                self._wake(entry)
+        while self._changed:
+            self._look_at(self._changed.popitem()[0])
 
     def step(self, entry):
         """The name of what it did for a run, if anything."""
-        if unknown := self.world.unknown_relatives(entry):
-            complete(self._actions.read(unknown[0]))
-            return "Read"
-        facts = self.world.facts(entry)
-        step, self.wake_at[entry.name] = decide(facts, self._api.now)
-        try:
-            if step:
-                complete(self._actions.take(step, entry, facts))
-        except ApiError:
-            complete(self._actions.read(entry))
-        return step and type(step).__name__
+        self.look()
+        if self._queued.pop(entry, None) is None:
+            return None
+        self._taken = "Read"
+        complete(self._work_on(entry))
+        return self._taken
+
+    def overlooked(self):
+        """By run, the steps that are due and that nothing will bring about."""
+        world, now = self.world, self._api.now
+        woken = (one for one, pace in self._paces.items() if not (pace.put_off or world.unknown_relatives(one)))
+        return {entry.name: step for entry in woken if (step := decide(world.facts(entry), now).step)}
 
     def quota_steps(self):
         """One round's requests, for the caller to make: all of them, some, or much later."""
+        self.look()
         decided = decide_quotas(self.world, self._api.now)
         self.quotas.tell_runs(decided)
         reads = [partial(self.quotas.read, one) for one in sorted(decided.unseen_quotas)]
@@ -85,8 +117,8 @@ class Operator:
 
 
 class Simulation:
-    def __init__(self):
-        self.api = FakeApi()
+    def __init__(self, api):
+        self.api = api
         self.config, self.announcer = Config(gateway=GatewayDefaults(image="curfew")), Announcer(self.api)
         self.is_port_open = True
         self._pods = {}
@@ -150,6 +182,7 @@ class Simulation:
             steps = [complete(step()) or "WriteQuota" for step in self.operator.quota_steps()]
             steps += filter(None, map(self.operator.step, list(self.operator.world.entries.values())))
             if not steps:
+                assert not (overlooked := self.operator.overlooked()), f"a wake-up was forgotten: {overlooked}"
                 return taken
             taken += steps
         raise AssertionError(f"the operator never rests: {taken[-10:]}")
@@ -162,6 +195,9 @@ class Simulation:
 
 @contextmanager
 def simulation():
-    made = Simulation()
-    with patch("curfew.controller.actions.now", lambda: made.api.now):
-        yield made
+    api = FakeApi()
+    with (
+        patch("curfew.controller.actions.now", lambda: api.now),
+        patch.multiple(reconciler, now=lambda: api.now, _ROUTINE_GAP=timedelta(0), Metrics=Idle, GatewayListener=Idle),
+    ):
+        yield Simulation(api)

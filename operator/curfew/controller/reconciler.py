@@ -35,35 +35,34 @@ _MAX_REFUSED_STOPS = 7
 # How long a run that is gone is remembered: watches may still bring its last changes.
 _MEMORY = timedelta(minutes=2)
 # Lets a stop's request go out between the looks at thousands of other runs.
-_LOOKS_PER_TURN = 20
+_LOOKS_AT_ONCE = 20
 
 
 @dataclass(slots=True)
 class _Pace:
     """When a run may next be worked on."""
 
-    timer: asyncio.TimerHandle | None = None
     written_at: datetime | None = None
     gone_at: datetime | None = None
     is_logged: bool = False
     failures: int = 0
     refusals: int = 0
-    # A failed step is held back for a while, but nothing more urgent is.
-    held: tuple[Priority, datetime] | None = None
+    # A failed step is put off for a while, but nothing more urgent is.
+    put_off: tuple[Priority, datetime] | None = None
     # What its parent, its children and the quotas last had to know of it.
     shown_above: object = None
     shown_below: object = None
     shown_aside: object = None
 
     def not_before(self, priority: Priority) -> datetime | None:
-        if self.held and priority >= self.held[0]:
-            return self.held[1]
+        if self.put_off and priority >= self.put_off[0]:
+            return self.put_off[1]
         return self.written_at + _ROUTINE_GAP if self.written_at and priority is Priority.ROUTINE else None
 
 
 class Reconciler:
     def __init__(self, kube: Kube, config: Config, gateways: aiohttp.ClientSession, *, is_cluster_wide: bool) -> None:
-        self.world = World(self._touch)
+        self.world = World(self._wake)
         self.quotas = QuotaKeeper(kube, self.world, now, is_cluster_wide=is_cluster_wide)
         self._queue = WorkQueue(self._work_on)
         self.metrics = Metrics(lambda: len(self._queue), lambda: list(self.world.quotas.by_id.values()))
@@ -71,17 +70,18 @@ class Reconciler:
         self._actions = Actions(kube, config, self.world, self._announcer, self.quotas)
         self._listener = GatewayListener(gateways, self._gateway_heard)
         self._paces: dict[Entry, _Pace] = {}
+        self._alarms: dict[Entry, asyncio.TimerHandle] = {}
         self._suspects: set[Entry] = set()
         self._changed: dict[Entry, None] = {}
         self._has_changes = asyncio.Event()
 
     def run_seen(self, run: Raw, *, gone: bool) -> None:
-        self._touch(self.world.run_seen(run, gone=gone))
+        self._wake(self.world.run_seen(run, gone=gone))
 
     def pod_seen(self, pod: Raw, *, gone: bool) -> None:
         # A pod also leaves the watch when its label is taken off, and is then as good as gone.
         if entry := self.world.pod_seen(pod, now(), gone=gone):
-            self._touch(entry)
+            self._wake(entry)
 
     def quota_seen(self, quota: Raw, *, gone: bool) -> None:
         if gone:
@@ -93,7 +93,7 @@ class Reconciler:
     def suspect(self, entry: Entry) -> None:
         """Have a run read live, since its deletion or its pod's may have been missed."""
         self._suspects.add(entry)
-        self._touch(entry)
+        self._wake(entry)
 
     async def run(self) -> None:
         await asyncio.gather(
@@ -102,9 +102,9 @@ class Reconciler:
 
     def _gateway_heard(self, entry: Entry, state: GatewayState) -> None:
         entry.polled, entry.polled_at = state, now()
-        self._touch(entry)
+        self._wake(entry)
 
-    def _touch(self, entry: Entry) -> None:
+    def _wake(self, entry: Entry) -> None:
         self._changed.pop(entry, None)
         self._changed[entry] = None
         self._has_changes.set()
@@ -112,7 +112,7 @@ class Reconciler:
     async def _look_at_changes(self) -> None:
         while await self._has_changes.wait():
             # The newest first: a stop is not kept waiting by a relisting.
-            for _ in range(min(len(self._changed), _LOOKS_PER_TURN)):
+            for _ in range(min(len(self._changed), _LOOKS_AT_ONCE)):
                 entry, _ = self._changed.popitem()
                 try:
                     self._look_at(entry)
@@ -142,18 +142,20 @@ class Reconciler:
         if priority is not None and (not_before := pace.not_before(priority)) and not_before > moment:
             priority, wake_at = None, earliest(wake_at, not_before)
         self._queue.put(entry, priority)
-        if pace.timer:
-            pace.timer.cancel()
         if entry.is_gone:
             pace.gone_at = pace.gone_at or moment
             if (wake_at := pace.gone_at + _MEMORY) <= moment:
                 self.world.forget(entry)
                 del self._paces[entry]
-                return
-        if wake_at and wake_at > moment:
+        self._set_alarm(entry, wake_at if wake_at and wake_at > moment else None)
+
+    def _set_alarm(self, entry: Entry, at: datetime | None) -> None:
+        if timer := self._alarms.pop(entry, None):
+            timer.cancel()
+        if at:
             # The loop's timers may fire a little early.
-            delay = (wake_at - moment).total_seconds() + 0.002
-            pace.timer = asyncio.get_running_loop().call_later(delay, self._touch, entry)
+            delay = (at - now()).total_seconds() + 0.002
+            self._alarms[entry] = asyncio.get_running_loop().call_later(delay, self._wake, entry)
 
     def _to_read(self, entry: Entry) -> list[Entry]:
         return [entry] if entry in self._suspects else self.world.unknown_relatives(entry)
@@ -176,11 +178,11 @@ class Reconciler:
         version = facts.polled and facts.polled.version
         above = (common, run.status.usage, pod and pod.edits, run.request and (version, run.status.reason))
         if above != pace.shown_above and (parent := self.world.parent(entry)) and parent.run:
-            self._touch(parent)
+            self._wake(parent)
         below = (common, pod and pod.accounts, state and state.grants, facts.templates and (version, facts.bulletin))
         if below != pace.shown_below:
             for child in (*self.world.children(entry), *self.world.expired_sub_agents(entry, now())):
-                self._touch(child)
+                self._wake(child)
         aside = (common, run.status.reason, run.stop, run.status.budget, pod and (pod.accounts, pod.edits))
         if aside != pace.shown_aside and (run.status.quotas or self.world.quotas.lines):
             self.quotas.wake()
@@ -204,11 +206,11 @@ class Reconciler:
                     await self._read(one)
             elif step := decide(facts := self.world.facts(entry), now()).step:
                 await self._take(step, entry, facts, pace)
-            pace.failures, pace.refusals, pace.held = 0, 0, None
+            pace.failures, pace.refusals, pace.put_off = 0, 0, None
         except Exception as error:
-            self._hold_back(entry, pace, step, error)
+            self._put_off(entry, pace, step, error)
         self.metrics.reconciled(time.monotonic() - started)
-        self._touch(entry)
+        self._wake(entry)
 
     async def _take(self, step: Step, entry: Entry, facts: Facts, pace: _Pace) -> None:
         try:
@@ -223,16 +225,16 @@ class Reconciler:
     async def _read(self, entry: Entry) -> None:
         await self._actions.read(entry)
         self._suspects.discard(entry)
-        self._touch(entry)
+        self._wake(entry)
 
-    def _hold_back(self, entry: Entry, pace: _Pace, step: Step | None, error: Exception) -> None:
+    def _put_off(self, entry: Entry, pace: _Pace, step: Step | None, error: Exception) -> None:
         pace.failures += 1
         # Losing a race is ordinary, and what was just read leads to the next step.
         if isinstance(error, ApiError) and error.is_outdated and pace.failures <= 3:
             return
         self.world.quotas.give_up_on(entry.uid)
         delay = min(_FIRST_RETRY_SECONDS * 2 ** min(pace.failures, 10), _LAST_RETRY_SECONDS)
-        pace.held = step.priority if step else Priority.TEARDOWN, now() + timedelta(seconds=delay)
+        pace.put_off = step.priority if step else Priority.TEARDOWN, now() + timedelta(seconds=delay)
         if isinstance(step, OrderStop | Terminate) and isinstance(error, ApiError) and error.is_refusal:
             pace.refusals += 1
             entry.pod_is_locked = pace.refusals >= _MAX_REFUSED_STOPS
