@@ -93,14 +93,14 @@ async def test_an_exhausted_run_stays_exhausted_across_a_restart_and_still_close
     assert not server.all("tools/call")
 
 
-@pytest.mark.parametrize("victim", ["orders.Orders._obey", "call.call.Call._ring"], ids=["task", "timer"])
+@pytest.mark.parametrize("victim", ["orders.OrderReader._obey", "call.call.Call._ring"], ids=["task", "timer"])
 async def test_a_gateway_that_loses_a_task_says_why_and_exits_and_the_next_goes_on(run, server, tmp_path, victim):
     module, owner, method = f"curfew.gateway.{victim}".rsplit(".", 2)
     (bug := tmp_path / "sitecustomize.py").write_text(f"import {module}\n{module}.{owner}.{method} = lambda *_: 1 / 0")
     gateway, agent = await run(env={"PYTHONPATH": str(tmp_path)}, tools=[{"name": "brief", "timeout": "200ms"}])
     agent.call()
     await server.next()
-    gateway.annotate({}) if owner == "Orders" else agent.call("brief")
+    gateway.annotate({}) if owner == "OrderReader" else agent.call("brief")
 
     assert await asyncio.to_thread(gateway.process.wait, PATIENCE) == 70
     assert "start again from the journal: ZeroDivisionError" in gateway.log().splitlines()[-1]

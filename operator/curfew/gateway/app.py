@@ -32,7 +32,7 @@ from curfew.gateway.mcp.endpoint import McpEndpoint
 from curfew.gateway.mcp.relay import Relay
 from curfew.gateway.mcp.upstreams.transports import upstream_for
 from curfew.gateway.network import Network
-from curfew.gateway.orders import Orders
+from curfew.gateway.orders import OrderReader
 from curfew.gateway.recorder import Recorder
 from curfew.gateway.secrets import Secrets
 from curfew.gateway.state_port import StatePort
@@ -85,7 +85,7 @@ class Gateway:
             self._handlers[self._hooks.path] = self._hooks.handle
         self._providers = _providers(plan, calls, self._network, self._hooks)
         self._handlers |= {provider.path: provider.handle for provider in self._providers.values()}
-        self._orders = Orders(calls, sub_agents, setup.orders, setup.home / ENDING_FILE)
+        self._orders = OrderReader(calls, sub_agents, setup.orders, setup.home / ENDING_FILE)
         self._state_port = StatePort(plan, recorder, sub_agents, setup.pod_uid)
         self._runners: list[web.BaseRunner] = []
 

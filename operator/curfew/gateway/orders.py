@@ -4,44 +4,22 @@ import ast
 import asyncio
 import logging
 import os
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-import msgspec
-
-from curfew.api.codes import RUN_REASONS, Reason
-from curfew.api.wire.orders import (
-    BUDGET_ANNOTATION,
-    CHILDREN_ANNOTATION,
-    HOLD_ANNOTATION,
-    STOP_ANNOTATION,
-    STOP_REASON_ANNOTATION,
-    BudgetOrder,
-    Children,
-)
-from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, SubAgentReport
+from curfew.api.wire.orders import Orders
 from curfew.gateway.call import Calls
 from curfew.gateway.child_requests import ChildRequests
-from curfew.rules.run.causes import stop_message
+from curfew.rules.run.orders import obey
 
 logger = logging.getLogger(__name__)
 
 # Polled, because a node allows each user only 128 inotify instances, and its pods share users.
 # A stop is urgent only for calls in flight, and every look costs CPU in every pod.
 _BUSY_INTERVAL, _IDLE_INTERVAL = 0.01, 0.05
-_ORDERS = (
-    STOP_ANNOTATION,
-    STOP_REASON_ANNOTATION,
-    HOLD_ANNOTATION,
-    BUDGET_ANNOTATION,
-    CHILDREN_ANNOTATION,
-    SUB_AGENTS_ANNOTATION,
-)
-
-Order = TypeVar("Order")
 
 
-class Orders:
+class OrderReader:
     def __init__(self, calls: Calls, sub_agents: ChildRequests, annotations: Path | None, ending: Path) -> None:
         self._calls, self._sub_agents, self._annotations, self._ending = calls, sub_agents, annotations, ending
         self._version: tuple[int, int, int] | None = None
@@ -67,30 +45,11 @@ class Orders:
             self._version = version
             self._obey(parse_annotations(path.read_text(encoding="utf-8", errors="replace")))
 
-    def _obey(self, orders: dict[str, str]) -> None:
-        if STOP_ANNOTATION in orders:
-            reasons = {reason.value: reason for reason in RUN_REASONS}
-            reason = reasons.get(orders.get(STOP_REASON_ANNOTATION, ""), Reason.STOP_REQUESTED)
-            self._calls.stop(reason, stop_message(orders[STOP_ANNOTATION]))
-        # A hold comes before a raise that would let calls go, and is lifted after a limit is lowered.
-        if HOLD_ANNOTATION in orders:
-            self._calls.hold(orders[HOLD_ANNOTATION])
-        if order := _decoded(orders, BUDGET_ANNOTATION, BudgetOrder):
-            self._calls.change_budget(order)
-        if children := _decoded(orders, CHILDREN_ANNOTATION, Children):
-            self._calls.share_with(children)
-        if bulletin := _decoded(orders, SUB_AGENTS_ANNOTATION, SubAgentReport):
-            self._sub_agents.hear(bulletin)
-        if HOLD_ANNOTATION not in orders:
-            self._calls.hold(None)
-
-
-def _decoded(orders: dict[str, str], name: str, kind: type[Order]) -> Order | None:
-    try:
-        return msgspec.json.decode(orders[name], type=kind) if name in orders else None
-    except (msgspec.DecodeError, RecursionError) as error:
-        logger.warning("the annotation %s is ignored: %s", name, error)
-        return None
+    def _obey(self, annotations: dict[str, str]) -> None:
+        orders = Orders.read(annotations, partial(logger.warning, "the annotation %s is ignored: %s"))
+        obey(orders, self._calls)
+        if orders.sub_agents:
+            self._sub_agents.hear(orders.sub_agents)
 
 
 def parse_annotations(text: str) -> dict[str, str]:
@@ -98,7 +57,7 @@ def parse_annotations(text: str) -> dict[str, str]:
     found = {}
     for line in text.split("\n"):
         key, _, quoted = line.partition("=")
-        if key in _ORDERS:
+        if key.startswith("curfew.dev/"):
             try:
                 text = ast.literal_eval(quoted) if quoted.startswith('"') else quoted
             except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):

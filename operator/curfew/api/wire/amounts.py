@@ -196,5 +196,12 @@ class Ceilings(Wire, kw_only=True):
         )
 
 
+def check_amounts(*amounts: float | Decimal | None) -> None:
+    """Anyone who may annotate the pod can write an order, and arithmetic on it must not fail."""
+    for amount in (Decimal(one) for one in amounts if one is not None):
+        if not amount.is_finite() or amount < 0 or not -60 <= amount.adjusted() <= 18:
+            raise ValueError("an amount must be a number from 0 to 1e18")
+
+
 def _stricter(first: _Size | None, second: _Size | None) -> _Size | None:
     return second if first is None else first if second is None else min(first, second)

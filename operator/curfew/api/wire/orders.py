@@ -1,19 +1,21 @@
 """How a gateway is told things: by its pod's annotations, which RBAC governs."""
 
-from decimal import Decimal
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, Self, get_args
 
-from curfew.api.wire.amounts import Amount, Ceilings
-from curfew.api.wire.base import Wire
+from msgspec import DecodeError, convert, field, json, structs, to_builtins
 
-# On a run or its pod. Any value stops the run, and is the reason that tools and logs see.
+from curfew.api.codes import Reason
+from curfew.api.wire.amounts import Amount, Ceilings, check_amounts
+from curfew.api.wire.base import Wire, encode
+from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, SubAgentReport
+
+# People put these two on a run, and the controller passes them on to its pod.
 STOP_ANNOTATION = "curfew.dev/stop"
-# On the pod, beside a stop: its `Reason`. Without one it is StopRequested.
-STOP_REASON_ANNOTATION = "curfew.dev/stop-reason"
-# On a run or its pod. Any value holds new calls until it is removed, and is the reason that is shown.
 HOLD_ANNOTATION = "curfew.dev/hold"
-# On the pod: `BudgetOrder`, as JSON.
+STOP_REASON_ANNOTATION = "curfew.dev/stop-reason"
 BUDGET_ANNOTATION = "curfew.dev/budget"
-# On a parent's pod: `Children`, as JSON.
 CHILDREN_ANNOTATION = "curfew.dev/children"
 
 # The preStop hook touches this file in the gateway's home folder.
@@ -64,8 +66,41 @@ class BudgetOrder(Wire, kw_only=True):
     limits: EditedLimits | None = None
 
 
-def check_amounts(*amounts: float | Decimal | None) -> None:
-    """Anyone who may annotate the pod can write an order, and arithmetic on it must not fail."""
-    for amount in (Decimal(one) for one in amounts if one is not None):
-        if not amount.is_finite() or amount < 0 or not -60 <= amount.adjusted() <= 18:
-            raise ValueError("an amount must be a number from 0 to 1e18")
+class Orders(Wire, kw_only=True):
+    """All that a gateway is told, and the annotation that carries each. A struct goes as JSON, and text as it is."""
+
+    # Any value stops the run, and is the reason that tools and logs see.
+    stop: str | None = field(default=None, name=STOP_ANNOTATION)
+    # Without one it is StopRequested.
+    stop_reason: Reason | None = field(default=None, name=STOP_REASON_ANNOTATION)
+    # Any value holds new calls until it is removed, and is the reason that is shown.
+    hold: str | None = field(default=None, name=HOLD_ANNOTATION)
+    budget: BudgetOrder | None = field(default=None, name=BUDGET_ANNOTATION)
+    children: Children | None = field(default=None, name=CHILDREN_ANNOTATION)
+    sub_agents: SubAgentReport | None = field(default=None, name=SUB_AGENTS_ANNOTATION)
+
+    @classmethod
+    def read(cls, annotations: Mapping[str, str], on_error: Callable[[str, Exception], None] | None = None) -> Self:
+        """People can edit a pod's annotations, so one that does not parse counts as absent."""
+        orders = {}
+        for name, order, kind in _table(cls):
+            if (text := annotations.get(name)) is not None:
+                try:
+                    orders[order] = json.decode(text, type=kind) if issubclass(kind, Wire) else convert(text, kind)
+                except (DecodeError, RecursionError) as error:
+                    if on_error:
+                        on_error(name, error)
+        return cls(**orders)
+
+    def annotations(self, before: "Orders | None" = None) -> dict[str, str | None]:
+        """Those that differ from `before`. None takes one away, as in a merge patch."""
+        return {
+            name: encode(value).decode() if isinstance(value, Wire) else to_builtins(value)
+            for name, order, _ in _table(type(self))
+            if (value := getattr(self, order)) != getattr(before, order, None)
+        }
+
+
+@cache
+def _table(orders: type) -> list[tuple[str, str, Any]]:
+    return [(one.encode_name, one.name, get_args(one.type)[0]) for one in structs.fields(orders)]

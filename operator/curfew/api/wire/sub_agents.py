@@ -10,9 +10,8 @@ from datetime import datetime
 import msgspec
 
 from curfew.api.codes import Code
-from curfew.api.wire.amounts import Ceilings
+from curfew.api.wire.amounts import Ceilings, check_amounts
 from curfew.api.wire.base import Wire
-from curfew.api.wire.orders import check_amounts
 
 # On a parent's pod: `SubAgentReport`, as JSON.
 SUB_AGENTS_ANNOTATION = "curfew.dev/sub-agents"

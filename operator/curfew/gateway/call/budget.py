@@ -8,7 +8,7 @@ from datetime import timedelta
 from curfew.api.codes import OnExhausted, Reason
 from curfew.api.text import duration_text
 from curfew.api.wire.ledger import BudgetChanged, CallEnded, RunHeld, RunResumed
-from curfew.api.wire.orders import BudgetOrder
+from curfew.api.wire.orders import EditedLimits
 from curfew.api.wire.plan import Plan
 from curfew.gateway.call.deadline import Deadline
 from curfew.gateway.recorder import Recorder
@@ -99,21 +99,17 @@ class LiveBudget:
 
     # Edits
 
-    def change(self, order: BudgetOrder) -> bool:
+    def change(self, limits: EditedLimits) -> bool:
         """Whether the order is new. None takes the run past its `maxTimeout`, or brings an ended run back."""
         plan, last = self._plan, self._run_state.change
-        if (
-            not order.limits
-            or not self._condition.allows(BudgetChanged)
-            or (last and order.limits.generation <= last.generation)
-        ):
+        if not self._condition.allows(BudgetChanged) or (last and limits.generation <= last.generation):
             return False
-        timeout = min(order.limits.timeout, plan.max_timeout or plan.timeout)
+        timeout = min(limits.timeout, plan.max_timeout or plan.timeout)
         change = BudgetChanged(
             **self._recorder.stamp(),
             deadline=plan.deadline + timedelta(seconds=timeout - plan.timeout),
-            budget=order.limits.ceilings,
-            generation=order.limits.generation,
+            budget=limits.ceilings,
+            generation=limits.generation,
         )
         self._recorder.write(change)
         if change.budget != plan.ceilings:

@@ -11,7 +11,7 @@ from curfew.api.codes import Clock, OnExhausted, Outcome, Reason
 from curfew.api.text import clip, printable
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.ledger import RunEnded, RunStarted
-from curfew.api.wire.orders import BudgetOrder, Children
+from curfew.api.wire.orders import Children, EditedLimits
 from curfew.api.wire.plan import Plan
 from curfew.api.wire.state import MAX_OUTPUT_BYTES, MAX_WARNINGS, AgentReport, Cause, RunWarning
 from curfew.gateway.call.budget import LiveBudget
@@ -189,8 +189,8 @@ class Calls:
             self.budget.hold(Reason.HOLD_REQUESTED, hold_message(annotation))
         self._review()
 
-    def change_budget(self, order: BudgetOrder) -> None:
-        if self.budget.change(order):
+    def change_budget(self, limits: EditedLimits) -> None:
+        if self.budget.change(limits):
             self.deadline.watch()
             self.budget.watch()
             for call in self._live:
