@@ -34,7 +34,7 @@ sleep(600)
 def stop_a_run(namespace: Namespace, name: str, tools: ToolServer) -> dict[str, float]:
     patch = {"metadata": {"annotations": {"curfew.dev/stop": "measuring"}}}
     script = "background('hang')" + PATCH_ITSELF.format(path=api.path("agentruns", name, namespace.name), patch=patch)
-    run = Run(namespace, name).create(script, toolServers=[tools.entry()])
+    run = Run(namespace, name).create(script, toolServers=[tools.entry()], pod={"automountServiceAccountToken": True})
     run.finished()
     began = run.agent_said("patching")["time"]
     return {

@@ -1,19 +1,18 @@
 """The agents in examples/frameworks/, run as docs/frameworks.md says."""
 
 import json
-import os
 import re
 import socket
 import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 
 from e2e.interop import toolchains
+from e2e.interop.conftest import NO_TELEMETRY
 from tests.support.client import has
-from tests.support.manifests import CURFEW
+from tests.support.manifests import BARE_ENV, CURFEW
 from tests.support.programs import REPO
 from tests.support.waiting import matching
 
@@ -46,7 +45,7 @@ def run_example(workspace, proxy, tmp_path):
         done = subprocess.run(
             [*CURFEW, "run", EXAMPLES / "run.yaml", "--ledger", ledger, "--", interpreter, EXAMPLES / script],
             cwd=workspace.folder,
-            env=os.environ | proxy | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"},
+            env=BARE_ENV | NO_TELEMETRY | proxy | {"HOME": str(tmp_path)},
             capture_output=True,
             text=True,
         )

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from curfew.api.codes import Phase
-from curfew.api.wire.state import GatewayState
+from curfew.api.wire.state import KEY_HEADER, GatewayState
 from curfew.controller.actions import Actions, now
 from curfew.controller.config import Config, GatewayDefaults
 from curfew.controller.decide import decide
@@ -68,7 +68,8 @@ async def one_step(kube, run):
 
 async def hear(entry):
     if entry.pod and entry.pod.gateway.started:
-        async with aiohttp.request("GET", f"http://{entry.pod.ip}:{STATE_PORT}/state") as response:
+        headers = {KEY_HEADER: entry.pod.limits.state_key}
+        async with aiohttp.request("GET", f"http://{entry.pod.ip}:{STATE_PORT}/state", headers=headers) as response:
             entry.polled, entry.polled_at = msgspec.json.decode(await response.read(), type=GatewayState), now()
 
 

@@ -1,6 +1,7 @@
 """Templates as tools: each call is a child run, which the controller makes."""
 
 import json
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import pytest
@@ -65,15 +66,18 @@ def test_a_timeout_stops_the_child_and_its_descendants_and_only_then_is_the_work
 
 
 @pytest.mark.local
-def test_the_open_port_shows_others_no_input_or_output(start, template):
+def test_the_open_port_answers_others_only_its_probes(start, template):
     helper = template("helper", "answer('private answer'); log('answered'); sleep(600)")
     root = start(VERBS + "ask('helper', 'private task')", toolServers=[team("helper")])
     [child] = until(lambda: runs_of(helper), "the child")
     assert child.wait(lambda status: status["output"])["output"] == "private answer"
     for run in root, child:
-        with urlopen(f"http://{run.pod()['status']['podIP']}:7472/state") as response:
-            state = json.load(response)
-        assert "version" in state and not {"output", "subAgents"} & state.keys()
+        origin = f"http://{run.pod()['status']['podIP']}:7472"
+        with urlopen(f"{origin}/readyz") as response:
+            assert response.status == 200
+        with pytest.raises(HTTPError, match="403") as refusal:
+            urlopen(f"{origin}/state")
+        refusal.value.close()
 
 
 @pytest.mark.disruptive

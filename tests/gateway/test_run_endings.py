@@ -106,7 +106,7 @@ async def test_the_state_port_is_read_only_and_serves_no_tools(run, connect):
     await pending
 
     assert pending.status == 405
-    assert (await gateway.get("/state?after=soon"))[0] == 400
+    assert (await gateway.get("/state?after=soon", gateway.plan.state_key))[0] == 400
     assert has(await gateway.state(), podUID="pod-1")
 
 

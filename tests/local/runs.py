@@ -5,12 +5,11 @@ import fcntl
 import json
 import os
 import subprocess
-import sys
 import termios
 
 import psutil
 
-from tests.support.manifests import CURFEW, ROOT, write_manifest
+from tests.support.manifests import BARE_ENV, CURFEW, ROOT, write_manifest
 from tests.support.processes import is_gone
 from tests.support.waiting import PATIENCE, matching
 
@@ -20,16 +19,34 @@ def call(tool="work", server="TOOLS", **arguments):
     body = json.dumps({"id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}).encode()
     return urllib.request.urlopen(os.environ[f"CURFEW_MCP_{server}_URL"], body).read()
 """
+# Outlives both SIGTERM and its gateway, and has a daemon.
+STUBBORN = """
+signal.signal(15, signal.SIG_IGN)
+subprocess.Popen(["sleep", "600"], start_new_session=True)
+try: call()
+finally: time.sleep(600)
+"""
 
 
 class Run:
-    def __init__(self, folder, document, arguments, env, terminal=None):
+    def __init__(self, folder, document, arguments, env, terminal=None, under=()):
+        """`under` is a command that starts `curfew run`."""
         self._folder = folder
         file = write_manifest(folder / "run.yaml", document) if isinstance(document, dict) else document
         with open(folder / "out", "w") as out, open(folder / "err", "w") as err:
             self.process = psutil.Popen(
-                [*CURFEW, "run", file, "--ledger", folder / "ledger", "--status", folder / "status", *arguments],
-                env=os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}", **env},
+                [
+                    *under,
+                    *CURFEW,
+                    "run",
+                    file,
+                    "--ledger",
+                    folder / "ledger",
+                    "--status",
+                    folder / "status",
+                    *arguments,
+                ],
+                env=BARE_ENV | {"TMPDIR": str(folder)} | env,
                 stdin=terminal or subprocess.DEVNULL,
                 stdout=out,
                 stderr=terminal or err,

@@ -1,13 +1,12 @@
 """The command works where there is no checkout."""
 
-import os
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.manifests import ROOT, manifest, write_manifest
+from tests.support.manifests import BARE_ENV, ROOT, manifest, write_manifest
 
 
 def run(*command, **options):
@@ -38,7 +37,7 @@ def test_every_subcommand_loads_and_a_run_finishes(tmp_path, packaged):
     shutil.rmtree(source)
 
     # Dependencies are this environment's, and the package is only the installed one.
-    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    outside = {"cwd": tmp_path, "env": BARE_ENV | {"PYTHONPATH": str(site)}}
     assert str(site) in run(sys.executable, "-c", "import curfew; print(curfew.__file__)", **outside)
     shipped = {path.relative_to(site) for path in (site / "curfew").rglob("*.*") if path.suffix != ".pyc"}
     written = {

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from tests.support.manifests import CURFEW, manifest
+from tests.support.manifests import BARE_ENV, CURFEW, manifest
 from tests.support.teams import run_from, template_of
 from tests.support.workloads import python
 
@@ -21,7 +21,9 @@ def test_a_templates_agent_gets_its_input_and_its_answer_is_kept_whole_or_refuse
     file = tmp_path / "run.yaml"
     documents = run_from("coder", input=TASK), template_of(manifest(agent={"command": command}))
     file.write_text(yaml.safe_dump_all(documents))
-    done = subprocess.run([*CURFEW, "run", file, "--status", tmp_path / "status"], capture_output=True, text=True)
+    done = subprocess.run(
+        [*CURFEW, "run", file, "--status", tmp_path / "status"], env=BARE_ENV, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert json.loads((tmp_path / "status").read_text()).get("output") == output
     assert output or "16384 bytes at most, so shorten it" in done.stdout

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.local.runs import STUBBORN
 from tests.support.client import has
 from tests.support.manifests import ROOT, from_secret
 from tests.support.processes import is_gone
@@ -150,14 +151,56 @@ async def test_a_gateway_that_is_killed_is_started_again_and_the_budget_holds(st
     assert has(run.status()["unresolvedCalls"][0], tool="a", reason="GatewayRestarted")
 
 
-async def test_when_it_is_killed_itself_its_gateway_still_cancels_the_calls(start, server):
-    run = start("call()")
+@pytest.mark.parametrize("options", [[], ["--no-namespaces"]])
+async def test_when_it_is_killed_itself_the_calls_are_cancelled_and_all_processes_end(start, server, options):
+    run = start(STUBBORN, *options, budget={"gracePeriod": "5m"})
     await server.next()
     family = run.process.children(recursive=True)
+    assert "sleep" in [one.name() for one in family]
     run.process.kill()
 
     await server.cancellation()
     await until(lambda: all(map(is_gone, family)))
+    assert run.ledger()[-1]["event"] == "run.ended"
+
+
+async def test_an_earlier_ledger_is_set_aside(start, tmp_path):
+    for name in "ledger", "ledger.1":
+        (tmp_path / name).write_text(f"the old {name}")
+    (tmp_path / "ledger").chmod(0o600)
+    run = start("pass")
+
+    assert await run.exit_code() == 0
+    assert (run.read("ledger.1"), run.read("ledger.2")) == ("the old ledger.1", "the old ledger")
+    assert "ledger.2" in run.read("err") and len(run.ledger(event="run.started")) == 1
+    assert (tmp_path / "ledger").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("option", "path", "message"),
+    [
+        ("--ledger", "/dev/full", "--ledger: /dev/full cannot be written: No space"),
+        ("--status", "ledger", "is also the ledger"),
+        ("--status", "run.yaml", "is also a manifest"),
+    ],
+)
+async def test_an_output_that_would_lose_something_is_refused_at_the_start(start, tmp_path, option, path, message):
+    run = start("print('started')", option, tmp_path / path)
+    assert await run.exit_code() == 125
+    assert message in run.read("err") and run.read("out") == ""
+
+
+async def test_a_ledger_that_fails_during_the_run_is_an_error(start, server, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    run = start("call()", "--ledger", tmp_path / "pipe")
+    request = await server.next()
+    os.close(reader)
+    request.answer()
+
+    assert await run.exit_code() == 125
+    assert "the ledger cannot be written: Broken pipe" in run.read("err")
+    assert run.status()["phase"] == "Succeeded"
 
 
 async def test_the_orders_example_places_each_order_once(start):

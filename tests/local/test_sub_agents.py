@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.local.runs import PRELUDE
+from tests.local.runs import PRELUDE, STUBBORN
 from tests.support.client import has
 from tests.support.manifests import CURFEW, from_secret, manifest, write_manifest
 from tests.support.processes import is_gone
@@ -115,6 +115,21 @@ time.sleep(600)
     for process in everyone:
         if not is_gone(process):
             process.kill()
+
+
+@pytest.mark.parametrize("killed", ["root", "helper"])
+async def test_a_sub_agent_ends_at_once_when_its_process_or_its_parents_is_killed(start_tree, server, killed):
+    helper = template("helper", STUBBORN, toolServers=[server.entry()], budget={"gracePeriod": "5m"})
+    run = start_tree("print(text(ask('helper', 'go')), flush=True); time.sleep(600)", helper)
+    await server.next()
+    [process] = [one for one in run.process.children() if "curfew.local.child_main" in one.cmdline()]
+    below = process.children(recursive=True)
+    (run.process if killed == "root" else process).kill()
+
+    await server.cancellation()
+    await until(lambda: all(map(is_gone, below)))
+    if killed == "helper":
+        await until(lambda: "PodLost" in run.read("out"))
 
 
 async def test_a_template_that_lists_itself_ends_at_the_depth_limit(start_tree):

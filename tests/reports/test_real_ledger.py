@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +6,7 @@ from pathlib import Path
 import yaml
 
 from tests.reports.ledgers import curfew, timeline
+from tests.support.manifests import BARE_ENV
 
 
 def test_reports_on_a_real_run_agree_with_its_status(tmp_path):
@@ -14,7 +14,7 @@ def test_reports_on_a_real_run_agree_with_its_status(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "curfew", "run", "examples/orders.yaml", "--ledger", ledger, "--status", status],
         cwd=Path(__file__).parents[2],
-        env=os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"},
+        env=BARE_ENV,
         check=True,
     )
     log, expected = ledger.read_bytes(), json.loads(status.read_text())

@@ -1,6 +1,7 @@
 """Builders for manifests and plans."""
 
 import json
+import os
 import secrets
 import sys
 from datetime import UTC, datetime
@@ -14,6 +15,8 @@ from tests.support.teams import template_of
 
 ROOT = Path(__file__).parents[2]
 CURFEW = [sys.executable, "-m", "curfew"]
+# All the environment of a `curfew run` in a test. It would otherwise spend the model keys of whoever runs the tests.
+BARE_ENV = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 def manifest(name="test", agent=None, pod=None, agent_field=None, **spec):

@@ -1,6 +1,7 @@
 import os
 import socket
 import ssl
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def _listen_on(context: click.Context, parameter: click.Parameter, address: str)
 @click.option("--agent-files", type=_FOLDER, help="Where to write a preset's files, by the path that the agent sees.")
 @click.option("--ca-bundle", type=_FILE, help="Certificate authorities to trust beside the public ones.")
 @click.option("--termination-log", type=_FILE, help="Where to leave the final report.")
-@click.option("--exit-with-stdin", is_flag=True, help="End the run when standard input is closed.")
+@click.option("--local", "is_local", is_flag=True, help="Standard input brings the Secrets, and its end ends the run.")
 def command(**options: Any) -> None:
     """Run a run's sidecar. The operator and `curfew run` start it, with its plan in $CURFEW_PLAN."""
     import uvloop
@@ -46,8 +47,13 @@ def command(**options: Any) -> None:
         plan = msgspec.json.decode(os.environ[PLAN_VARIABLE], type=Plan)
     except (KeyError, msgspec.DecodeError) as error:
         raise click.ClickException(f"${PLAN_VARIABLE} must hold the run's plan: {error}") from error
+    if options["is_local"]:
+        from curfew.local import linux
+
+        linux.keep_memory_private()
+        options["secrets"] = msgspec.json.decode(sys.stdin.buffer.readline() or b"{}", type=dict[str, bytes])
     options["home"].mkdir(parents=True, exist_ok=True)
     try:
-        uvloop.run(serve(plan, Setup(**options)))
+        sys.exit(uvloop.run(serve(plan, Setup(**options))))
     except ssl.SSLError as error:
         raise click.ClickException(f"gateway.caBundle holds no PEM certificates: {error.reason}") from error

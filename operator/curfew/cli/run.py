@@ -8,12 +8,14 @@ from typing import IO, BinaryIO, NoReturn
 import click
 
 from curfew.api.resources.manifest import ManifestError, read_manifests
-from curfew.api.text import printable
 from curfew.api.wire.plan import SecretKey
+from curfew.local import linux
 from curfew.local.environments import Environments, RunFailure
+from curfew.local.outputs import check_apart, open_ledger
 from curfew.local.preparation import prepare
 from curfew.local.review import ignored_without_a_cluster
 from curfew.local.runner import Runner
+from curfew.local.terminal import tell
 from curfew.rules.run.exit_codes import OWN_FAILURE, summary_lines
 from curfew.rules.spec.limits import Rejection
 
@@ -46,7 +48,7 @@ def _secret_variables(context: click.Context, option: click.Parameter, pairs: tu
 
 @click.command("run", cls=_CommandAfterDashes)
 @click.argument("files", metavar="FILE... [-- COMMAND...]", nargs=-1, required=True, type=click.File("rb"))
-@click.option("--ledger", metavar="PATH", default=os.devnull, help="Write the ledger here.")
+@click.option("--ledger", metavar="PATH", default=os.devnull, help="Write the ledger here. An earlier one is renamed.")
 @click.option("--status", metavar="PATH", default=os.devnull, help="Write the final status here, as JSON.")
 @click.option(
     "--secret",
@@ -56,9 +58,15 @@ def _secret_variables(context: click.Context, option: click.Parameter, pairs: tu
     callback=_secret_variables,
     help="Read a Secret's key from this variable, not from the one of the key's name.",
 )
+@click.option("--no-namespaces", is_flag=True, help="Let the agent see your other processes, and use sudo.")
 @click.pass_context
 def command(
-    context: click.Context, files: tuple[BinaryIO, ...], ledger: str, status: str, secrets: dict[SecretKey, str]
+    context: click.Context,
+    files: tuple[BinaryIO, ...],
+    ledger: str,
+    status: str,
+    secrets: dict[SecretKey, str],
+    no_namespaces: bool,
 ) -> NoReturn:
     """Run a manifest with no cluster: the same gateway, and the agent as a local process.
 
@@ -66,18 +74,21 @@ def command(
     agent's code; 124 when a budget ends the run, 125 on a bad manifest or a failure of its own, 130 on
     Ctrl-C and 143 on SIGTERM.
     """
+    linux.keep_memory_private()
     try:
+        check_apart(ledger, status, (file.name for file in files))
         manifests = read_manifests(files)
         if len(manifests.runs) != 1:
             names = ", ".join(file.name for file in files)
             raise RunFailure(f"{names}: must hold one AgentRun, and holds {len(manifests.runs)}")
         agent_command = context.meta[_AGENT_COMMAND]
         prepared = prepare(manifests.runs[0], manifests, datetime.now(UTC), is_command_given=bool(agent_command))
-        runner = Runner(prepared, Environments(prepared, os.environ, secrets), agent_command)
+        environments = Environments(prepared, os.environ, secrets)
+        runner = Runner(prepared, environments, agent_command, in_namespaces=not no_namespaces)
         for note in ignored_without_a_cluster(prepared.run.spec):
-            _tell(note)
+            tell(note)
         # Opened last, so that a mistake above leaves the record of an earlier run as it was.
-        with click.open_file(ledger, "wb") as ledger_file, click.open_file(status, "w") as status_file:
+        with open_ledger(ledger) as ledger_file, click.open_file(status, "w") as status_file:
             sys.exit(_run(runner, prepared.plan.run, ledger_file, status_file))
     except (ManifestError, Rejection, RunFailure) as error:
         click.echo(f"Error: {error}", err=True)
@@ -90,9 +101,5 @@ def _run(runner: Runner, name: str, ledger_file: IO[bytes], status_file: IO[str]
     status, code = asyncio.run(runner.run(ledger_file))
     status_file.write(json.dumps(status.as_json(), indent=2) + "\n")
     for line in (f"{status.phase}: {status.reason}: {status.message}", *summary_lines(status)):
-        _tell(f"{name}: {line}")
+        tell(f"{name}: {line}")
     return code
-
-
-def _tell(line: str) -> None:
-    click.echo(f"curfew: {printable(line)}", err=True)

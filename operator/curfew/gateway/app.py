@@ -9,7 +9,7 @@ import resource
 import signal
 import socket
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -60,12 +60,12 @@ class Setup:
     home: Path
     pod_uid: str = ""
     orders: Path | None = None
-    secrets: Path | None = None
+    secrets: Path | Mapping[str, bytes] | None = None
     pipes: Path | None = None
     agent_files: Path | None = None
     ca_bundle: Path | None = None
     termination_log: Path | None = None
-    exit_with_stdin: bool = False
+    is_local: bool = False
 
 
 class Gateway:
@@ -170,7 +170,8 @@ class Gateway:
                 path.write_bytes(termination_message(self._recorder.run_state.state(self._setup.pod_uid)))
 
 
-async def serve(plan: Plan, setup: Setup) -> None:
+async def serve(plan: Plan, setup: Setup) -> int:
+    """The code to exit with."""
     log = LineWriter(sys.stderr.fileno())
     logging.basicConfig(handlers=[LineWriterHandler(log)], format="%(message)s", level=logging.INFO)
     # Each call in flight has two sockets, and a third for its cancellation.
@@ -179,7 +180,7 @@ async def serve(plan: Plan, setup: Setup) -> None:
     told_to_exit = asyncio.Event()
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, told_to_exit.set)
-    if setup.exit_with_stdin:
+    if setup.is_local:
         asyncio.get_running_loop().add_reader(sys.stdin, told_to_exit.set)
 
     recorder, tracer = Recorder(plan, setup.home, sys.stdout.fileno()), _tracer(plan)
@@ -191,13 +192,14 @@ async def serve(plan: Plan, setup: Setup) -> None:
     gc.freeze()
     gc.set_threshold(5000, 1, 500)
     await told_to_exit.wait()
-    if setup.exit_with_stdin:
+    if setup.is_local:
         asyncio.get_running_loop().remove_reader(sys.stdin)
     await gateway.shut_down()
     recorder.flush(_FLUSH_TIMEOUT)
     log.flush(_FLUSH_TIMEOUT)
     if tracer:
         tracer.flush(_FLUSH_TIMEOUT)
+    return os.EX_IOERR if setup.is_local and recorder.has_lost_lines else os.EX_OK
 
 
 def _crash(recorder: Recorder, log: LineWriter, error: BaseException) -> None:

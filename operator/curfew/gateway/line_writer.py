@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 MAX_WAITING_BYTES = 16 * 1024 * 1024
 # Each turn takes the interpreter's lock from the event loop, so under load lines go out in batches.
@@ -12,9 +11,14 @@ _PAUSE = 0.02
 
 
 class LineWriter:
-    def __init__(self, descriptor: int, on_written: Callable[[int], None] | None = None) -> None:
+    def __init__(
+        self,
+        descriptor: int,
+        on_written: Callable[[int], None] | None = None,
+        on_failure: Callable[[OSError], None] | None = None,
+    ) -> None:
         self._descriptor = descriptor
-        self._on_written = on_written
+        self._on_written, self._on_failure = on_written, on_failure
         self._change = threading.Condition()
         self._lines: list[bytes] = []
         self._waiting_bytes = 0
@@ -40,12 +44,15 @@ class LineWriter:
                 self._change.wait_for(lambda: self._lines)
                 lines, self._lines, seq = self._lines, [], self._last_seq
             batch = b"".join(lines)
-            # With nobody left to read, the run's budgets must still hold.
-            with suppress(OSError):
+            try:
                 with open(self._descriptor, "wb", closefd=False) as stream:
                     stream.write(batch)
                 if self._on_written:
                     self._on_written(seq)
+            except OSError as error:
+                # With nobody left to read, the run's budgets must still hold.
+                if self._on_failure:
+                    self._on_failure(error)
             with self._change:
                 self._waiting_bytes -= len(batch)
                 self._change.notify_all()

@@ -1,6 +1,7 @@
 """Keeps the run's record: each entry goes to the journal, into the run state, and, if it is public, to stdout."""
 
 import asyncio
+import logging
 import math
 import os
 from collections.abc import Callable
@@ -36,7 +37,8 @@ class Recorder:
         self._plan = plan
         self._journal: Journal | None = Journal(home / "journal")
         self._printed = os.open(home / "printed", os.O_RDWR | os.O_CREAT)
-        self._writer = LineWriter(descriptor, on_written=self._note_printed)
+        self.has_lost_lines = False
+        self._writer = LineWriter(descriptor, self._note_printed, self._note_lost)
         self._changed, self._urgent = asyncio.Event(), asyncio.Event()
         self._progressed_at = -math.inf
         self.on_journal_failure: Callable[[OSError], None] | None = None
@@ -109,4 +111,10 @@ class Recorder:
 
     def _note_printed(self, seq: int) -> None:
         """So that a restarted gateway prints the lines that its crash kept from stdout."""
-        os.pwrite(self._printed, seq.to_bytes(8), 0)
+        with suppress(OSError):
+            os.pwrite(self._printed, seq.to_bytes(8), 0)
+
+    def _note_lost(self, error: OSError) -> None:
+        if not self.has_lost_lines:
+            logging.error("the ledger cannot be written: %s", error.strerror)
+        self.has_lost_lines = True

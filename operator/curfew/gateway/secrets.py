@@ -1,6 +1,7 @@
-"""Reads Secrets from their files, and keeps their values out of text that others see."""
+"""Reads Secrets from their files or from memory, and keeps their values out of text that others see."""
 
 from collections import deque
+from collections.abc import Mapping
 from pathlib import Path
 
 from curfew.api.wire.plan import SecretKey, Value
@@ -12,8 +13,9 @@ _SHORTEST_SECRET = 6
 
 
 class Secrets:
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
+    def __init__(self, source: Path | Mapping[str, bytes] | None) -> None:
+        """A folder or a mapping, which has each as NAME/KEY."""
+        self._source = source or {}
         self._known: deque[bytes] = deque(maxlen=512)
 
     def read(self, value: Value) -> str:
@@ -21,11 +23,11 @@ class Secrets:
         if not isinstance(value, SecretKey):
             return value
         try:
-            if not self._folder:
-                raise FileNotFoundError
+            source, name = self._source, f"{value.name}/{value.key}"
+            content = (source / name).read_bytes() if isinstance(source, Path) else source[name]
             # Secrets made with `echo` or `--from-file` end in a newline that nobody means.
-            text = (self._folder / value.name / value.key).read_text(encoding="utf-8").rstrip("\r\n")
-        except (OSError, UnicodeDecodeError) as error:
+            text = content.decode().rstrip("\r\n")
+        except (OSError, KeyError, UnicodeDecodeError) as error:
             raise Unreachable(f"the key {value.key} of the Secret {value.name} cannot be read as text") from error
         self.remember(text)
         return text

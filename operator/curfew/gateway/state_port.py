@@ -1,4 +1,4 @@
-"""The gateway's only port on the pod's address. It is read-only."""
+"""The gateway's only port on the pod's address. It is read-only, and without the plan's key it answers only probes."""
 
 import asyncio
 from contextlib import suppress
@@ -50,6 +50,8 @@ class StatePort:
         raise web.HTTPNotFound
 
     async def _state(self, request: web.BaseRequest) -> web.Response:
+        if not self._has_key(request):
+            raise web.HTTPForbidden(text="the state is only for those who have the run's key")
         try:
             after, wait = int(request.query.get("after", -1)), float(request.query.get("wait", 0))
         except ValueError:
@@ -58,17 +60,14 @@ class StatePort:
             self._nothing_owed.clear()
             await self._recorder.changed(after, min(wait, MAX_WAIT))
         state = self._recorder.run_state.state(self._pod_uid)
-        if self._has_key(request):
-            state.sub_agents, self._output_read = self._sub_agents.requests(), state.output
-        else:
-            state.output = None
-        if state.final and self._output_read == self._recorder.run_state.output:
+        state.sub_agents, self._output_read = self._sub_agents.requests(), state.output
+        if state.final:
             self._nothing_owed.set()
         return web.Response(body=encode(state), content_type="application/json")
 
     def _has_key(self, request: web.BaseRequest) -> bool:
-        key, shown = self._plan.state_key, request.headers.get(KEY_HEADER, "")
-        return key is not None and shown.isascii() and compare_digest(key, shown)
+        shown = request.headers.get(KEY_HEADER, "")
+        return shown.isascii() and compare_digest(self._plan.state_key, shown)
 
 
 def _probe(passes: bool) -> web.Response:

@@ -16,6 +16,7 @@ import msgspec
 from curfew.api.codes import Reason
 from curfew.api.resources.status import RunStatus
 from curfew.api.wire.base import encode
+from curfew.local import linux
 from curfew.local.child_processes import ChildUpdate
 from curfew.local.environments import Environments, RunFailure
 from curfew.local.runner import Runner
@@ -32,13 +33,14 @@ async def _run(orders_pipe: BinaryIO, reports: BinaryIO) -> None:
 
     orders = asyncio.StreamReader(_MAX_ORDER_BYTES)
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), orders_pipe)
-    prepared, renamed, ledger = pickle.loads(b64decode(await orders.readline()))
+    prepared, heritage = pickle.loads(b64decode(await orders.readline()))
     try:
-        runner = Runner(prepared, Environments(prepared, os.environ, renamed), ())
+        environments = Environments(prepared, heritage.environments.inherited, heritage.environments.renamed)
+        runner = Runner(prepared, environments, (), in_namespaces=heritage.in_namespaces)
     except RunFailure as failure:
         return report(finished(RunStatus(), Reason.REJECTED, str(failure), datetime.now(UTC), doubt=None))
     listener = asyncio.create_task(_pass_on_a_stop(orders, runner))
-    with open(ledger, "wb") as ledger_file:
+    with open(heritage.ledger, "wb") as ledger_file:
         running, reported = asyncio.create_task(runner.run(ledger_file)), 0
         while not (await asyncio.wait([running], timeout=_REPORT_INTERVAL))[0]:
             if runner.activity != reported:
@@ -48,13 +50,14 @@ async def _run(orders_pipe: BinaryIO, reports: BinaryIO) -> None:
 
 
 async def _pass_on_a_stop(orders: asyncio.StreamReader, runner: Runner) -> None:
-    if line := await orders.readline():
+    async for line in orders:
         runner.stop(*msgspec.json.decode(line, type=tuple[Reason, str]))
-    else:
-        runner.stop(Reason.PARENT_ENDED, "the process of its parent is gone")
+    runner.stop(Reason.PARENT_ENDED, "the process of its parent is gone")
+    runner.hurry()
 
 
 if __name__ == "__main__":
+    linux.keep_memory_private()
     with open(os.dup(0), "rb") as own_input, open(os.dup(1), "wb", buffering=0) as own_output:
         # The agent reads nothing, and what it prints must not mix with the root's standard output.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

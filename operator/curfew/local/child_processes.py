@@ -7,6 +7,7 @@ import sys
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import IO
 
@@ -36,6 +37,15 @@ class ChildUpdate(Wire, kw_only=True):
     status: dict[str, object]
 
 
+@dataclass(frozen=True)
+class Heritage:
+    """What a sub-agent's process takes from its parent's. It has keys, so it goes through a pipe."""
+
+    environments: Environments
+    ledger: int
+    in_namespaces: bool
+
+
 class _SubAgent:
     def __init__(self, prepared: Prepared, claim: Amount, changed: Callable[[], None]) -> None:
         self.prepared, self.claim, self._changed = prepared, claim, changed
@@ -56,8 +66,8 @@ class _SubAgent:
         spent = self.status.spent
         return spent if is_confirmed(self.status) else spent.assuming(self.claim)
 
-    def start(self, environments: Environments, ledger: int) -> None:
-        self.follower = asyncio.create_task(self._follow(environments, ledger))
+    def start(self, heritage: Heritage) -> None:
+        self.follower = asyncio.create_task(self._follow(heritage))
 
     def stop(self, reason: Reason, message: str) -> None:
         if not self.follower:
@@ -65,25 +75,26 @@ class _SubAgent:
         with suppress(asyncio.InvalidStateError):
             self._stop.set_result((reason, message))
 
-    async def _follow(self, environments: Environments, ledger: int) -> None:
+    async def _follow(self, heritage: Heritage) -> None:
         process = self.process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "curfew.local.child_main"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             limit=_MAX_REPORT_BYTES,
-            pass_fds=[ledger],
+            env=heritage.environments.public,
+            pass_fds=[heritage.ledger],
             start_new_session=True,
         )
         assert process.stdin and process.stdout
         orders = process.stdin
-        orders.write(b64encode(pickle.dumps((self.prepared, environments.renamed, ledger))) + b"\n")
+        orders.write(b64encode(pickle.dumps((self.prepared, heritage))) + b"\n")
         self._stop.add_done_callback(lambda stop: _pass_on(stop.result(), orders))
         async for line in process.stdout:
             report = msgspec.json.decode(line, type=ChildUpdate)
             self.status, self.activity = RunStatus.model_validate(report.status), report.activity
             self._changed()
         code = await process.wait()
-        self._conclude(Reason.POD_LOST, f"its process exited with code {code}", doubt="its agent may run on")
+        self._conclude(Reason.POD_LOST, f"its process exited with code {code}", doubt="it left no final report")
         self._changed()
 
     def _conclude(self, reason: Reason, message: str, *, doubt: str | None) -> None:
@@ -97,11 +108,13 @@ def _pass_on(stop: tuple[Reason, str], orders: asyncio.StreamWriter) -> None:
 
 
 class ChildProcesses:
-    def __init__(self, prepared: Prepared, environments: Environments, sidecar: Sidecar, ledger: IO[bytes]) -> None:
+    def __init__(
+        self, prepared: Prepared, environments: Environments, sidecar: Sidecar, ledger: IO[bytes], in_namespaces: bool
+    ) -> None:
         self.spent = Amount()
-        self._prepared, self._environments, self._sidecar = prepared, environments, sidecar
+        self._prepared, self._sidecar = prepared, sidecar
         # The ledger may be standard output, whose number a sub-agent's process uses otherwise.
-        self._ledger = os.dup(ledger.fileno())
+        self._heritage = Heritage(environments, os.dup(ledger.fileno()), in_namespaces)
         # By request. A sub-agent leaves the first when it is settled, and the second when its gateway has the answer.
         self._live: dict[int, _SubAgent] = {}
         self._news: dict[int, SubAgentStatus] = {}
@@ -128,7 +141,7 @@ class ChildProcesses:
             with suppress(ProcessLookupError):
                 process.kill()
         await followers
-        os.close(self._ledger)
+        os.close(self._heritage.ledger)
 
     async def _listen(self) -> None:
         version = -1
@@ -175,7 +188,7 @@ class ChildProcesses:
             sub_agent.stop(Reason.STOP_REQUESTED, trees.call_ended(self._prepared.plan.run, request))
         elif grant and not sub_agent.follower:
             if grant.verdict is Verdict.GRANTED:
-                sub_agent.start(self._environments, self._ledger)
+                sub_agent.start(self._heritage)
                 self._processes.add(sub_agent)
             elif grant.verdict is Verdict.REFUSED:
                 sub_agent.stop(Reason.REJECTED, grant.message)

@@ -1,8 +1,8 @@
 """The environments and command of a local run, with variables standing in for Secrets."""
 
+import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from curfew.api.resources.run import GatewayOptions, SharedSpec
 from curfew.api.resources.template import Container
@@ -14,6 +14,8 @@ from curfew.rules.spec.environment import DEFAULTED_VARIABLES, NO_PROXY_VARIABLE
 from curfew.rules.spec.planning import gateway_secrets
 
 _REFERENCE = re.compile(r"\$(\$)|\$\(([^)]*)\)")
+# A variable that repeats a Secret is hidden too, unless the value is so short that it may be chance.
+_SHORTEST_KEY = 20
 
 
 class RunFailure(Exception):
@@ -22,9 +24,12 @@ class RunFailure(Exception):
 
 class Environments:
     def __init__(self, prepared: Prepared, inherited: Mapping[str, str], renamed: Mapping[SecretKey, str]) -> None:
-        self._prepared, self._inherited, self.renamed = prepared, inherited, renamed
+        self._prepared, self.inherited, self.renamed = prepared, dict(inherited), renamed
         spec = prepared.run.spec
-        self._files = {secret: self._read(secret) for secret in sorted(gateway_secrets(spec, in_pod=False))}
+        self.secrets = {
+            f"{secret.name}/{secret.key}": os.fsencode(self._read(secret))
+            for secret in sorted(gateway_secrets(spec, in_pod=False))
+        }
         self._gateways_own = {
             variable.name: self._read(secret_key(variable.value_from)) if variable.value_from else variable.value or ""
             for variable in (spec.gateway or GatewayOptions()).env
@@ -32,27 +37,23 @@ class Environments:
         # No agent of a tree gets any gateway's secrets, and one that is missing shows before anything starts.
         hidden = {secret: self._read(secret) for one in prepared.tree.specs for secret in sorted(_secrets_of(one))}
         names = {self._variable(secret) for secret in hidden}
-        self._public = {name: value for name, value in inherited.items() if name not in names}
-
-    def write_secrets(self, folder: Path) -> None:
-        for secret, value in self._files.items():
-            (folder / secret.name).mkdir(parents=True, exist_ok=True)
-            (folder / secret.name / secret.key).write_text(value, "utf-8", "surrogateescape")
+        keys = {value for value in hidden.values() if len(value) >= _SHORTEST_KEY}
+        self.public = {name: value for name, value in inherited.items() if name not in names and value not in keys}
 
     def for_gateway(self) -> dict[str, str]:
-        return self._public | self._gateways_own | {PLAN_VARIABLE: encode(self._prepared.plan).decode()}
+        return self.public | self._gateways_own | {PLAN_VARIABLE: encode(self._prepared.plan).decode()}
 
     def for_agent(self, gateway_address: str) -> dict[str, str]:
         curfews = agent_environment(self._prepared.plan, gateway_address) | self._prepared.run.spec.input_variable
         defaults = {name: curfews.pop(name) for name in DEFAULTED_VARIABLES & curfews.keys()}
-        env = defaults | self._public | curfews
+        env = defaults | self.public | curfews
         for variable in self._agent.env or ():
             reference = variable.as_json().get("valueFrom", {}).get("secretKeyRef")
             if variable.name in curfews:
                 continue
             if reference:
                 name = self._variable(SecretKey(name=reference.get("name"), key=reference.get("key")))
-                env |= {variable.name: self._public[name]} if name in self._public else {}
+                env |= {variable.name: self.public[name]} if name in self.public else {}
             elif "valueFrom" not in variable.as_json():
                 env[variable.name] = _expand(variable.value or "", env)
         no_proxy = next(filter(None, map(env.get, NO_PROXY_VARIABLES)), "")
@@ -69,12 +70,12 @@ class Environments:
         return self.renamed.get(secret, secret.key)
 
     def _read(self, secret: SecretKey) -> str:
-        if (variable := self._variable(secret)) not in self._inherited:
+        if (variable := self._variable(secret)) not in self.inherited:
             raise RunFailure(
                 f"the key {secret.key} of the Secret {secret.name} is read from the variable {variable}, which is "
                 f"not set; set it, or name another with --secret {secret.name}/{secret.key}=VARIABLE"
             )
-        return self._inherited[variable]
+        return self.inherited[variable]
 
 
 def _secrets_of(spec: SharedSpec) -> set[SecretKey]:

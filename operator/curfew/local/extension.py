@@ -5,15 +5,13 @@ import os
 import sys
 import termios
 
-import click
-
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import RunStatus
-from curfew.api.text import printable
 from curfew.api.wire.amounts import DIMENSIONS, Ceilings
 from curfew.api.wire.orders import BUDGET_ANNOTATION, BudgetOrder, EditedLimits
 from curfew.api.wire.state import Cause
 from curfew.local.sidecar import Sidecar
+from curfew.local.terminal import tell
 from curfew.rules.spec.limits import Policies, Rejection, extended, read_addition
 
 
@@ -25,7 +23,7 @@ async def extend_when_held(sidecar: Sidecar, status: RunStatus, policies: Polici
         assert state.hold and status.budget and status.budget.timeout
         name = next(dimension.name for dimension in DIMENSIONS if dimension.exhausted is state.hold.reason)
         if not (_is_in_front() and sys.stderr.isatty()):
-            _tell(f"with no terminal to extend it at, the run waits for its deadline, {status.deadline:%X} UTC")
+            tell(f"with no terminal to extend it at, the run waits for its deadline, {status.deadline:%X} UTC")
             await asyncio.Future()
         if not (budget := await _ask(name, status.budget, policies)):
             return state.hold
@@ -41,7 +39,7 @@ async def _ask(name: str, budget: Budget, policies: Policies) -> Budget | None:
     # What was typed while the agent worked is no answer.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     while True:
-        _tell(f"to go on, type how much to add to {field}; to stop the run, just press Enter: ", end="")
+        tell(f"to go on, type how much to add to {field}; to stop the run, just press Enter: ", end="")
         if (text := (await _line()).strip()).lower() in ("", "n", "no"):
             return None
         try:
@@ -49,7 +47,7 @@ async def _ask(name: str, budget: Budget, policies: Policies) -> Budget | None:
             policies.resolve(Budget.field_named(name), raised.editable[name], field)
             return raised
         except Rejection as rejection:
-            _tell(str(rejection))
+            tell(str(rejection))
 
 
 def _is_in_front() -> bool:
@@ -68,7 +66,3 @@ async def _line() -> str:
     finally:
         loop.remove_reader(0)
     return os.read(0, 4096).decode(errors="replace")
-
-
-def _tell(text: str, end: str = "\n") -> None:
-    click.echo(f"curfew: {printable(text)}{end}", err=True, nl=False)

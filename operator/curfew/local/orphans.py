@@ -1,18 +1,16 @@
-"""Does for a local run what a container does for a pod's: no process outlives it, in whatever session it hides.
+"""Ends what stdio servers leave behind, and what a keeper or a sub-agent's process does if it is killed.
 
-Only Linux hands a process its orphaned descendants. Elsewhere the agent's process group is all that can be ended.
+Only Linux hands a process its orphaned descendants. Elsewhere process groups are all that can be ended.
 """
 
 import asyncio
-import ctypes
 import os
-import signal
 import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from pathlib import Path
 
-_PR_SET_CHILD_SUBREAPER = 36
+from curfew.local import linux
+
 _REAP_INTERVAL = 0.2
 # A process that the kernel holds, or that belongs to another user, must not keep `curfew run` from ending.
 _END_TIMEOUT = 5.0
@@ -22,9 +20,8 @@ class Orphans:
     def __init__(self, own_children: Callable[[], Collection[int]]) -> None:
         """`own_children` are those that asyncio waits for."""
         # A shell that execs `curfew run` leaves it its children, such as the reader in `--ledger >(jq)`.
-        self._inherited, self._own_children = _children(), own_children
-        if sys.platform == "linux":
-            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self._inherited, self._own_children = linux.children(), own_children
+        linux.adopt_orphans()
 
     async def keep_reaping(self) -> None:
         """A daemon that has exited looks alive to `kill -0` until it is reaped."""
@@ -37,22 +34,7 @@ class Orphans:
                     os.waitpid(dead.si_pid, 0)
 
     async def end(self) -> None:
-        """A generation at a time: the children of each become orphans in turn."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_END_TIMEOUT):
-                while orphans := _children() - self._inherited - set(self._own_children()):
-                    for pid in orphans:
-                        with suppress(PermissionError):
-                            os.kill(pid, signal.SIGKILL)
-                        os.waitpid(pid, os.WNOHANG)
+                while linux.kill_children(spared={*self._inherited, *self._own_children()}):
                     await asyncio.sleep(0.005)
-
-
-def _children() -> set[int]:
-    children = set()
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            # The name, in brackets, may hold anything. The state and the parent follow it.
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                children.add(int(stat.parent.name))
-    return children

@@ -13,21 +13,29 @@ from curfew.api.resources.status import RunStatus
 from curfew.local.child_processes import ChildProcesses
 from curfew.local.environments import Environments, RunFailure
 from curfew.local.extension import extend_when_held
+from curfew.local.keeper import Keeper, NoNamespaces
 from curfew.local.orphans import Orphans
 from curfew.local.preparation import Prepared
-from curfew.local.sidecar import Sidecar, signal_group
+from curfew.local.sidecar import Sidecar
+from curfew.local.terminal import tell
 from curfew.rules.run.causes import deadline_message
 from curfew.rules.run.conclusion import exit_cause, finished, with_gateway_state
-from curfew.rules.run.exit_codes import SIGNALLED, exit_code
+from curfew.rules.run.exit_codes import OWN_FAILURE, SIGNALLED, exit_code
 from curfew.rules.spec.environment import launcher
 
 # How long the gateway gets to cancel calls before the agent is terminated regardless.
 _GATEWAY_WORD_TIMEOUT = 2.0
 _STOP_SIGNALS = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM", signal.SIGHUP: "SIGHUP"}
+_WITHOUT_NAMESPACES = (
+    "it could read keys from your other processes, such as your shell, and reach its gateway's files. "
+    'See "On a laptop" in docs/security.md'
+)
 
 
 class Runner:
-    def __init__(self, prepared: Prepared, environments: Environments, command: Sequence[str]) -> None:
+    def __init__(
+        self, prepared: Prepared, environments: Environments, command: Sequence[str], *, in_namespaces: bool
+    ) -> None:
         self._plan, self._environments, self._command = prepared.plan, environments, command
         self._status = RunStatus(deadline=prepared.plan.deadline, budget=prepared.budget)
         self._prepared = prepared
@@ -35,26 +43,26 @@ class Runner:
         self._stop: tuple[Reason, str] | None = None
         self._signal: signal.Signals | None = None
         self._interrupted, self._impatient = asyncio.Event(), asyncio.Event()
-        self._agent: asyncio.subprocess.Process | None = None
+        self._in_namespaces = in_namespaces
 
     async def run(self, ledger: IO[bytes]) -> tuple[RunStatus, int]:
         """The final status, and the code to exit with."""
         for signal_number in _STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(signal_number, self._interrupt, signal_number)
         with tempfile.TemporaryDirectory(prefix="curfew-") as folder:
-            self._environments.write_secrets(Path(folder, "secrets"))
-            sidecar = self._sidecar = Sidecar(
-                Path(folder), self._environments.for_gateway(), ledger, self._plan.state_key or ""
+            orphans = Orphans(
+                lambda: [one.pid for one in (keeper.process, sidecar.process, *sub_agents.processes) if one]
             )
-            sub_agents = ChildProcesses(self._prepared, self._environments, sidecar, ledger)
-            orphans = Orphans(lambda: [one.pid for one in (self._agent, sidecar.process, *sub_agents.processes) if one])
+            sidecar = self._sidecar = Sidecar(Path(folder), self._environments, ledger, self._plan.state_key)
+            keeper = await self._start_keeper(sidecar)
+            sub_agents = ChildProcesses(self._prepared, self._environments, sidecar, ledger, self._in_namespaces)
             try:
-                cause = await self._wait_for_cause(sidecar, orphans)
+                cause = await self._wait_for_cause(sidecar, keeper, orphans)
                 sidecar.order_stop(*cause)
                 sub_agents.stop(*cause)
                 await _first(sidecar.closed.wait(), asyncio.shield(sidecar.supervisor), timeout=_GATEWAY_WORD_TIMEOUT)
             finally:
-                await self._end_agent()
+                await self._end_agent(keeper)
                 await sub_agents.finish(self._impatient)
                 await orphans.end()
                 await sidecar.finish()
@@ -76,13 +84,26 @@ class Runner:
         self._stop = self._stop or (reason, message)
         self._interrupted.set()
 
+    def hurry(self) -> None:
+        """A run that stops then gives its agents no grace period."""
+        self._impatient.set()
+
     def _interrupt(self, signal_number: signal.Signals) -> None:
         if self._signal:
-            self._impatient.set()
+            self.hurry()
         self._signal = self._signal or signal_number
         self.stop(Reason.STOP_REQUESTED, f"curfew run got {_STOP_SIGNALS[signal_number]}")
 
-    async def _wait_for_cause(self, sidecar: Sidecar, orphans: Orphans) -> tuple[Reason, str]:
+    async def _start_keeper(self, sidecar: Sidecar) -> Keeper:
+        if self._in_namespaces:
+            try:
+                return await Keeper.start(self._environments.public, sidecar.private_files)
+            except NoNamespaces as obstacle:
+                self._in_namespaces = False
+                tell(f"the agent gets no namespaces of its own ({obstacle}), so {_WITHOUT_NAMESPACES}")
+        return await Keeper.start(self._environments.public)
+
+    async def _wait_for_cause(self, sidecar: Sidecar, keeper: Keeper, orphans: Orphans) -> tuple[Reason, str]:
         async def until(*awaited: Awaitable[object]) -> None:
             time_left = (self._plan.deadline - datetime.now(UTC)).total_seconds()
             endings = (sidecar.closed.wait(), asyncio.shield(sidecar.supervisor), self._interrupted.wait())
@@ -91,15 +112,15 @@ class Runner:
         await until(sidecar.ready.wait())
         if sidecar.state and not sidecar.state.cause and not self._stop:
             try:
-                agent = await self._start_agent(sidecar)
+                exited = await self._start_agent(sidecar, keeper)
             except RunFailure as failure:
                 return Reason.REJECTED, str(failure)
             reaper = asyncio.create_task(orphans.keep_reaping())
             declined = asyncio.create_task(extend_when_held(sidecar, self._status, self._prepared.policies))
-            await until(agent.wait(), declined)
+            await until(asyncio.shield(exited), declined)
             reaper.cancel()
-            if agent.returncode is not None:
-                return exit_cause(_as_in_a_shell(agent.returncode))
+            if exited.done():
+                return exit_cause(_as_in_a_shell(exited.result()))
             if declined.done():
                 return declined.result().reason, declined.result().message
         if self._stop:
@@ -111,28 +132,23 @@ class Runner:
             self._plan.timeout, sidecar.state.hold if sidecar.state else None
         )
 
-    async def _start_agent(self, sidecar: Sidecar) -> asyncio.subprocess.Process:
+    async def _start_agent(self, sidecar: Sidecar, keeper: Keeper) -> asyncio.Task[int]:
         env = self._environments.for_agent(sidecar.address)
         command = self._command or self._environments.agent_command(env)
         if self._plan.agent and self._plan.agent.preset:
             command = [*launcher(str(sidecar.agent_files)), *command]
-        try:
-            self._agent = await asyncio.create_subprocess_exec(*command, env=env, start_new_session=True)
-        except (OSError, ValueError) as error:
-            raise RunFailure(
-                f"the agent cannot be started: {command[0]}: {getattr(error, 'strerror', error)}"
-            ) from error
+        exited = await keeper.start_agent(command, env)
         self._status.start_time = datetime.now(UTC)
-        return self._agent
+        return exited
 
-    async def _end_agent(self) -> None:
+    async def _end_agent(self, keeper: Keeper) -> None:
         """As in a container: when the first process is gone, so are the rest. A second Ctrl-C skips the grace."""
-        if agent := self._agent:
-            if agent.returncode is None:
-                signal_group(agent.pid, signal.SIGTERM)
-                await _first(agent.wait(), self._impatient.wait(), timeout=self._plan.grace_period)
-            signal_group(agent.pid, signal.SIGKILL)
-            self._status.exit_code = _as_in_a_shell(await agent.wait())
+        if (exited := keeper.exited) and not exited.done():
+            keeper.signal_agent(signal.SIGTERM)
+            await _first(asyncio.shield(exited), self._impatient.wait(), timeout=self._plan.grace_period)
+        await keeper.finish()
+        if exited:
+            self._status.exit_code = _as_in_a_shell(await exited)
 
     def _conclude(self, sidecar: Sidecar, below: ChildProcesses, reason: Reason, message: str) -> tuple[RunStatus, int]:
         status, state = self._status, sidecar.state
@@ -142,6 +158,9 @@ class Runner:
                 reason, message = state.cause.reason, state.cause.message
         doubt = None if state and state.final else "the gateway left no final report"
         status = finished(status, reason, message, datetime.now(UTC), doubt=doubt)
+        if sidecar.has_lost_lines:
+            tell("the ledger is incomplete, since it could not be written")
+            return status, OWN_FAILURE
         if reason is Reason.STOP_REQUESTED and self._signal:
             return status, SIGNALLED + self._signal
         return status, exit_code(status)

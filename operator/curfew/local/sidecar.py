@@ -23,16 +23,20 @@ from curfew.api.wire.orders import (
     STOP_REASON_ANNOTATION,
 )
 from curfew.api.wire.state import KEY_HEADER, GatewayState, read_termination_message
+from curfew.local import linux
+from curfew.local.environments import Environments
 
 _EXIT_TIMEOUT = 5.0
 
 
 class Sidecar:
-    def __init__(self, folder: Path, env: dict[str, str], ledger: IO[bytes], state_key: str) -> None:
+    def __init__(self, folder: Path, environments: Environments, ledger: IO[bytes], state_key: str) -> None:
         self.state: GatewayState | None = None
         self.ready, self.closed = asyncio.Event(), asyncio.Event()
-        self._folder, self._env, self._ledger = folder, env, ledger
-        self.agent_files = folder / "agent"
+        self.has_lost_lines = False
+        self._environments, self._ledger = environments, ledger
+        self.agent_files, self.private_files = folder / "agent", folder / "gateway"
+        self.private_files.mkdir()
         # Held here, so that a restarted gateway has the same ports, and requests wait for it meanwhile.
         self._agent_socket, self._state_socket = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
         self._process: asyncio.subprocess.Process | None = None
@@ -58,10 +62,10 @@ class Sidecar:
         self._order(self._orders | {name: encode(order).decode() for name, order in orders.items()})
 
     def _order(self, annotations: dict[str, str]) -> None:
-        self._orders, draft = annotations, self._folder / "orders.new"
+        self._orders, draft = annotations, self.private_files / "orders.new"
         lines = (f"{key}={json.dumps(value, ensure_ascii=False)}\n" for key, value in annotations.items())
         draft.write_text("".join(lines), "utf-8")
-        draft.replace(self._folder / "orders")
+        draft.replace(self.private_files / "orders")
 
     async def state_where(self, condition: Callable[[GatewayState], bool]) -> GatewayState:
         while not (self.state and condition(self.state)):
@@ -81,7 +85,7 @@ class Sidecar:
         self._watcher.cancel()
         await asyncio.wait([self._watcher])
         with suppress(FileNotFoundError):
-            self._learn(read_termination_message((self._folder / "last-word").read_text("utf-8")))
+            self._learn(read_termination_message((self.private_files / "last-word").read_text("utf-8")))
         self._agent_socket.close()
         self._state_socket.close()
 
@@ -89,13 +93,16 @@ class Sidecar:
         """Returns when the gateway has exited for good."""
         for _ in range(MAX_GATEWAY_RESTARTS + 1):
             self._process = await self._start()
-            if self._is_ending and self._process.stdin:
+            assert self._process.stdin
+            self._process.stdin.write(msgspec.json.encode(self._environments.secrets) + b"\n")
+            if self._is_ending:
                 self._process.stdin.close()
             code = await self._process.wait()
-            for group_file in (self._folder / "home").glob(f"*{GROUP_FILE_SUFFIX}"):
-                signal_group(int(group_file.read_text()), signal.SIGKILL)
+            self.has_lost_lines = code == os.EX_IOERR
+            for group_file in (self.private_files / "home").glob(f"*{GROUP_FILE_SUFFIX}"):
+                linux.signal_group(int(group_file.read_text()), signal.SIGKILL)
                 group_file.unlink()
-            if code == 0 or self._is_ending:
+            if code == 0 or self.has_lost_lines or self._is_ending:
                 return
 
     async def _start(self) -> asyncio.subprocess.Process:
@@ -103,19 +110,18 @@ class Sidecar:
         options = {
             "listen": f"fd:{sockets[0]}",
             "state": f"fd:{sockets[1]}",
-            "home": self._folder / "home",
-            "orders": self._folder / "orders",
-            "secrets": self._folder / "secrets",
+            "home": self.private_files / "home",
+            "orders": self.private_files / "orders",
             "agent-files": self.agent_files,
-            "termination-log": self._folder / "last-word",
+            "termination-log": self.private_files / "last-word",
         }
         return await asyncio.create_subprocess_exec(
             # -P keeps a project's own modules, in the working folder, out of the gateway.
-            *(sys.executable, "-P", "-m", "curfew", "gateway", "--exit-with-stdin"),
+            *(sys.executable, "-P", "-m", "curfew", "gateway", "--local"),
             *(f"--{name}={value}" for name, value in options.items()),
             stdin=asyncio.subprocess.PIPE,
             stdout=self._ledger,
-            env=self._env,
+            env=self._environments.for_gateway(),
             pass_fds=sockets,
             # Ctrl-C is for `curfew run`, which then stops the run in order.
             start_new_session=True,
@@ -139,15 +145,6 @@ class Sidecar:
             self._has_news.set()
             if state.closed_at:
                 self.closed.set()
-
-
-def signal_group(group: int, signal_number: int) -> bool:
-    """False if no process of the group is left."""
-    try:
-        os.killpg(group, signal_number)
-    except (ProcessLookupError, PermissionError):
-        return False
-    return True
 
 
 def _address(listener: socket.socket) -> str:

@@ -75,7 +75,8 @@ async def test_only_the_holder_of_the_key_reads_input_and_output(parent, connect
 
     assert (await gateway.state())["output"] == "private answer"
     for key in None, "wrong", gateway.plan.state_key[:-1]:
-        assert not {"output", "subAgents"} & json.loads((await gateway.get("/state", key))[1]).keys()
+        assert await gateway.get("/state", key) == (403, "the state is only for those who have the run's key")
+    assert [(await gateway.get(probe))[0] for probe in ("/startupz", "/readyz")] == [200, 200]
     assert gateway.plan.state_key not in json.dumps(gateway.agent_env)
     assert "private task" not in (gateway.folder / "ledger").read_text() + gateway.log()
 

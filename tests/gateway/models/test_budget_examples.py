@@ -1,14 +1,12 @@
 """The examples in examples/budgets, under `curfew run`, as their comments say."""
 
 import json
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support.manifests import CURFEW, ROOT
+from tests.support.manifests import BARE_ENV, CURFEW, ROOT
 
 EXAMPLES = ROOT / "examples/budgets"
 
@@ -21,7 +19,7 @@ def run_example(tmp_path):
         process = subprocess.run(
             [*CURFEW, "run", manifest, "--ledger", ledger, "--status", status],
             cwd=ROOT,
-            env=os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"},
+            env=BARE_ENV,
             capture_output=True,
             text=True,
         )

@@ -2,8 +2,7 @@
 
 The port serves `/startupz` and `/readyz`, which fail once the run is closed, and
 `/state?after=VERSION&wait=SECONDS`, which answers when the state has another version. The agent and other
-pods can reach that port, so nothing comes from a dropped result, and `output` and `sub_agents` are left out
-unless the request has the plan's key.
+pods can reach that port, so `/state` answers only a request that has the plan's key.
 """
 
 from datetime import datetime

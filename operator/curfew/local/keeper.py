@@ -1,0 +1,80 @@
+"""Starts and ends a local agent through its keeper. `keeper_main.py` is the other side, and describes the messages."""
+
+import asyncio
+import json
+import signal
+import socket
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from curfew.local.environments import RunFailure
+
+_EXIT_TIMEOUT = 6.0
+_GONE = "its parent process was ended from outside"
+
+
+class NoNamespaces(Exception):
+    """The text says why."""
+
+
+class Keeper:
+    def __init__(
+        self, process: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self.process, self._reader, self._writer = process, reader, writer
+        # The agent's return code, from the moment that it has started.
+        self.exited: asyncio.Task[int] | None = None
+
+    @classmethod
+    async def start(cls, env: Mapping[str, str], hidden_folder: Path | None = None) -> Self:
+        """With a folder, the agent gets namespaces, and sees neither it nor other processes. Raises NoNamespaces."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", "curfew.local.keeper_main", str(theirs.fileno())),
+                *([hidden_folder] if hidden_folder else []),
+                env=env,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        keeper = cls(process, *await asyncio.open_connection(sock=ours))
+        if (obstacle := await keeper._receive(_GONE)) and hidden_folder:
+            await keeper.finish()
+            raise NoNamespaces(obstacle)
+        return keeper
+
+    async def start_agent(self, command: Sequence[str], env: Mapping[str, str]) -> asyncio.Task[int]:
+        """Raises RunFailure."""
+        self._send({"command": command, "env": env})
+        if obstacle := await self._receive(_GONE):
+            raise RunFailure(f"the agent cannot be started: {command[0]}: {obstacle}")
+        self.exited = asyncio.create_task(self._receive(-signal.SIGKILL))
+        return self.exited
+
+    def signal_agent(self, signal_number: signal.Signals) -> None:
+        self._send(signal_number)
+
+    async def finish(self) -> None:
+        """Ends all of the agent's processes."""
+        if self.exited:
+            self.signal_agent(signal.SIGKILL)
+            await asyncio.wait([self.exited], timeout=_EXIT_TIMEOUT)
+        self._writer.close()
+        try:
+            await asyncio.wait_for(self.process.wait(), _EXIT_TIMEOUT)
+        except TimeoutError:
+            self.process.kill()
+            await self.process.wait()
+
+    def _send(self, message: object) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(json.dumps(message).encode() + b"\n")
+
+    async def _receive(self, if_gone: object) -> Any:
+        with suppress(ConnectionError):
+            if line := await self._reader.readline():
+                return json.loads(line)
+        return if_gone
