@@ -5,7 +5,7 @@ from contextlib import suppress
 from http import HTTPStatus
 
 from curfew.api.codes import Phase
-from curfew.api.resources.budget import EDITABLE, Budget
+from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import Condition, RunStatus
 from curfew.kube import RUNS, ApiError, Json, Kube
 from curfew.rules.run.conclusion import BUDGET_IN_FORCE
@@ -20,14 +20,14 @@ async def extend(kube: Kube, namespace: str, name: str, more: Budget, *, exceeds
     async with asyncio.timeout(PATIENCE):
         run, edited = await _edit(kube, namespace, name, more, exceeds_template)
         _, status = await _settled(kube, namespace, name, edited["metadata"]["generation"])
-    if (verdict := _verdict(status)) and verdict.status == "False":
+    if refusal := _refusal(status):
         # Else the values that were refused would spoil the next edit too.
         before = {field: run["spec"].get("budget", {}).get(field) for field in edited["spec"]["budget"]}
         with suppress(ApiError):
             await kube.patch(
                 RUNS, namespace, name, {"metadata": {"uid": run["metadata"]["uid"]}, "spec": {"budget": before}}
             )
-        raise Rejection(verdict.message)
+        raise Rejection(refusal)
     assert status.budget
     return status.budget
 
@@ -37,19 +37,28 @@ async def _edit(kube: Kube, namespace: str, name: str, more: Budget, exceeds_tem
     while True:
         run, status = await _settled(kube, namespace, name, 0)
         assert status.budget
-        budget, written = extended(status.budget, more).as_json(), run["spec"].get("budget", {})
-        fields = set(more.editable)
-        if (verdict := _verdict(status)) and verdict.status == "False":
-            fields |= written.keys() & EDITABLE
-        spec: Json = {"budget": {field: budget.get(field) for field in fields}}
-        if exceeds_template and "templateRef" in run["spec"]:
+        wanted = extended(status.budget, more).as_json()
+        # Only a change of the spec is an edit, and the sum may be what is written: a parent cuts 10m to 5m, say.
+        corrections = _corrections(run, status, more)
+        spec: Json = {"budget": corrections or {field: wanted[field] for field in more.editable}}
+        if exceeds_template and "templateRef" in run["spec"] and not corrections:
             spec["templateRef"] = {"exceedBudget": True}
         try:
             version = {"resourceVersion": run["metadata"]["resourceVersion"]}
-            return run, await kube.patch(RUNS, namespace, name, {"metadata": version, "spec": spec})
+            edited = await kube.patch(RUNS, namespace, name, {"metadata": version, "spec": spec})
+            if not corrections:
+                return run, edited
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:
                 raise
+
+
+def _corrections(run: Json, status: RunStatus, more: Budget) -> Json:
+    """The limits in force, where the spec has others: of those to be extended, and of all after a refused edit."""
+    assert status.budget
+    written, in_force = Budget.model_validate(run["spec"].get("budget", {})).editable, status.budget.editable
+    fields = written if _refusal(status) else written.keys() & more.editable
+    return {field: status.budget.as_json().get(field) for field in fields if written[field] != in_force.get(field)}
 
 
 async def _settled(kube: Kube, namespace: str, name: str, generation: int) -> tuple[Json, RunStatus]:
@@ -72,3 +81,8 @@ async def _settled(kube: Kube, namespace: str, name: str, generation: int) -> tu
 
 def _verdict(status: RunStatus) -> Condition | None:
     return next((one for one in status.conditions if one.type == BUDGET_IN_FORCE), None)
+
+
+def _refusal(status: RunStatus) -> str | None:
+    verdict = _verdict(status)
+    return verdict.message if verdict and verdict.status == "False" else None
