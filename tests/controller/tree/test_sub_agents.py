@@ -1,6 +1,7 @@
 """The controller makes a run for each request of a gateway's, whatever that gateway says and whoever dies."""
 
 from collections import Counter
+from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
@@ -65,6 +66,12 @@ def test_a_call_may_ask_for_less_and_never_for_more(sim):
     assert (plan.ceilings.tool_calls, plan.timeout) == (2, 60)
     assert b"spec.budget.toolCalls" in root.news[more].answer.text
     assert len(sim.pods()) == 2
+
+
+def test_a_call_may_give_its_child_dollars_and_tokens(sim):
+    root = parent_of(sim)
+    ceilings = started(sim, root, root.ask("helper", cost_usd=Decimal("0.5"), tokens=900)).plan.ceilings
+    assert ceilings.by_name() == {"toolCalls": 4, "tokens": 900, "costUSD": Decimal("0.5")}
 
 
 def test_a_failed_child_answers_with_its_reason_and_usage(sim):

@@ -81,3 +81,20 @@ def test_the_template_may_not_use_the_gateways_secret(use):
     assert plan(toolServers=servers("another"), **use)
     with pytest.raises(Rejection, match=r"spec\.template\.spec\..*the Secret crm"):
         plan(toolServers=servers("crm"), **use)
+
+
+@pytest.mark.parametrize("field", ["queueTimeout", "maxTimeout", "wrapUp", "gracePeriod"])
+def test_a_maximum_alone_gives_a_run_no_time(field):
+    spec = {"budget": {"timeout": "10m"}}
+    assert resolve(spec, {"max": {"budget": {field: "5h"}}}).budget == resolve(spec).budget
+
+
+def test_a_default_for_the_wait_in_a_queue_is_cut_to_the_maximum():
+    policy = {"default": {"budget": {"timeout": "1m", "queueTimeout": "2h"}}, "max": {"budget": {"queueTimeout": "1h"}}}
+    assert resolve({}, policy).budget.queue_timeout == 3600
+
+
+@pytest.mark.parametrize(("stricter", "laxer"), [("Stop", "Hold"), ("Stop", "Finish"), ("Finish", "Hold")])
+def test_of_two_defaults_for_running_out_the_stricter_applies(stricter, laxer):
+    policies = [{"default": {"budget": {"timeout": "1h", "onExhausted": one}}} for one in (stricter, laxer)]
+    assert resolve({}, *policies).budget.on_exhausted == resolve({}, *policies[::-1]).budget.on_exhausted == stricter

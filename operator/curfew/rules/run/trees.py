@@ -1,40 +1,22 @@
 """What holds between a run and its children, in a cluster and under `curfew run` alike."""
 
-import msgspec
 from pydantic import ValidationError
 
 from curfew.api.codes import Phase, Reason
 from curfew.api.resources.base import API_VERSION
-from curfew.api.resources.budget import Budget
 from curfew.api.resources.manifest import problems
 from curfew.api.resources.run import AgentRun
 from curfew.api.resources.status import RunStatus
 from curfew.api.text import clip
-from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.plan import Parent
 from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, Answer, Request, SubAgentOutcome
 from curfew.rules.run.causes import stop_message
 from curfew.rules.run.conclusion import is_confirmed
 from curfew.rules.run.exit_codes import summary_lines, usage_line
-from curfew.rules.spec.limits import Limit, Limits, Rejection
+from curfew.rules.spec.limits import Rejection
 
 MAX_LEVELS = 8
 TOO_DEEP = f"spec.parentRef: a tree has {MAX_LEVELS} levels at most, and this run would be one below the last"
-
-
-def check_fit(limits: Limits, above: Ceilings, parent: str) -> None:
-    """Raises Rejection."""
-    for dimension, ceiling in above.limited.items():
-        own, most = limits.budget_limits[Budget.field_named(dimension.name)], Limit(ceiling, parent)
-        field = f"spec.{dimension.label}"
-        if own.value is None:
-            raise Rejection(
-                f"{field}: is required, since the parent {parent} has a limit of {most}; write a share of it"
-            )
-        if own.value > ceiling:
-            raise Rejection(
-                f"{field}: {own}, from {own.source}, can never fit in the {most} of the parent {parent}; write less"
-            )
 
 
 def ancestor_ended(name: str, reason: Reason, message: str) -> str:
@@ -56,7 +38,7 @@ def sub_agent_run(parent: Parent, namespace: str | None, number: int, request: R
         "templateRef": {"name": request.template},
         "parentRef": {"name": parent.name},
         "input": (request.input or b"").decode(errors="replace"),
-        "budget": msgspec.to_builtins(request.budget),
+        "budget": {"timeout": request.budget.timeout, **request.budget.by_name()},
     }
     metadata = {"name": name, "namespace": namespace, "annotations": {REQUEST_ANNOTATION: str(number)}}
     try:

@@ -203,3 +203,18 @@ def _max_timeout(written: float | None, timeout: Limit, policies: Policies) -> L
     if limit.value is None or limit.value < timeout.value:
         return Limit(None, BUILT_IN)
     return most if most.value is not None and most.value < limit.value else limit
+
+
+def check_fit(limits: Limits, above: Ceilings, parent: str) -> None:
+    """Raises Rejection for a child that its parent could never pay for."""
+    for dimension, ceiling in above.limited.items():
+        own, most = limits.budget_limits[Budget.field_named(dimension.name)], Limit(ceiling, parent)
+        field = f"spec.{dimension.label}"
+        if own.value is None:
+            raise Rejection(
+                f"{field}: is required, since the parent {parent} has a limit of {most}; write a share of it"
+            )
+        if own.value > ceiling:
+            raise Rejection(
+                f"{field}: {own}, from {own.source}, can never fit in the {most} of the parent {parent}; write less"
+            )

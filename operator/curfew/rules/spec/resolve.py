@@ -22,9 +22,8 @@ from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.base import encode
 from curfew.api.wire.plan import MAX_PLAN_BYTES, Parent, Plan, RunLimits
 from curfew.rules.quotas.count import misfit
-from curfew.rules.run.trees import check_fit
 from curfew.rules.spec.allow import allowed_models, check_allowlists
-from curfew.rules.spec.limits import Limits, Policies, Rejection, resolve_limits
+from curfew.rules.spec.limits import Limits, Policies, Rejection, check_fit, resolve_limits
 from curfew.rules.spec.planning import keep_secrets_from_the_agent, plan_agent, plan_server
 from curfew.rules.spec.providers import plan_prices, plan_provider
 from curfew.rules.spec.templates import origins, tool_description, with_template

@@ -22,6 +22,7 @@ from curfew.gateway.mcp.leg import Leg
 from curfew.gateway.mcp.own_servers import plain_answer, text_result
 from curfew.gateway.mcp.upstreams.base import Addressing, HttpRefusal, Listener, own_id
 
+_MAX_TIMEOUT_LENGTH = 24
 _INSTRUCTIONS = (
     "Each tool gives a task to another agent, which spends out of this run's budget, and returns its answer."
 )
@@ -51,6 +52,9 @@ class _Arguments(msgspec.Struct, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if len(self.input.encode()) > MAX_INPUT_BYTES:
             raise ValueError(f"input may have {MAX_INPUT_BYTES} bytes at most, so shorten it")
+        # It goes into the gateway's state, and is read as a duration only where the run is made.
+        if self.budget and len(self.budget.timeout or "") > _MAX_TIMEOUT_LENGTH:
+            raise ValueError("budget.timeout must be a duration such as 90s or 5m")
 
 
 class RunsUpstream:
