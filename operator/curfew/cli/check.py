@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import BinaryIO
 
@@ -8,6 +7,7 @@ from curfew.api.resources.manifest import ManifestError, Manifests, read_manifes
 from curfew.api.resources.run import AgentRun
 from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.text import printable
+from curfew.local.pod_fields import check_pod_fields
 from curfew.local.preparation import prepare
 from curfew.local.review import describe, warnings
 from curfew.rules.spec.limits import Rejection
@@ -28,13 +28,13 @@ def command(files: tuple[BinaryIO, ...]) -> None:
     if not manifests.objects:
         names = ", ".join(file.name for file in files)
         raise click.ClickException(f"{names}: holds no AgentRun, template, policy or quota")
-    for blank in manifests.blanks:
-        click.echo(f"Warning: {blank}: has no value, so it counts as not written", err=True)
+    for doubt in manifests.doubts:
+        click.echo(f"Warning: {doubt}", err=True)
     mistakes = []
     for one in manifests.objects:
         title = printable(f"{one.kind} {one.metadata.name or one.metadata.generate_name}")
         try:
-            doubts = list(_pod_doubts(one)) if isinstance(one, AgentRun | AgentRunTemplate) else []
+            doubts = check_pod_fields(one.spec) if isinstance(one, AgentRun | AgentRunTemplate) else []
             lines, more_doubts = _review(one, manifests) if isinstance(one, AgentRun) else ([], [])
         except Rejection as rejection:
             mistakes.append(f"{title}: {printable(str(rejection))}")
@@ -49,12 +49,3 @@ def command(files: tuple[BinaryIO, ...]) -> None:
 def _review(run: AgentRun, manifests: Manifests) -> tuple[list[str], list[str]]:
     prepared = prepare(run, manifests, datetime.now(UTC), in_pod=True)
     return list(describe(prepared)), list(warnings(prepared))
-
-
-def _pod_doubts(one: AgentRun | AgentRunTemplate) -> Iterator[str]:
-    from curfew.local.pod_fields import unknown_pod_fields
-
-    unknown = list(unknown_pod_fields(one.spec))
-    if mistakes := [field.text for field in unknown if field.is_mistake]:
-        raise Rejection("; ".join(mistakes))
-    return (field.text for field in unknown)

@@ -4,24 +4,39 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from kubernetes import client
-
+from curfew.api.resources.base import Model
 from curfew.api.resources.hints import JOB_FIELDS, most_like
 from curfew.api.resources.run import SharedSpec
 from curfew.api.text import printable
+from curfew.rules.spec.limits import Rejection
 
 
-class UnknownField(NamedTuple):
+class _UnknownField(NamedTuple):
     text: str
     # Otherwise it may be a field of a newer Kubernetes than the one that the client library knows.
     is_mistake: bool
 
 
-def unknown_pod_fields(spec: SharedSpec) -> Iterator[UnknownField]:
-    return _unknown(spec.template.as_json(), "V1PodTemplateSpec", "spec.template")
+def check_pod_fields(spec: SharedSpec) -> list[str]:
+    """Raises Rejection for mistakes, and returns a warning for each other unknown field."""
+    if not _has_unchecked_fields(spec.template):
+        return []
+    unknown = list(_unknown(spec.template.as_json(), "V1PodTemplateSpec", "spec.template"))
+    if mistakes := [field.text for field in unknown if field.is_mistake]:
+        raise Rejection("; ".join(mistakes))
+    return [field.text for field in unknown]
 
 
-def _unknown(value: Any, type_name: str, path: str) -> Iterator[UnknownField]:
+def _has_unchecked_fields(node: object) -> bool:
+    """Without any, a run is spared the half second that Kubernetes' models take to import."""
+    if isinstance(node, Model):
+        return bool(node.model_extra) or any(map(_has_unchecked_fields, vars(node).values()))
+    return any(map(_has_unchecked_fields, node)) if isinstance(node, list) else isinstance(node, dict)
+
+
+def _unknown(value: Any, type_name: str, path: str) -> Iterator[_UnknownField]:
+    from kubernetes import client
+
     if (item_type := re.fullmatch(r"List\[(\w+)\]", type_name)) and isinstance(value, list):
         for index, item in enumerate(value):
             yield from _unknown(item, item_type[1], f"{path}[{index}]")
@@ -33,8 +48,8 @@ def _unknown(value: Any, type_name: str, path: str) -> Iterator[UnknownField]:
             if name in types:
                 yield from _unknown(inner, types[name], field)
             elif name in JOB_FIELDS:
-                yield UnknownField(f"{field}: is a Job's field; {JOB_FIELDS[name]}", True)
+                yield _UnknownField(f"{field}: is a Job's field; {JOB_FIELDS[name]}", True)
             elif meant := most_like(name, types):
-                yield UnknownField(f"{field}: is not a known field; did you mean {meant}?", True)
+                yield _UnknownField(f"{field}: is not a known field; did you mean {meant}?", True)
             else:
-                yield UnknownField(f"{field}: is not a known field; a cluster that lacks it rejects the run", False)
+                yield _UnknownField(f"{field}: is not a known field; a cluster that lacks it rejects the run", False)

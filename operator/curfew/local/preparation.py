@@ -11,6 +11,7 @@ from curfew.api.resources.run import AgentRun, Metadata, SharedSpec
 from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.wire.plan import Parent
 from curfew.api.wire.sub_agents import Request
+from curfew.local.pod_fields import check_pod_fields
 from curfew.rules.run.trees import MAX_LEVELS, TOO_DEEP, sub_agent_run
 from curfew.rules.spec.limits import Policies, Rejection
 from curfew.rules.spec.resolve import Resolved, SelectingQuota, Surroundings, resolve
@@ -64,6 +65,8 @@ def prepare(
         state_key=secrets.token_urlsafe(),
     )
     resolved = resolve(_as_created(run, now), around, now)
+    # In a cluster the API server does this.
+    check_pod_fields(resolved.run.spec)
     tree = parent.tree if parent else Tree(manifests, _specs_of_the_tree(resolved.run.spec, around), in_pod)
     return Prepared(**vars(resolved), policies=around.policies, tree=tree, level=parent.level + 1 if parent else 1)
 

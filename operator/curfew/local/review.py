@@ -81,6 +81,9 @@ def warnings(prepared: Prepared) -> Iterator[str]:
         yield "spec.budget.tokens: counts only calls through spec.modelProviders, and there is none"
     if spec.agent and not spec.agent.preset and not spec.model_providers:
         yield "spec.agent: with no preset, tools are read from calls through spec.modelProviders, and there is none"
+    for index, container in enumerate(spec.template.spec.containers):
+        if not container.image:
+            yield f"spec.template.spec.containers[{index}].image: is not written, so only `curfew run` can run this"
     yield from _keys_in_the_agent(prepared)
     yield from _sub_agents_that_cannot_start(prepared)
 

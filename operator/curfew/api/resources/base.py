@@ -174,6 +174,28 @@ _NAME_HELP = "must be lower-case letters, digits and '-', start and end with a l
 Label = Annotated[str, *text_like(_LABEL, 63, f"{_NAME_HELP}, and be 63 characters at most")]
 RunName = Annotated[str, *text_like(_OBJECT_NAME, 63, f"{_NAME_HELP}, and be 63 characters at most")]
 ObjectName = Annotated[str, *text_like(_OBJECT_NAME, 253, _NAME_HELP)]
+NamePrefix = Annotated[str, *text_like(f"{_OBJECT_NAME}-*", 253, "must be lower-case letters, digits and '-'")]
+_WORD = "[a-zA-Z0-9]([-_.a-zA-Z0-9]{0,61}[a-zA-Z0-9])?"
+_WORD_HELP = "63 letters, digits, '-', '_' and '.' at most, with a letter or digit at each end"
+
+
+def _check_keys(entries: dict[str, str], flags: int = 0) -> dict[str, str]:
+    for key in entries:
+        if not re.fullmatch(f"({_OBJECT_NAME}/)?{_WORD}", key, re.ASCII | flags):
+            raise ValueError(f"the key {key!r} must be {_WORD_HELP}; a prefix such as example.com/ may come first")
+    return entries
+
+
+def _check_labels(labels: dict[str, str]) -> dict[str, str]:
+    for key, value in _check_keys(labels).items():
+        if value and not re.fullmatch(_WORD, value):
+            raise ValueError(f"the value of {key} must be {_WORD_HELP}")
+    return labels
+
+
+# The API server has these rules built in, so they need no CEL.
+LABELS = AfterValidator(_check_labels)
+ANNOTATIONS = AfterValidator(lambda entries: _check_keys(entries, re.IGNORECASE))
 _HOST = r"[-.\w]+|\[[0-9a-fA-F:.]+\]"
 PORT = r"[1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]"
 _URL_HELP = "must be an http:// or https:// URL, with no user or password"

@@ -39,8 +39,8 @@ class Manifests:
     policies: list[AgentRunPolicy] = field(default_factory=list)
     templates: list[AgentRunTemplate] = field(default_factory=list)
     quotas: list[AgentRunQuota | ClusterAgentRunQuota] = field(default_factory=list)
-    # The file and field of each key in a spec that has nothing after it.
-    blanks: list[str] = field(default_factory=list)
+    # What is allowed but seldom meant: an empty file, or a key with nothing after it.
+    doubts: list[str] = field(default_factory=list)
 
     @property
     def objects(self) -> list[Resource]:
@@ -62,11 +62,14 @@ def read_manifests(files: Iterable[BinaryIO]) -> Manifests:
     """Curfew's objects in some files. Other Kubernetes objects beside them are passed over."""
     found = Manifests()
     for file in files:
-        for document in _objects(read_documents(file), file.name):
+        if not (documents := read_documents(file)):
+            found.doubts.append(printable(f"{file.name}: is empty"))
+        for document in _objects(documents, file.name):
             if (kind := str(document["kind"])) in _KINDS or str(document.get("apiVersion")).startswith(GROUP):
                 meant = most_like(kind, _KINDS) or "AgentRun"
                 found.add(validate(_KINDS[meant], document, file.name))
-                found.blanks += (printable(f"{file.name}: {path}") for path in _blanks(document["spec"], "spec"))
+                for path in _blanks(document["spec"], "spec"):
+                    found.doubts.append(printable(f"{file.name}: {path}: has no value, so it counts as not written"))
     return found
 
 

@@ -7,10 +7,13 @@ from pydantic import AfterValidator, Field, WithJsonSchema
 
 from curfew.api.resources.agent import Agent
 from curfew.api.resources.base import (
+    ANNOTATIONS,
+    LABELS,
     VALIDATIONS,
     Duration,
     Label,
     Model,
+    NamePrefix,
     ObjectName,
     OpenModel,
     Rule,
@@ -134,16 +137,16 @@ class RunSpec(SharedSpec):
 
 
 class Metadata(OpenModel):
-    name: str | None = None
-    generate_name: str | None = None
+    name: ObjectName | None = None
+    generate_name: NamePrefix | None = None
     namespace: Label | None = None
     uid: str | None = None
     resource_version: str | None = None
     generation: int | None = None
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
+    labels: Annotated[dict[str, str], LABELS] = {}
+    annotations: Annotated[dict[str, str], ANNOTATIONS] = {}
 
     rules = (Rule("is required", "", lambda meta: meta.name or meta.generate_name, field="name"),)
 

@@ -1,10 +1,11 @@
 """`spec.template`: the parts of a pod template that Curfew reads or refuses."""
 
+import re
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from curfew.api.resources.base import GROUP, Label, OpenModel, Rule
+from curfew.api.resources.base import ANNOTATIONS, GROUP, LABELS, Label, OpenModel, Rule
 
 # The prefix of the containers and volumes that Curfew adds to the pod.
 OWN_PREFIX = "curfew-"
@@ -26,8 +27,14 @@ def _off(field: str, why: str) -> Rule:
     return Rule(f"must not be true: {why}", cel, lambda pod: not pod.as_json().get(field), field)
 
 
+def _fit_for_a_pod(name: str) -> str:
+    if not re.fullmatch("[ -<>-~]+", name):
+        raise ValueError("must be printable ASCII, with no '='")
+    return name
+
+
 class ContainerEnv(OpenModel):
-    name: Annotated[str, Field(max_length=253)]
+    name: Annotated[str, Field(max_length=253), AfterValidator(_fit_for_a_pod)]
     """The variable's name."""
     value: str | None = None
     """Its value."""
@@ -139,9 +146,9 @@ def _no_own_keys(field: str) -> Rule:
 
 
 class PodMetadata(OpenModel):
-    labels: Annotated[dict[str, str], Field(max_length=128)] | None = None
+    labels: Annotated[dict[str, str], Field(max_length=128), LABELS] | None = None
     """Labels for the pod."""
-    annotations: Annotated[dict[str, str], Field(max_length=128)] | None = None
+    annotations: Annotated[dict[str, str], Field(max_length=128), ANNOTATIONS] | None = None
     """Annotations for the pod."""
     finalizers: list[str] | None = None
     """Refused."""
