@@ -40,7 +40,7 @@ async def test_a_tree_keeps_its_budget_with_the_operator_killed_after_every_step
                 taken.add(await one_step(kube, run))
             await asyncio.sleep(0.1)
 
-    assert {"Admit", "WriteStatus", "WriteAccounts", "LiftGate", "DeletePod"} <= taken
+    assert {"Admit", "WriteStatus", "WritePod", "DeletePod"} <= taken
     assert sorted(child.status()["reason"] for child in children) == ["Completed", "Completed", "Rejected"]
     assert sum(len(tools.events(event="started", tag=child.tag)) for child in children) == 4
     assert len(namespace.list("pods")) == 3

@@ -13,6 +13,7 @@ from curfew.controller.decide import decide
 from curfew.controller.events import Announcer
 from curfew.controller.quotas.decide import decide_quotas
 from curfew.controller.reconciler import Reconciler
+from curfew.controller.steps import WritePod
 from curfew.kube import CLUSTER_QUOTAS, PODS, QUOTAS, RUNS, KubeError
 from tests.controller.fake_api import FakeApi
 from tests.controller.fake_node import FakePod
@@ -26,6 +27,13 @@ def complete(coroutine):
     with suppress(StopIteration):
         coroutine.send(None)
         raise AssertionError("it waited")
+
+
+def name_of(step):
+    """A write to a pod is named for what it does."""
+    if isinstance(step, WritePod) and step.ends_the_run:
+        return "Terminate" if step.spec else "OrderStop"
+    return "LiftGate" if isinstance(step, WritePod) and "schedulingGates" in step.spec else type(step).__name__
 
 
 class Idle:
@@ -64,7 +72,7 @@ class Operator(Reconciler):
         super()._put_off(entry, pace, step, error)
 
     async def _take(self, step, entry, facts, pace):
-        self._taken = type(step).__name__
+        self._taken = name_of(step)
         await super()._take(step, entry, facts, pace)
 
     @property

@@ -174,22 +174,10 @@ def test_a_held_run_shows_it_and_its_deadline_says_what_it_was_held_for(sim):
     assert (condition(sim, "Held")["status"], condition(sim, "NearLimit")["status"]) == ("False", "True")
 
 
-def test_a_gateway_of_an_earlier_release_is_said_to_be_so(sim):
+def test_a_run_whose_pod_lost_its_budget_annotation_can_still_be_edited(sim):
     pod = sim.running(budget={"costUSD": 5})
-    raw = pod.raw
-    [plan] = (one for one in raw["spec"]["initContainers"][0]["env"] if one["name"] == "CURFEW_PLAN")
-    plan["value"] = json.dumps(
-        {name: value for name, value in json.loads(plan["value"]).items() if name != "maxTimeout"}
-    )
-    del raw["metadata"]["annotations"][BUDGET_ANNOTATION]
-    sim.restart_operator()
-    sim.api.change(RUNS, "run", {"spec": {"ttlAfterFinished": "1h"}})
-    assert not edit(sim)
-
-    hold(sim, "")
-    for verdict in edit(sim, costUSD=6), condition(sim, "Held"):
-        assert verdict["status"] == "False" and "earlier release" in verdict["message"]
-    assert sim.status()["budget"]["costUSD"] == 5
+    sim.api.change(PODS, pod.name, {"metadata": {"annotations": {BUDGET_ANNOTATION: None}}})
+    assert edit(sim, costUSD=6)["status"] == "True" and sim.status()["budget"]["costUSD"] == 6
 
 
 def test_a_timeout_cut_to_the_past_is_the_reason_though_the_gateway_hears_the_stop_first(sim):

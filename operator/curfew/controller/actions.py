@@ -6,25 +6,17 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import assert_never
 
-from curfew.api.wire.base import encode
-from curfew.api.wire.orders import (
-    BUDGET_ANNOTATION,
-    CHILDREN_ANNOTATION,
-    HOLD_ANNOTATION,
-    STOP_ANNOTATION,
-    STOP_REASON_ANNOTATION,
-)
-from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, Answer
+from curfew.api.wire.sub_agents import Answer
 from curfew.controller import steps
 from curfew.controller.admission import admit, judge_edit
 from curfew.controller.config import Config
 from curfew.controller.events import Announcer
 from curfew.controller.facts import Attempt, Facts
 from curfew.controller.observe.world import Entry, World
-from curfew.controller.pod import annotations
+from curfew.controller.pod.annotations import PodNotes
 from curfew.controller.quotas.keeper import QuotaKeeper
 from curfew.controller.tree import children
-from curfew.kube import PODS, RUNS, Json, Kube
+from curfew.kube import PODS, RUNS, Kube
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +36,7 @@ class Actions:
         self._quotas = quotas
 
     async def take(self, step: steps.Step, entry: Entry, facts: Facts) -> None:
-        kube, run, pod = self._kube, facts.run, facts.pod
+        kube, run = self._kube, facts.run
         match step:
             case steps.Admit():
                 outcome = await admit(kube, self._config, facts, partial(self._quotas.selecting, entry), now())
@@ -57,42 +49,22 @@ class Actions:
                 body = {"metadata": {"resourceVersion": str(run.version)}, "status": status.model_dump(mode="json")}
                 self._world.run_seen(await kube.patch(RUNS, run.namespace, run.name, body, "status"))
                 self._announcer.announce(run, status, now())
-            case steps.LiftGate():
-                assert pod
-                others = [{"name": gate} for gate in pod.gates if gate != annotations.GATE]
-                await self._patch_pod(facts, {}, {"schedulingGates": others or None}, as_seen=True)
-            case steps.LowerDeadline(seconds):
-                await self._patch_pod(facts, {}, {"activeDeadlineSeconds": seconds}, as_seen=True)
-            case steps.WriteAccounts(accounts):
-                await self._patch_pod(facts, {CHILDREN_ANNOTATION: encode(accounts).decode()}, {}, as_seen=True)
+            case steps.WritePod():
+                await self._write_pod(step, facts)
             case steps.MakeSubAgent(number):
                 made = await children.make(kube, facts, number)
                 if isinstance(made, Answer):
-                    await self.take(steps.WriteBulletin(children.bulletin(facts, {number: made}, now())), entry, facts)
+                    report = children.bulletin(facts, {number: made}, now())
+                    await self._write_pod(steps.WritePod(PodNotes(sub_agents=report)), facts)
                 else:
                     self._world.enqueue(self._world.run_seen(made).uid)
-            case steps.WriteBulletin(bulletin):
-                await self._patch_pod(facts, {SUB_AGENTS_ANNOTATION: encode(bulletin).decode()}, {}, as_seen=True)
-            case steps.CopyHold(copy):
-                notes = {HOLD_ANNOTATION: copy.text, annotations.HOLD_COPY_ANNOTATION: encode(copy).decode()}
-                await self._patch_pod(facts, notes, {}, as_seen=True)
             case steps.JudgeEdit():
                 # The spec is not kept once a run has its pod.
                 found = await kube.get(RUNS, run.namespace, run.name)
                 self._world.run_read(entry, found, now())
                 if found and (found["metadata"]["uid"], found["metadata"]["generation"]) == (run.uid, run.generation):
-                    await self.take(
-                        steps.WriteEdits(await judge_edit(kube, self._config, facts, found["spec"])), entry, facts
-                    )
-            case steps.WriteEdits(edits):
-                await self._patch_pod(facts, {BUDGET_ANNOTATION: encode(edits).decode()}, {}, as_seen=True)
-            case steps.OrderStop(cause):
-                order = {STOP_ANNOTATION: cause.message, STOP_REASON_ANNOTATION: cause.reason}
-                await self._patch_pod(facts, order | {annotations.STOP_TIME_ANNOTATION: now()}, {})
-            case steps.Terminate():
-                await self._patch_pod(
-                    facts, {annotations.TERMINATE_TIME_ANNOTATION: now()}, {"activeDeadlineSeconds": 1}
-                )
+                    edits = await judge_edit(kube, self._config, facts, found["spec"])
+                    await self._write_pod(steps.WritePod(PodNotes(budget=edits)), facts)
             case steps.DeletePod(uid, version):
                 deleted = await kube.delete(PODS, run.namespace, run.pod_name, uid=uid, resourceVersion=str(version))
                 self._world.pod_seen(deleted, now(), gone="deletionTimestamp" not in deleted["metadata"])
@@ -117,9 +89,9 @@ class Actions:
             expected.discard(pod["metadata"]["uid"])
         self._world.pods_missing(entry, expected, now())
 
-    async def _patch_pod(self, facts: Facts, annotations: Json, spec: Json, *, as_seen: bool = False) -> None:
+    async def _write_pod(self, step: steps.WritePod, facts: Facts) -> None:
         assert facts.pod
         # A stop must not lose a race with the kubelet's next status, so it asks only for the same pod.
-        precondition = {"resourceVersion": str(facts.pod.version)} if as_seen else {"uid": facts.pod.uid}
-        body = {"metadata": precondition | {"annotations": annotations}, "spec": spec}
+        precondition = {"uid": facts.pod.uid} if step.ends_the_run else {"resourceVersion": str(facts.pod.version)}
+        body = {"metadata": {**precondition, "annotations": step.notes.annotations(step.replaced)}, "spec": step.spec}
         self._world.pod_seen(await self._kube.patch(PODS, facts.run.namespace, facts.pod.name, body), now())

@@ -19,15 +19,13 @@ from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.resources.status import QuotaRef
 from curfew.api.text import duration_text
 from curfew.api.wire.amounts import Ceilings
-from curfew.api.wire.base import encode
-from curfew.api.wire.orders import BUDGET_ANNOTATION
 from curfew.api.wire.plan import Plan, RunLimits
 from curfew.api.wire.state import Cause
 from curfew.controller import edits
 from curfew.controller.config import Config
 from curfew.controller.facts import Attempt, Facts, RunView
 from curfew.controller.observe.pod_view import Obstacle
-from curfew.controller.pod.annotations import RUN_UID_LABEL, TTL_ANNOTATION, Edits
+from curfew.controller.pod.annotations import RUN_UID_LABEL, TTL_ANNOTATION, Edits, PodNotes
 from curfew.controller.pod.build import build_pod
 from curfew.controller.quotas import reservations
 from curfew.controller.tree import child_budgets
@@ -173,7 +171,7 @@ async def _make_pod(
     try:
         pod = build_pod(run, facts.run.pod_name, plan, config.gateway, now)
         unedited = Edits(accepted=facts.run.asked, seen=facts.run.asked)
-        pod["metadata"]["annotations"][BUDGET_ANNOTATION] = encode(unedited).decode()
+        pod["metadata"]["annotations"] |= PodNotes(budget=unedited).annotations()
         if ttl is not None:
             pod["metadata"]["annotations"][TTL_ANNOTATION] = str(ttl)
         return await kube.create(PODS, namespace, pod, strict=True)

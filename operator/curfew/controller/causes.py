@@ -64,8 +64,9 @@ def _causes(facts: Facts, now: datetime) -> Iterator[Cause]:
     run, pod, limits, state = facts.run, facts.pod, facts.limits, facts.state
     if pod:
         yield from filter(None, (_agent_exit(pod), state and state.cause))
-        if pod.stop:
-            yield pod.stop if pod.stop_time else _untimed(pod.stop.reason, pod.stop.message)
+        if (notes := pod.notes).stop is not None:
+            reason = notes.stop_reason or Reason.STOP_REQUESTED
+            yield Cause(reason=reason, message=stop_message(notes.stop), time=notes.stop_time or _UNTIMED)
     if limits and limits.deadline <= now:
         message = deadline_message(limits.timeout, facts.polled.hold if facts.polled else None)
         yield Cause(reason=Reason.DEADLINE_EXCEEDED, message=message, time=limits.deadline)
@@ -127,7 +128,9 @@ def _explanation(facts: Facts) -> Cause | None:
     pod = facts.pod
     if pod is None:
         return None
-    seen = (cause for cause in (_agent_exit(pod), pod.loss) if cause and cause.time <= (pod.stop_time or _UNTIMED))
+    seen = (
+        cause for cause in (_agent_exit(pod), pod.loss) if cause and cause.time <= (pod.notes.stop_time or _UNTIMED)
+    )
     return min(seen, key=lambda cause: cause.time, default=None)
 
 
@@ -140,7 +143,7 @@ def _time_of(reason: Reason, facts: Facts) -> datetime:
         return AT_ONCE
     # The gateway's clock is the agent's, so it is a better witness than the operator's.
     seen = (_agent_exit(pod), pod.loss, state.cause if state else None)
-    return next((cause.time for cause in seen if cause and cause.reason == reason), pod.stop_time or AT_ONCE)
+    return next((cause.time for cause in seen if cause and cause.reason == reason), pod.notes.stop_time or AT_ONCE)
 
 
 def _untimed(reason: Reason, message: str) -> Cause:

@@ -5,18 +5,9 @@ from math import ceil
 
 from curfew.controller import causes, edits, status
 from curfew.controller.facts import Facts
+from curfew.controller.pod.annotations import GATE
 from curfew.controller.quotas import reservations
-from curfew.controller.steps import (
-    Admit,
-    Decision,
-    DeletePod,
-    DeleteRun,
-    LiftGate,
-    LowerDeadline,
-    Priority,
-    Step,
-    earliest,
-)
+from curfew.controller.steps import Admit, Decision, DeletePod, DeleteRun, Priority, Step, WritePod, earliest
 from curfew.controller.teardown import CANCELLATION_WAIT, tear_down
 from curfew.controller.tree import child_budgets, children
 
@@ -56,7 +47,8 @@ def decide(facts: Facts, now: datetime) -> Decision:
     if step := edits.next_step(facts):
         return Decision(step, wake_at)
     if pod.is_gated and child_budgets.may_start(facts):
-        return Decision(LiftGate(), wake_at)
+        others = [{"name": gate} for gate in pod.gates if gate != GATE]
+        return Decision(WritePod(spec={"schedulingGates": others or None}), wake_at)
     # The accounts go first, so that a sub-agent's answer finds what it left unspent given back.
     if step := _discount_queueing(facts) or child_budgets.write(facts):
         return Decision(step, wake_at)
@@ -70,11 +62,13 @@ def active_deadline_seconds(start: datetime, deadline: datetime) -> int:
 
 
 def _discount_queueing(facts: Facts) -> Step | None:
+    """Takes the time that the pod waited for a node off its activeDeadlineSeconds."""
     pod, deadline = facts.pod, facts.limits.last_deadline if facts.limits else None
     if not (pod and pod.start_time and pod.active_deadline_seconds and deadline) or facts.pod_is_locked:
         return None
     seconds = active_deadline_seconds(pod.start_time, deadline)
-    return LowerDeadline(seconds) if pod.active_deadline_seconds - seconds > _QUEUEING_SLACK_SECONDS else None
+    is_worth_it = pod.active_deadline_seconds - seconds > _QUEUEING_SLACK_SECONDS
+    return WritePod(spec={"activeDeadlineSeconds": seconds}) if is_worth_it else None
 
 
 def _next_attempt(facts: Facts) -> datetime | None:

@@ -1,7 +1,14 @@
 """Edits of a live run's budget, and holds: whether they are allowed, and how they reach its gateway.
 
-An edit is judged once, and the verdict is one write to the pod's annotation, under a precondition. A child's raise
-is pending there until its parent's gateway has granted the larger claim, and a root's until its holds have grown.
+1. Someone changes `spec.budget`, and the run's generation grows.
+2. `JudgeEdit` reads the policies and the template. `judged` then refuses the edit, accepts it, or leaves a raise
+   pending. The verdict is one write to the pod's budget annotation, under a precondition, so an edit is judged once.
+3. A pending raise waits for room: a child's until its parent's gateway grants the larger claim, and a root's until its
+   quotas have reserved more. A second write then accepts or refuses it. Later edits wait for that.
+4. The gateway finds the accepted limits in its orders, journals them, and gives their generation in its state.
+5. Only then does the condition `BudgetInForce` become true.
+
+A hold needs no verdict. It is copied from the run to the pod.
 """
 
 from typing import Any
@@ -17,14 +24,12 @@ from curfew.api.wire.orders import EditedLimits
 from curfew.api.wire.plan import RunLimits
 from curfew.api.wire.state import Verdict
 from curfew.controller.facts import Facts
-from curfew.controller.pod.annotations import AskedLimits, Edits, HoldCopy
+from curfew.controller.pod.annotations import AskedLimits, Edits, HoldCopy, PodNotes
 from curfew.controller.quotas import reservations
-from curfew.controller.steps import CopyHold, JudgeEdit, Step, WriteEdits
+from curfew.controller.steps import JudgeEdit, Step, WritePod
 from curfew.controller.tree import child_budgets
-from curfew.rules.run.conclusion import BUDGET_IN_FORCE, HELD, with_condition
+from curfew.rules.run.conclusion import BUDGET_IN_FORCE, with_condition
 from curfew.rules.spec.limits import Policies, Rejection
-
-_TOO_OLD = "is from an earlier release of Curfew, and can be neither held nor extended"
 
 
 def next_step(facts: Facts) -> Step | None:
@@ -32,14 +37,16 @@ def next_step(facts: Facts) -> Step | None:
     run, pod = facts.run, facts.pod
     if not (pod and pod.limits) or facts.pod_is_locked:
         return None
-    is_copied = run.hold == pod.hold_copy.text and (run.hold is None or pod.is_held)
-    if not is_copied and run.version >= pod.hold_copy.version and pod.limits.max_timeout:
-        return CopyHold(HoldCopy(version=run.version, text=run.hold))
+    held, copy = pod.notes.hold, pod.notes.hold_copy or HoldCopy()
+    is_copied = run.hold == copy.text and (run.hold is None or held is not None)
+    if not is_copied and run.version >= copy.version:
+        copied = PodNotes(hold=run.hold, hold_copy=HoldCopy(version=run.version, text=run.hold))
+        return WritePod(copied, replaced=PodNotes(hold=held))
     if pod.is_gated or (run.parent_name and not (facts.parent and facts.parent.limits)):
         return None
-    if pod.edits and pod.edits.pending:
-        answer = _parents_answer if run.parent_name else _quotas_answer
-        return answer(facts, pod.edits, pod.edits.pending)
+    if pending := (edits := _edits(facts)).pending:
+        answered = (_parents_answer if run.parent_name else _quotas_answer)(facts, edits, pending)
+        return WritePod(PodNotes(budget=answered)) if answered else None
     return JudgeEdit() if _is_unjudged(facts) else None
 
 
@@ -67,11 +74,9 @@ def judged(facts: Facts, policies: Policies, objection: str | None) -> Edits:
 
 
 def with_edits(status: RunStatus, facts: Facts) -> RunStatus:
-    """Says what became of the last edit, and of a hold that cannot be obeyed."""
+    """Says what became of the last edit."""
     if not (facts.pod and facts.pod.limits):
         return status
-    if facts.run.hold is not None and not facts.pod.limits.max_timeout:
-        status = with_condition(status, HELD, "False", "Refused", f"the run's gateway {_TOO_OLD}")
     edits = _edits(facts)
     if _is_unjudged(facts) or edits.pending or (not edits.refusal and not is_obeyed(facts)):
         return with_condition(status, BUDGET_IN_FORCE, "Unknown", "Pending", "the edit has not reached the gateway yet")
@@ -82,15 +87,13 @@ def with_edits(status: RunStatus, facts: Facts) -> RunStatus:
 
 def is_obeyed(facts: Facts) -> bool:
     """Whether the gateway has the last limits that it was ordered. One that cannot be asked is taken to."""
-    limits = facts.pod and facts.pod.edits and facts.pod.edits.limits
+    limits = _edits(facts).limits
     return not (limits and facts.state and facts.state.edit < limits.generation)
 
 
 def _check(facts: Facts, wanted: EditedLimits, policies: Policies) -> None:
     """Raises Rejection."""
     limits, raised, parent = _limits(facts), raises(facts), facts.parent
-    if not limits.max_timeout:
-        raise Rejection(f"the run's gateway {_TOO_OLD}")
     for name, value in raised.editable.items():
         policies.resolve(Budget.field_named(name), value, f"spec.budget.{name}")
     timeout = f"spec.budget.timeout: {duration_text(wanted.timeout)}"
@@ -104,25 +107,22 @@ def _check(facts: Facts, wanted: EditedLimits, policies: Policies) -> None:
         raise Rejection(f"{timeout} must be longer than the wrapUp of {duration_text(limits.wrap_up)}")
     if facts.children and wanted.ceilings.limited.keys() != limits.ceilings.limited.keys():
         raise Rejection("spec.budget: a new limit cannot be added while the run has children, which would not obey it")
-    is_parent_too_old = parent and parent.limits and not parent.limits.max_timeout
-    if parent and is_parent_too_old and child_budgets.needs_larger_claim(facts, wanted.ceilings):
-        raise Rejection(f"the gateway of the parent {parent.run.name} {_TOO_OLD}")
 
 
-def _parents_answer(facts: Facts, edits: Edits, pending: EditedLimits) -> Step | None:
+def _parents_answer(facts: Facts, edits: Edits, pending: EditedLimits) -> Edits | None:
     grant = facts.parent and child_budgets.grant_to(facts.parent, facts.run.uid)
     if not grant or grant.edit != pending.generation:
         return None
     if grant.verdict is Verdict.GRANTED:
-        return WriteEdits(_accepted(edits, pending, _limits(facts)))
-    return WriteEdits(replace(edits, pending=None, refusal=grant.message))
+        return _accepted(edits, pending, _limits(facts))
+    return replace(edits, pending=None, refusal=grant.message)
 
 
-def _quotas_answer(facts: Facts, edits: Edits, pending: EditedLimits) -> Step | None:
+def _quotas_answer(facts: Facts, edits: Edits, pending: EditedLimits) -> Edits | None:
     if reservations.cover(pending.ceilings, facts):
-        return WriteEdits(_accepted(edits, pending, _limits(facts)))
+        return _accepted(edits, pending, _limits(facts))
     generation, refusal = facts.refused_raise or (None, None)
-    return WriteEdits(replace(edits, pending=None, refusal=refusal)) if generation == pending.generation else None
+    return replace(edits, pending=None, refusal=refusal) if generation == pending.generation else None
 
 
 def _accepted(edits: Edits, limits: EditedLimits, before: RunLimits) -> Edits:
@@ -141,15 +141,12 @@ def _wanted(facts: Facts) -> EditedLimits:
 
 def _is_unjudged(facts: Facts) -> bool:
     run, edits = facts.run, _edits(facts)
-    if run.generation <= max(edits.generation, 1):
-        return False
-    is_tracked = facts.pod and facts.pod.edits
-    return run.asked != edits.seen if is_tracked else _values(_wanted(facts)) != _values(_limits(facts))
+    return run.generation > max(edits.generation, 1) and run.asked != edits.seen
 
 
 def _edits(facts: Facts) -> Edits:
-    """The pod of an earlier release has none."""
-    return (facts.pod and facts.pod.edits) or Edits(accepted=AskedLimits(), seen=AskedLimits())
+    """Every pod is made with the annotation, but a person may have removed it."""
+    return (facts.pod and facts.pod.notes.budget) or Edits(accepted=AskedLimits(), seen=AskedLimits())
 
 
 def _limits(facts: Facts) -> RunLimits:

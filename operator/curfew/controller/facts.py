@@ -178,7 +178,7 @@ class Facts:
 
     @property
     def accounts(self) -> ChildBudgets:
-        return (self.pod and self.pod.accounts) or ChildBudgets()
+        return (self.pod and self.pod.notes.children) or ChildBudgets()
 
     @property
     def templates(self) -> Mapping[str, str]:
@@ -187,7 +187,7 @@ class Facts:
 
     @property
     def bulletin(self) -> SubAgentReport:
-        return (self.pod and self.pod.bulletin) or SubAgentReport()
+        return (self.pod and self.pod.notes.sub_agents) or SubAgentReport()
 
     @property
     def closed_at(self) -> datetime | None:

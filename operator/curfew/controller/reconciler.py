@@ -23,7 +23,7 @@ from curfew.controller.observe.world import Entry, World
 from curfew.controller.queue import WorkQueue
 from curfew.controller.quotas.keeper import QuotaKeeper
 from curfew.controller.quotas.known import id_of
-from curfew.controller.steps import OrderStop, Priority, Step, Terminate, WriteStatus, earliest
+from curfew.controller.steps import Priority, Step, WritePod, WriteStatus, earliest
 from curfew.kube import ApiError, Kube, KubeError
 
 log = logging.getLogger(__name__)
@@ -137,7 +137,7 @@ class Reconciler:
             self._spread(entry, facts, pace)
             step, wake_at = decide(facts, moment)
             priority = step.priority if step else None
-            if isinstance(step, OrderStop):
+            if isinstance(step, WritePod) and step.notes.stop is not None:
                 self.metrics.stop_ordered(entry.uid, moment)
         if priority is not None and (not_before := pace.not_before(priority)) and not_before > moment:
             priority, wake_at = None, earliest(wake_at, not_before)
@@ -176,14 +176,19 @@ class Reconciler:
 
         common = (run.status.phase, run.status.pod_uid, run.gone, run.deleting, pod and pod.is_over)
         version = facts.polled and facts.polled.version
-        above = (common, run.status.usage, pod and pod.edits, run.request and (version, run.status.reason))
+        above = (common, run.status.usage, pod and pod.notes.budget, run.request and (version, run.status.reason))
         if above != pace.shown_above and (parent := self.world.parent(entry)) and parent.run:
             self._wake(parent)
-        below = (common, pod and pod.accounts, state and state.grants, facts.templates and (version, facts.bulletin))
+        below = (
+            common,
+            pod and pod.notes.children,
+            state and state.grants,
+            facts.templates and (version, facts.bulletin),
+        )
         if below != pace.shown_below:
             for child in (*self.world.children(entry), *self.world.expired_sub_agents(entry, now())):
                 self._wake(child)
-        aside = (common, run.status.reason, run.stop, run.status.budget, pod and (pod.accounts, pod.edits))
+        aside = (common, run.status.reason, run.stop, run.status.budget, pod and (pod.notes.children, pod.notes.budget))
         if aside != pace.shown_aside and (run.status.quotas or self.world.quotas.lines):
             self.quotas.wake()
         pace.shown_above, pace.shown_below, pace.shown_aside = above, below, aside
@@ -235,7 +240,7 @@ class Reconciler:
         self.world.quotas.give_up_on(entry.uid)
         delay = min(_FIRST_RETRY_SECONDS * 2 ** min(pace.failures, 10), _LAST_RETRY_SECONDS)
         pace.put_off = step.priority if step else Priority.TEARDOWN, now() + timedelta(seconds=delay)
-        if isinstance(step, OrderStop | Terminate) and isinstance(error, ApiError) and error.is_refusal:
+        if isinstance(step, WritePod) and step.ends_the_run and isinstance(error, ApiError) and error.is_refusal:
             pace.refusals += 1
             entry.pod_is_locked = pace.refusals >= _MAX_REFUSED_STOPS
         self.metrics.failed()

@@ -53,7 +53,7 @@ def final(facts: Facts, cause: Cause, now: datetime) -> RunStatus:
 def after_the_end(facts: Facts) -> RunStatus:
     """Only what descendants spent may still be added."""
     status = facts.run.status
-    if not (status.usage and facts.state and facts.pod and facts.pod.accounts):
+    if not (status.usage and facts.state and facts.pod and facts.pod.notes.children):
         return status
     return _changed(status, usage=usage_of(status, facts.state, child_budgets.spent_below(facts)))
 
@@ -97,7 +97,7 @@ def _observed(facts: Facts) -> RunStatus:
             status = _changed(status, quotas=status.quotas or attempt.quotas, ttl_after_finished=ttl)
         if facts.parent:
             status = _changed(status, parent_uid=facts.parent.run.uid)
-    elif limits and pod and pod.edits and pod.edits.limits:
+    elif limits and pod and pod.notes.budget and pod.notes.budget.limits:
         if edits.is_obeyed(facts):
             status = _changed(status, deadline=limits.deadline, budget=_budget(limits, facts))
         else:

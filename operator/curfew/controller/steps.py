@@ -1,14 +1,13 @@
 """The things that the controller can do. Each is one request to the API server, or nearly."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
 from typing import NamedTuple
 
 from curfew.api.resources.status import RunStatus
-from curfew.api.wire.state import Cause
-from curfew.api.wire.sub_agents import SubAgentReport
-from curfew.controller.pod.annotations import ChildBudgets, Edits, HoldCopy
+from curfew.controller.pod.annotations import PodNotes
 
 
 class Priority(IntEnum):
@@ -27,39 +26,23 @@ class Admit:
 
 
 @dataclass(frozen=True)
-class LiftGate:
-    priority = Priority.START
+class WritePod:
+    """Give the gateway orders, keep notes for the next operator, or change what the scheduler and the kubelet do."""
 
+    # Only what is set here is written. What is set only in `replaced` is taken away.
+    notes: PodNotes = field(default_factory=PodNotes)
+    replaced: PodNotes | None = None
+    spec: Mapping[str, object] = field(default_factory=dict)
+    priority: Priority = Priority.START
 
-@dataclass(frozen=True)
-class LowerDeadline:
-    """Take the time that the pod spent queueing off its activeDeadlineSeconds."""
-
-    seconds: int
-    priority = Priority.START
-
-
-@dataclass(frozen=True)
-class WriteAccounts:
-    accounts: ChildBudgets
-    priority = Priority.START
+    @property
+    def ends_the_run(self) -> bool:
+        return self.priority < Priority.START
 
 
 @dataclass(frozen=True)
 class MakeSubAgent:
     request: int
-    priority = Priority.START
-
-
-@dataclass(frozen=True)
-class WriteBulletin:
-    bulletin: SubAgentReport
-    priority = Priority.START
-
-
-@dataclass(frozen=True)
-class CopyHold:
-    copy: HoldCopy
     priority = Priority.START
 
 
@@ -71,30 +54,9 @@ class JudgeEdit:
 
 
 @dataclass(frozen=True)
-class WriteEdits:
-    edits: Edits
-    priority = Priority.START
-
-
-@dataclass(frozen=True)
 class WriteStatus:
     status: RunStatus
     priority: Priority
-
-
-@dataclass(frozen=True)
-class OrderStop:
-    """Annotate the pod, so that its gateway cancels all calls."""
-
-    cause: Cause
-    priority = Priority.STOP
-
-
-@dataclass(frozen=True)
-class Terminate:
-    """Have the kubelet end the containers, and keep the pod with its logs."""
-
-    priority = Priority.TEARDOWN
 
 
 @dataclass(frozen=True)
@@ -116,23 +78,7 @@ class DeleteRun:
     priority = Priority.START
 
 
-Step = (
-    Admit
-    | LiftGate
-    | LowerDeadline
-    | WriteAccounts
-    | MakeSubAgent
-    | WriteBulletin
-    | CopyHold
-    | JudgeEdit
-    | WriteEdits
-    | WriteStatus
-    | OrderStop
-    | Terminate
-    | DeletePod
-    | Reread
-    | DeleteRun
-)
+Step = Admit | WritePod | MakeSubAgent | JudgeEdit | WriteStatus | DeletePod | Reread | DeleteRun
 
 
 class Decision(NamedTuple):

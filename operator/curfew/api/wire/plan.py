@@ -2,12 +2,14 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Self
 
 import msgspec
 
 from curfew.api.codes import ModelAPI, OnExhausted, PresetName, Semantics, Transport
 from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.base import Wire
+from curfew.api.wire.orders import EditedLimits
 
 # An environment variable, because a pod's env cannot be edited afterwards. Linux allows one 128 KiB.
 PLAN_VARIABLE = "CURFEW_PLAN"
@@ -136,8 +138,7 @@ class RunLimits(Wire, kw_only=True):
     parent: Parent | None = None
     deadline: datetime
     timeout: float
-    # A plan without it is from a release whose gateway can be neither held nor extended.
-    max_timeout: float | None = None
+    max_timeout: float
     queue_timeout: float | None = None
     grace_period: float
     wrap_up: float = 0.0
@@ -159,7 +160,13 @@ class RunLimits(Wire, kw_only=True):
     @property
     def last_deadline(self) -> datetime:
         """However far the run is extended."""
-        return self.deadline_for(self.max_timeout or self.timeout)
+        return self.deadline_for(self.max_timeout)
+
+    def edited(self, limits: EditedLimits) -> Self:
+        """With an edit in force. None takes the run past its `maxTimeout`."""
+        timeout = min(limits.timeout, self.max_timeout)
+        deadline = self.deadline_for(timeout)
+        return msgspec.structs.replace(self, deadline=deadline, timeout=timeout, ceilings=limits.ceilings)
 
 
 class Plan(RunLimits, kw_only=True):

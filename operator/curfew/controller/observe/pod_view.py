@@ -9,18 +9,10 @@ import msgspec
 from curfew.api.codes import Reason
 from curfew.api.labels import GATEWAY_CONTAINER
 from curfew.api.text import clip, printable
-from curfew.api.wire.orders import (
-    BUDGET_ANNOTATION,
-    CHILDREN_ANNOTATION,
-    HOLD_ANNOTATION,
-    STOP_ANNOTATION,
-    STOP_REASON_ANNOTATION,
-)
 from curfew.api.wire.plan import PLAN_VARIABLE, RunLimits
 from curfew.api.wire.state import Cause, GatewayState, read_termination_message
-from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, SubAgentReport
 from curfew.controller.pod import annotations
-from curfew.rules.run.causes import stop_message
+from curfew.controller.pod.annotations import PodNotes
 
 Raw = Mapping[str, Any]
 T = TypeVar("T")
@@ -74,9 +66,7 @@ class PodView(msgspec.Struct, kw_only=True):
     # Those of its plan, and those that are ordered now.
     planned: RunLimits | None = None
     limits: RunLimits | None = None
-    edits: annotations.Edits | None = None
-    is_held: bool = False
-    hold_copy: annotations.HoldCopy = msgspec.field(default_factory=annotations.HoldCopy)
+    notes: PodNotes = msgspec.field(default_factory=PodNotes)
     gates: tuple[str, ...] = ()
     node: str | None = None
     ip: str | None = None
@@ -99,11 +89,6 @@ class PodView(msgspec.Struct, kw_only=True):
     # Whether the gateway is known to have passed that probe since it last started.
     was_ready: bool = False
     termination_state: GatewayState | None = None
-    stop: Cause | None = None
-    stop_time: datetime | None = None
-    terminate_time: datetime | None = None
-    accounts: annotations.ChildBudgets | None = None
-    bulletin: SubAgentReport | None = None
     ttl: float | None = None
 
     @property
@@ -130,27 +115,22 @@ def vanished_pod(name: str, uid: str, now: datetime) -> PodView:
 
 def view_pod(pod: Raw, now: datetime, before: PodView | None = None) -> PodView:
     metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
-    notes = metadata.get("annotations", {})
+    written = metadata.get("annotations", {})
+    notes = PodNotes.read(written)
     main, init = _by_name(status.get("containerStatuses")), _by_name(status.get("initContainerStatuses"))
-    agent_name = notes.get(annotations.AGENT_ANNOTATION) or spec["containers"][0]["name"]
+    agent_name = written.get(annotations.AGENT_ANNOTATION) or spec["containers"][0]["name"]
     gateway = _container(GATEWAY_CONTAINER, init, now)
-    stop_time = _parse(notes.get(annotations.STOP_TIME_ANNOTATION), datetime)
     unready = gateway.running_since and gateway.started and not gateway.ready
     running = any("running" in container.get("state", {}) for container in (*init.values(), *main.values()))
-    planned, edits = (
-        (before and before.planned) or _limits(spec),
-        _decode(notes.get(BUDGET_ANNOTATION), annotations.Edits),
-    )
+    planned = (before and before.planned) or _limits(spec)
     return PodView(
         name=metadata["name"],
         uid=metadata["uid"],
         version=int(metadata["resourceVersion"]),
         seen_at=now,
         planned=planned,
-        limits=_edited(planned, edits),
-        edits=edits,
-        is_held=HOLD_ANNOTATION in notes,
-        hold_copy=_decode(notes.get(annotations.HOLD_COPY_ANNOTATION), annotations.HoldCopy) or annotations.HoldCopy(),
+        limits=planned.edited(edited) if planned and (edited := notes.budget and notes.budget.limits) else planned,
+        notes=notes,
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
         node=spec.get("nodeName"),
         ip=status.get("podIP"),
@@ -171,12 +151,7 @@ def view_pod(pod: Raw, now: datetime, before: PodView | None = None) -> PodView:
         unready_since=((before and before.unready_since) or now) if unready else None,
         was_ready=_was_ready(gateway, status, before),
         termination_state=_termination_state(init.get(GATEWAY_CONTAINER, {})),
-        stop=_stop(notes, stop_time or now),
-        stop_time=stop_time,
-        terminate_time=_parse(notes.get(annotations.TERMINATE_TIME_ANNOTATION), datetime),
-        accounts=_decode(notes.get(CHILDREN_ANNOTATION), annotations.ChildBudgets),
-        bulletin=_decode(notes.get(SUB_AGENTS_ANNOTATION), SubAgentReport),
-        ttl=_decode(notes.get(annotations.TTL_ANNOTATION), float),
+        ttl=_decode(written.get(annotations.TTL_ANNOTATION), float),
     )
 
 
@@ -258,13 +233,6 @@ def _condition(status: Raw, kind: str, holds: str) -> Raw:
     return next((c for c in status.get("conditions", ()) if c["type"] == kind and c["status"] == holds), {})
 
 
-def _stop(notes: Raw, time: datetime) -> Cause | None:
-    if STOP_ANNOTATION not in notes:
-        return None
-    reason = _parse(notes.get(STOP_REASON_ANNOTATION), Reason) or Reason.STOP_REQUESTED
-    return Cause(reason=reason, message=stop_message(notes[STOP_ANNOTATION]), time=time)
-
-
 def _termination_state(gateway: Raw) -> GatewayState | None:
     messages = (gateway.get(when, {}).get("terminated", {}).get("message") for when in ("state", "lastState"))
     return next(filter(None, map(read_termination_message, filter(None, messages))), None)
@@ -273,14 +241,6 @@ def _termination_state(gateway: Raw) -> GatewayState | None:
 def _limits(spec: Raw) -> RunLimits | None:
     gateway = _by_name(spec.get("initContainers")).get(GATEWAY_CONTAINER, {})
     return _decode(_by_name(gateway.get("env")).get(PLAN_VARIABLE, {}).get("value"), RunLimits)
-
-
-def _edited(planned: RunLimits | None, edits: annotations.Edits | None) -> RunLimits | None:
-    """As the gateway takes the order."""
-    if not (planned and planned.max_timeout and edits and edits.limits):
-        return planned
-    timeout, ceilings = min(edits.limits.timeout, planned.max_timeout), edits.limits.ceilings
-    return msgspec.structs.replace(planned, deadline=planned.deadline_for(timeout), timeout=timeout, ceilings=ceilings)
 
 
 def _sentence(*parts: str) -> str:

@@ -192,7 +192,7 @@ class World:
     def _note_steadiness(self, entry: Entry) -> None:
         run = entry.run
         is_live = run and run.status.pod_uid and not (run.gone or run.status.phase.is_final)
-        if is_live and not any(pod.edits and pod.edits.pending for pod in entry.pods.values()):
+        if is_live and not any(pod.notes.budget and pod.notes.budget.pending for pod in entry.pods.values()):
             self.steady.add(entry.uid)
         else:
             self.steady.discard(entry.uid)
@@ -205,14 +205,14 @@ class World:
 
     def _claimants(self, entry: Entry) -> list[Entry]:
         pod = entry.pod
-        names = pod.accounts.names if pod and pod.accounts and not entry.is_gone else {}
+        names = pod.notes.children.names if pod and pod.notes.children and not entry.is_gone else {}
         return [self.entry(entry.namespace, name, uid) for uid, name in names.items()]
 
     def _sub_agents(self, entry: Entry) -> dict[int, Entry]:
         """By request, for those that have no answer yet."""
         if not (entry.polled and entry.polled.sub_agents and entry.pod) or entry.has_ended:
             return {}
-        news = entry.pod.bulletin.news if entry.pod.bulletin else {}
+        news = entry.pod.notes.sub_agents.news if entry.pod.notes.sub_agents else {}
         named = {
             number: self.entry(entry.namespace, known.name, known.uid)
             for number, known in news.items()

@@ -1,21 +1,19 @@
 """What the controller notes on a pod for itself, and for the operator that comes after it."""
 
+from datetime import datetime
 from decimal import Decimal
+
+from msgspec import field
 
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.base import Wire
-from curfew.api.wire.orders import BudgetOrder, Children, EditedLimits
+from curfew.api.wire.orders import BUDGET_ANNOTATION, CHILDREN_ANNOTATION, BudgetOrder, Children, EditedLimits, Orders
 
 RUN_UID_LABEL = "curfew.dev/run-uid"
 # The agent's container, since a webhook may put others before it.
 AGENT_ANNOTATION = "curfew.dev/agent"
-# When the gateway was told to stop, and when the kubelet was.
-STOP_TIME_ANNOTATION = "curfew.dev/stop-time"
-TERMINATE_TIME_ANNOTATION = "curfew.dev/terminate-time"
 # In seconds: the `ttlAfterFinished` that the run's template had when the pod was made.
 TTL_ANNOTATION = "curfew.dev/ttl"
-# `HoldCopy`, as JSON. With it, a hold that was put on the pod itself is left alone.
-HOLD_COPY_ANNOTATION = "curfew.dev/hold-copy"
 
 GATE = "curfew.dev/recorded"
 STATE_PORT = 7472
@@ -63,3 +61,15 @@ class Edits(BudgetOrder, kw_only=True):
     pending: EditedLimits | None = None
     # The highest limits that were ever in force: all that the run can have spent.
     most: Ceilings | None = None
+
+
+class PodNotes(Orders, kw_only=True):
+    """The gateway's orders, with what the controller adds for itself."""
+
+    budget: Edits | None = field(default=None, name=BUDGET_ANNOTATION)
+    children: ChildBudgets | None = field(default=None, name=CHILDREN_ANNOTATION)
+    # With it, a hold that was put on the pod itself is left alone.
+    hold_copy: HoldCopy | None = field(default=None, name="curfew.dev/hold-copy")
+    # When the gateway was told to stop, and when the kubelet was.
+    stop_time: datetime | None = field(default=None, name="curfew.dev/stop-time")
+    terminate_time: datetime | None = field(default=None, name="curfew.dev/terminate-time")

@@ -53,7 +53,7 @@ def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now:
     if run.spec.agent and run.spec.agent.preset:
         agent = _launched_by_its_preset(agent)
     # The kubelet's deadline can be lowered, but never raised.
-    extension = timedelta(seconds=(plan.max_timeout or plan.timeout) - plan.timeout)
+    extension = timedelta(seconds=plan.max_timeout - plan.timeout)
     pull_secrets = spec.get("imagePullSecrets", [])
     added_secrets = [one.as_json() for one in defaults.image_pull_secrets if one.as_json() not in pull_secrets]
     # It starts sub-agents with no rights of its own.

@@ -51,8 +51,8 @@ def decide_quotas(world: World, now: datetime, *, recount: bool = True) -> Round
                 begun[uid] = claim
             elif entry.has_ended and (paid := reservations.payment(world.facts(entry), hold, now)) is not None:
                 balance.settle(uid, paid)
-            elif not entry.has_ended and (pod := entry.pod) and pod.edits and pod.edits.pending:
-                raised[uid] = pod.edits.pending
+            elif not entry.has_ended and (pod := entry.pod) and pod.notes.budget and pod.notes.budget.pending:
+                raised[uid] = pod.notes.budget.pending
         balance.turn(unstarted=known.claims)
     for uid, limits in raised.items():
         decided.raises[uid] = limits.generation, take_more(balances.values(), uid, limits.ceilings)

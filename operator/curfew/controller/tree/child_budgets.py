@@ -10,8 +10,8 @@ from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.state import Grant, Verdict
 from curfew.controller.facts import Facts
 from curfew.controller.observe.pod_view import Obstacle
-from curfew.controller.pod.annotations import ChildBudgets, Edits
-from curfew.controller.steps import WriteAccounts
+from curfew.controller.pod.annotations import ChildBudgets, Edits, PodNotes
+from curfew.controller.steps import WritePod
 from curfew.rules.run import trees
 
 # All of a pod's annotations must fit in 256 KiB. Further children wait their turn.
@@ -78,7 +78,7 @@ def is_passed_over(sub_agent: Facts, parent: Facts) -> bool:
     return bool(state and state.version >= number and number not in state.sub_agents)
 
 
-def write(parent: Facts) -> WriteAccounts | None:
+def write(parent: Facts) -> WritePod | None:
     if not parent.children or parent.pod is None or parent.pod.gone or parent.pod_is_locked:
         return None
     before = parent.accounts
@@ -108,7 +108,7 @@ def write(parent: Facts) -> WriteAccounts | None:
         names={uid: name for uid, name in names.items() if uid in claims},
         let_start=[uid for uid in claims if uid in let_start],
     )
-    return None if after == before else WriteAccounts(after)
+    return None if after == before else WritePod(PodNotes(children=after))
 
 
 def spent_below(parent: Facts) -> Amount:
@@ -122,7 +122,7 @@ def is_open(parent: Facts) -> bool:
     """Whether the run may still let children start."""
     pod, state = parent.pod, parent.state
     has_closed = state and (state.cause or state.closed_at)
-    return bool(pod and not (pod.is_over or pod.stop or has_closed or parent.run.recorded_reason))
+    return bool(pod and not (pod.is_over or pod.notes.stop is not None or has_closed or parent.run.recorded_reason))
 
 
 def grant_to(parent: Facts, uid: str) -> Grant | None:
@@ -152,7 +152,7 @@ def _ceilings(run: Facts) -> Ceilings:
 
 def _changes_its_claim(child: Facts, last_edit: int | None) -> Edits | None:
     """A view of the child that is behind must not take back what it has since been granted."""
-    edits = child.pod.edits if child.pod else None
+    edits = child.pod.notes.budget if child.pod else None
     return edits if edits and (edits.pending or last_edit) and edits.generation >= (last_edit or 0) else None
 
 
@@ -165,7 +165,7 @@ def needs_larger_claim(child: Facts, wanted: Ceilings) -> bool:
     if not (child.parent and child.pod):
         return False
     above = _ceilings(child.parent)
-    covered = ((child.pod.edits and child.pod.edits.most) or _ceilings(child)).claim_on(above)
+    covered = ((child.pod.notes.budget and child.pod.notes.budget.most) or _ceilings(child)).claim_on(above)
     return covered.at_least(wanted.claim_on(above)) != covered
 
 

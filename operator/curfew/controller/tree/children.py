@@ -14,7 +14,8 @@ from curfew.api.wire.plan import Parent
 from curfew.api.wire.sub_agents import MAX_SUB_AGENTS, Answer, Request, SubAgentOutcome, SubAgentReport, SubAgentStatus
 from curfew.controller import causes, status
 from curfew.controller.facts import Facts, view_run
-from curfew.controller.steps import Decision, MakeSubAgent, WriteBulletin
+from curfew.controller.pod.annotations import PodNotes
+from curfew.controller.steps import Decision, MakeSubAgent, WritePod
 from curfew.controller.tree import child_budgets
 from curfew.kube import RUNS, ApiError, Json, Kube
 from curfew.rules.run.trees import answer_of, never_made, progress_of, sub_agent_run
@@ -45,7 +46,7 @@ def next_step(parent: Facts, now: datetime) -> Decision:
         return Decision()
     if before.time and _outline(after) == _outline(before) and now < before.time + _PROGRESS_GAP:
         return Decision(None, before.time + _PROGRESS_GAP)
-    return Decision(WriteBulletin(after))
+    return Decision(WritePod(PodNotes(sub_agents=after)))
 
 
 def bulletin(parent: Facts, unmade: Mapping[int, Answer], now: datetime) -> SubAgentReport:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from datetime import timedelta
 
 from curfew.api.codes import OnExhausted, Reason
 from curfew.api.text import duration_text
@@ -100,14 +99,13 @@ class LiveBudget:
     # Edits
 
     def change(self, limits: EditedLimits) -> bool:
-        """Whether the order is new. None takes the run past its `maxTimeout`, or brings an ended run back."""
+        """Whether the order is new. None brings an ended run back."""
         plan, last = self._plan, self._run_state.change
         if not self._condition.allows(BudgetChanged) or (last and limits.generation <= last.generation):
             return False
-        timeout = min(limits.timeout, plan.max_timeout or plan.timeout)
         change = BudgetChanged(
             **self._recorder.stamp(),
-            deadline=plan.deadline + timedelta(seconds=timeout - plan.timeout),
+            deadline=plan.edited(limits).deadline,
             budget=limits.ceilings,
             generation=limits.generation,
         )
