@@ -301,6 +301,9 @@ spec:
                   ownPrices:
                     description: With false, a run whose providers have `prices` is Rejected.
                     type: boolean
+                  otherEndpoints:
+                    description: 'With false, a run whose providers have `otherEndpoints: Pass` is Rejected.'
+                    type: boolean
             x-kubernetes-validations:
             - fieldPath: .max.budget.onExhausted
               message: has no maximum; write it under default

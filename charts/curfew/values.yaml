@@ -38,7 +38,7 @@ policy:
   # A run that asks for more is Rejected, as in {budget: {timeout: 4h, costUSD: 50}}.
   max: {}
   # What runs may reach, as in {models: ["claude-*"], providerURLs: ["https://api.anthropic.com"]}.
-  # Also toolServerURLs and ownPrices.
+  # Also toolServerURLs, ownPrices and otherEndpoints.
   allow: {}
 
 # Prices for all runs, which add to the built-in list or override it. As a provider's own, as in

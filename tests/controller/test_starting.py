@@ -4,6 +4,7 @@ from unittest.mock import patch
 import pytest
 
 from curfew.api.resources.providers import Price
+from curfew.api.wire.base import encode
 from curfew.api.wire.state import RunWarning
 from curfew.kube import PODS, POLICIES, RUNS
 from tests.controller.fake_api import START, refusal
@@ -136,3 +137,8 @@ def test_each_warning_of_a_gateway_is_one_event_whoever_hears_it(sim):
         sim.restart_operator()
         sim.settle()
     assert sim.events() == [("Warning", "Unpriced", "a"), ("Warning", "Unpriced", "b")]
+
+
+def test_a_pods_plan_refuses_other_endpoints_in_the_words_of_every_release(sim):
+    plan = sim.running(modelProviders=[{"name": "openai", "api": "OpenAI"}]).plan
+    assert b'"refusesOtherEndpoints":true' in encode(plan.providers)

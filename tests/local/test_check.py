@@ -134,7 +134,7 @@ def test_what_may_be_a_mistake_is_named(check, written, typed, warning):
 def test_a_providers_settings_are_shown(check):
     provider = {"name": "llm", "api": "OpenAI", "models": ["gpt-5*"], "maxOutputTokens": 900, "billsAfterHangUp": False}
     shown = check(yaml.safe_dump(manifest(modelProviders=[provider | {"deployments": {"prod": "gpt-5"}}]))).stdout
-    assert "models gpt-5*, maxOutputTokens 900, unpriced Refuse, otherEndpoints Pass, billsAfterHangUp false" in shown
+    assert "models gpt-5*, maxOutputTokens 900, unpriced Refuse, otherEndpoints Refuse, billsAfterHangUp false" in shown
     assert "deployments prod=gpt-5" in shown
 
 

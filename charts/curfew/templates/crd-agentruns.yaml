@@ -990,7 +990,8 @@ spec:
                       - Refuse
                       - Estimate
                     otherEndpoints:
-                      description: Refuse allows only metered calls, counting, model lists and this run's own responses.
+                      description: Refuse, the default, allows only metered calls, counting, model lists and this run's own
+                        responses.
                       type: string
                       enum:
                       - Pass

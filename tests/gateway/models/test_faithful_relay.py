@@ -56,7 +56,7 @@ async def test_provider_and_client_see_what_they_would_see_without_the_gateway(r
             assert direct.path == relayed.path
             assert headers_of(direct, REQUEST_HEADERS) == headers_of(relayed, REQUEST_HEADERS | SIGNATURE)
             assert relayed.body == direct.body | ({"stream_options": {"include_usage": True}} if asks_for_usage else {})
-            assert budget or asks_for_usage or relayed.raw == direct.raw
+            assert asks_for_usage or relayed.raw == direct.raw
 
 
 async def test_each_event_goes_on_before_the_provider_sends_the_next(run, mock):

@@ -26,7 +26,7 @@ async def test_the_key_replaces_the_placeholder_and_never_comes_back(run, mock):
 
 
 async def test_with_no_budget_requests_pass_as_they_are(run, mock):
-    gateway, agent = await run()
+    gateway, agent = await run(otherEndpoints="Pass")
     await agent.ask("chat/completions", cap=None, model="my-llama", novelty={"a": [1.5, None]})
     assert mock.received[0].body == request_body(
         "chat/completions", cap=None, model="my-llama", novelty={"a": [1.5, None]}

@@ -8,37 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from curfew.api.wire.amounts import Ceilings
-from curfew.gateway.models.estimate import Estimate
-from curfew.gateway.models.prices import PriceList
 from curfew.rules.bills.prompts import Prompts
-from curfew.rules.dialects import dialect_of
 from curfew.rules.dialects.document import BadRequest
-from tests.support.manifests import plan
+from tests.support.estimates import CHAT, CONVERSE, GEMINI, MESSAGES, RESPONSES, estimate_of
 from tests.support.providers import count_tokens
 
-PLAN = plan(
-    modelProviders=[
-        {"name": api.lower(), "api": api, "url": "http://127.0.0.1"}
-        for api in ("OpenAI", "Anthropic", "Gemini", "Bedrock")
-    ]
-)
-DIALECTS = {provider.name: dialect_of(provider) for provider in PLAN.providers}
-PRICES = {name: PriceList(dialect, PLAN) for name, dialect in DIALECTS.items()}
-CHAT, RESPONSES, MESSAGES = "openai/v1/chat/completions", "openai/v1/responses", "anthropic/v1/messages"
-GEMINI, CONVERSE = (
-    "gemini/v1beta/models/gemini-2.5-flash:generateContent",
-    "bedrock/model/amazon.nova-pro-v1:0/converse",
-)
 PLENTY = Ceilings(cost_usd=Decimal(100))
-
-
-def estimate_of(path, request, prompts=None):
-    provider, _, rest = path.partition("/")
-    dialect = DIALECTS[provider]
-    route = dialect.route("POST", rest)
-    estimate = Estimate(route.endpoint, route, dialect.provider, PRICES[provider], prompts or Prompts())
-    list(estimate.read(json.dumps(request).encode()))
-    return estimate
 
 
 def settle(estimate, usage):

@@ -31,7 +31,7 @@ async def warnings_of(gateway):
 
 
 async def test_a_refusal_reaches_the_user_once_with_the_line_that_would_allow_it(run, mock):
-    gateway, agent = await run({"costUSD": 5}, models=["claude-*"], otherEndpoints="Refuse")
+    gateway, agent = await run({"costUSD": 5}, models=["claude-*"])
     for _ in range(2):
         assert (await agent.ask("messages", model=NEWER)).json["error"]["code"] == "Unmetered"
         assert (await agent.ask("chat/completions")).json["error"]["code"] == "NotAllowed"
@@ -54,24 +54,8 @@ async def test_a_refusal_reaches_the_user_once_with_the_line_that_would_allow_it
     assert (await agent.ask("messages")).status == 200
 
 
-async def test_other_endpoints_can_be_refused_but_for_what_an_agent_needs(run, mock):
-    _, agent = await run(otherEndpoints="Refuse")
-    own = (await agent.ask("responses")).json["id"]
-    allowed = [("GET", "models"), ("GET", f"responses/{own}"), ("POST", "messages/count_tokens")]
-    refused = [
-        ("GET", "files"),
-        ("DELETE", "vector_stores/vs_1"),
-        ("GET", "responses/resp_of_another"),
-        ("POST", "files"),
-    ]
-    for method, path in allowed + refused:
-        answer = await agent.send(method, path, json={} if method == "POST" else None)
-        assert answer.status == (200 if (method, path) in allowed else 403), path
-    assert len(mock.received) == 1 + len(allowed)
-
-
 async def test_no_endpoint_that_makes_a_credential_is_ever_reached(run, mock):
-    _, agent = await run(clouds=True)
+    _, agent = await run(clouds=True, otherEndpoints="Pass")
     for path in (
         *("realtime/client_secrets", "realtime/translations/client%5Fsecrets", "realtime/sessions", "chatkit/sessions"),
         *("organization/admin_api_keys", "organization/projects/p/service_accounts", "keys"),

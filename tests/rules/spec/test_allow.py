@@ -54,6 +54,11 @@ def test_a_pattern_that_a_look_alike_would_pass_is_refused(pattern):
         ({"providerURLs": []}, {"modelProviders": [OPENAI]}, "modelProviders[0].url"),
         ({"ownPrices": False}, {"modelProviders": [OPENAI | {"prices": FREE}]}, "modelProviders[0].prices"),
         (
+            {"otherEndpoints": False},
+            {"modelProviders": [OPENAI, OPENAI | {"name": "files", "otherEndpoints": "Pass"}]},
+            "modelProviders[1].otherEndpoints",
+        ),
+        (
             {"toolServerURLs": ["https://*"]},
             {"toolServers": [{"name": "a", "stdio": {"command": ["x"]}}]},
             "toolServers[0].stdio",

@@ -37,6 +37,8 @@ class Allow(Model):
     """The URLs that tool servers may have; `stdio` allows those with none. Default: all."""
     own_prices: Annotated[bool, Field(strict=True)] = True
     """With false, a run whose providers have `prices` is Rejected."""
+    other_endpoints: Annotated[bool, Field(strict=True)] = True
+    """With false, a run whose providers have `otherEndpoints: Pass` is Rejected."""
 
 
 class PolicySpec(Model):

@@ -64,8 +64,8 @@ class ModelProvider(Model):
     """Lowers each call's output cap, and so its reservation."""
     unpriced: Literal["Refuse", "Estimate"] = "Refuse"
     """For a model with no known price: Refuse it under `costUSD`, or Estimate it as the newest of its family."""
-    other_endpoints: Literal["Pass", "Refuse"] = "Pass"
-    """Refuse allows only metered calls, counting, model lists and this run's own responses."""
+    other_endpoints: Literal["Pass", "Refuse"] = "Refuse"
+    """Refuse, the default, allows only metered calls, counting, model lists and this run's own responses."""
     bills_after_hang_up: Annotated[bool, Field(strict=True)] | None = None
     """Whether it goes on writing, and billing, after a stream is closed. Default: by its URL."""
     prices: Annotated[list[Price], Field(max_length=64)] = []

@@ -118,6 +118,7 @@ class BackgroundExchange(MeteredExchange):
 
     def _observe(self, reading: Reading) -> None:
         if reading.id and not self._stored:
+            self._link.own(reading.id)
             self._stored = Stored(self._link, reading.id, self._scope)
             self.call.accepted(reading.id, {"response": reading.id, "scope": self._scope})
             if self.call.ending:

@@ -81,9 +81,7 @@ class Estimate:
         cap = reservation.output_cap or self.demand.cap
         if cap and (ceilings.limits_models or cap != self.intent.cap.asked):
             self.endpoint.write_cap(request, self.intent, cap)
-        # Written anew, a member that is given twice cannot mean one thing here and another to the provider.
-        is_guarded = ceilings.limits_models or self._provider.allowed_models
-        return request.encode() if request.is_changed or is_guarded else body
+        return request.encode() if request.is_changed else body
 
     def bill(self, reservation: Bill, seconds_open: float, *, was_hung_up: bool) -> Bill | None:
         """What the call costs if it ends now. None is its whole reservation."""

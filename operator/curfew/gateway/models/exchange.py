@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import aiohttp
 from multidict import CIMultiDict
@@ -16,6 +16,7 @@ from curfew.gateway.models.frames import EventSplitter
 from curfew.gateway.models.reply import PROVIDER_FAILED, ModelReply, status_of
 from curfew.gateway.models.traffic import ToolObserver, report_uses
 from curfew.gateway.models.upstream import ProviderUpstream
+from curfew.rules.bills.prompts import MAX_REMEMBERED
 from curfew.rules.call.admission import CallRequest
 from curfew.rules.call.lifecycle import COMPLETED, Ending
 from curfew.rules.dialects.base import Dialect
@@ -32,6 +33,13 @@ class ProviderLink:
     upstream: ProviderUpstream
     calls: Calls
     observer: ToolObserver | None
+    # The ids of the responses that this run has made, oldest first.
+    responses: dict[str, None] = field(default_factory=dict)
+
+    def own(self, response_id: str) -> None:
+        self.responses[response_id] = None
+        if len(self.responses) > MAX_REMEMBERED:
+            del self.responses[next(iter(self.responses))]
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ from curfew.gateway.models.estimate import Estimate
 from curfew.gateway.models.exchange import ModelExchange, Outbound, ProviderLink
 from curfew.rules.call.admission import CallRequest
 from curfew.rules.dialects.document import Document
+from curfew.rules.dialects.reading import Reading
 from curfew.rules.run.meter import Bill
 
 _INVALID = (400, 422)
@@ -34,6 +35,11 @@ class MeteredExchange(ModelExchange):
                 break
             answer, complaint = await self._send(body := sent.encode())
         return answer, complaint
+
+    def _observe(self, reading: Reading) -> None:
+        if reading.id:
+            self._link.own(reading.id)
+        super()._observe(reading)
 
     def _bill(self) -> Bill | None:
         assert self.call.reservation

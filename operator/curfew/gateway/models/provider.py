@@ -28,6 +28,7 @@ from curfew.rules.run.entries import Opened
 from curfew.rules.run.meter import Bill
 
 _TRACE_HEADERS = ("traceparent", "tracestate")
+_JSON_TYPES = ("application/json", "application/json; charset=utf-8")
 
 
 def make_providers(calls: Calls, network: Network, observer: ToolObserver | None = None) -> dict[str, "Provider"]:
@@ -43,8 +44,8 @@ class Provider:
         self._plan, self._calls, self._turns, self._dialect = plan, calls, turns, dialect_of(plan)
         self._link = ProviderLink(self._dialect, ProviderUpstream(network, self._dialect), calls, observer)
         self._prices, self._prompts = PriceList(self._dialect, calls.plan), Prompts()
-        self._refusals = Refusals(self._dialect, self._prices, calls, self._prompts)
         self._background: dict[str, BackgroundExchange] = {}
+        self._refusals = Refusals(self._dialect, self._prices, calls, self._link.responses)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.headers.get("Upgrade", "").lower() == "websocket":
@@ -61,6 +62,7 @@ class Provider:
                 path = request.rel_url.raw_path.removeprefix(self.path).removeprefix("/")
                 if not (route := self._dialect.route(request.method, path)):
                     return self._turn_away(404, f"the {self._plan.api} API has no such path")
+                self._dialect.check_options(route, request.rel_url.raw_query_string, request.headers)
                 if route.watches_response and (answer := self._tell_of_cut(route, request)):
                     return answer
                 url = upstream.url_of(route.path, request.rel_url.raw_query_string)
@@ -97,7 +99,8 @@ class Provider:
         calls, estimate = self._calls, Estimate(endpoint, route, self._plan, self._prices, self._prompts)
         await self._turns.work_through(estimate.read(outbound.body or b""))
         outbound.body, outbound.is_streamed = None, estimate.intent.is_streamed
-        if request.content_type != "application/json":
+        # In another charset, such as UTF-7, the same bytes would be another request.
+        if outbound.headers.get("Content-Type", "").lower() not in _JSON_TYPES:
             outbound.headers["Content-Type"] = "application/json"
         if self._link.observer:
             report_results(estimate, self._link.observer)

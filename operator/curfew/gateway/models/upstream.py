@@ -14,6 +14,8 @@ from curfew.rules.spec.environment import PLACEHOLDER_KEY
 
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key")
 _SIGNATURE_HEADERS = ("X-Amz-Security-Token", "X-Amz-Date", "X-Amz-Content-Sha256")
+# They would make a paid request of one that looks free.
+_OVERRIDES = ("X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override", "X-Original-URL", "X-Rewrite-URL")
 
 
 class ProviderUpstream:
@@ -40,8 +42,8 @@ class ProviderUpstream:
 
     def headers_for(self, agents: Mapping[str, str]) -> CIMultiDict[str]:
         headers = forwardable(agents)
-        # It would make a paid request of one that looks free.
-        headers.popall("X-HTTP-Method-Override", None)
+        for name in _OVERRIDES:
+            headers.popall(name, None)
         for name in (*_KEY_HEADERS, *_SIGNATURE_HEADERS):
             if self._has_credentials or PLACEHOLDER_KEY in headers.get(name, ""):
                 headers.popall(name, None)

@@ -99,9 +99,6 @@ class Prompts:
         # No beginning has more tokens than the whole. Those in between may hold thinking that was not counted.
         return Prompt(total, has_media, known, (*marks, mark))
 
-    def __contains__(self, stored_id: object) -> bool:
-        return stored_id in self._counted
-
     def remember(self, prompt: Prompt, input_tokens: int) -> None:
         for mark in prompt.marks[:-1]:
             self._keep(mark, min(input_tokens, self._counted.get(mark, input_tokens)))
@@ -139,6 +136,7 @@ class Prompts:
 
 def _read_head(endpoint: Endpoint, request: Document, intent: Intent) -> Generator[None, None, tuple[int, Size]]:
     """All of the request but its conversation."""
+    request.check_spelling((endpoint.items, *endpoint.nested))
     head = {name: raw for name, raw in request.members.items() if name not in (endpoint.items, *endpoint.settings)}
     size = Size(FRAMING_TOKENS + sum(len(name) + len(raw) + 4 for name, raw in head.items()))
     if any(name in request for name in endpoint.framed):
@@ -164,6 +162,7 @@ def _read(endpoint: Endpoint, raw: Raw, size: Size, depth: int) -> Generator[Non
         digests = list(filter(None, digests))
         return digests[0] if len(digests) == 1 else hash(tuple(digests))
     part = Document(raw)
+    part.check_spelling(endpoint.nested)
     size.add(content := endpoint.classify(part), len(raw))
     members = {name: value for name, value in part.members.items() if name not in _CACHE_MARKS}
     if members.keys() == {"type", "text"}:

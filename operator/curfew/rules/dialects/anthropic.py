@@ -166,11 +166,13 @@ class Messages(Endpoint):
         # To Anthropic a cap of 0 means no output.
         asked = max(caps) if "max_tokens" in request and min(caps) >= 0 else None
         least = least_cap(*attempts)
+        for advisor in advisors:
+            advisor.count("max_tokens")  # Refuses now what `write_cap` could not lower.
         return Intent(
             model=route.model or request.text("model"),
             other_models=tuple(one.text("model") for one in (*fallbacks, *advisors)),
             cap=Cap(asked, least, len(attempts) + len(advisors)),
-            is_streamed=route.is_streamed or request.get("stream") is True,
+            is_streamed=route.is_streamed or request.flag("stream"),
             is_open_ended=any(name in request for name in _OPEN_ENDED)
             or b"compact" in request.raw("context_management"),
             tier=tier_of(speed=max(one.text("speed") == "fast" for one in attempts) and "fast"),
@@ -220,8 +222,8 @@ class Messages(Endpoint):
 
 
 def least_cap(*requests: Document) -> int:
-    thinks = any(request.object("thinking").count("budget_tokens") for request in requests)
-    return _LEAST_THINKING_BUDGET + 1 if thinks else 1
+    budgets = [request.object("thinking").count("budget_tokens") for request in requests]
+    return _LEAST_THINKING_BUDGET + 1 if any(budgets) else 1
 
 
 def lower_thinking(request: Document, cap: int) -> None:
@@ -243,6 +245,7 @@ def _advisors(request: Document) -> Iterator[Document]:
 class Anthropic(Dialect):
     sellers = ("anthropic", "openai")
     metered = "messages"
+    query = {"beta": "true"}
 
     def default_url(self) -> str:
         return "https://api.anthropic.com"

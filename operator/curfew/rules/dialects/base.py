@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import Enum, auto
 from typing import ClassVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from curfew.api.text import clip
 from curfew.api.wire.plan import ProviderPlan
-from curfew.rules.dialects.document import BadRequest, Document
+from curfew.rules.dialects.document import BadRequest, Document, quoted
+from curfew.rules.dialects.keys import fold
 from curfew.rules.dialects.reading import Reading, Splitter
 
 METHODS_WITHOUT_BODY = ("GET", "HEAD", "DELETE")
@@ -25,6 +26,8 @@ _CREDENTIALS = re.compile(
     r"|(^|/)(realtime|live|chatkit)/(\w+_)?sessions",
     re.IGNORECASE,
 )
+# As `fold` gives them. With these a request that looks free could do anything.
+_METHOD_OVERRIDES = ("method", "httpmethod", "xhttpmethodoverride", "httpheaders")
 _REFERENCE = re.compile(r"(^|_)(url|uri|file|file_data)$|(?<!call)(?<!tool_use)(?<!turn)_id$")
 
 
@@ -142,7 +145,8 @@ class Endpoint(ABC):
     nested: ClassVar[Collection[str]] = ("content",)
 
     @abstractmethod
-    def describe(self, request: Document, route: Route, body: bytes) -> Intent: ...
+    def describe(self, request: Document, route: Route, body: bytes) -> Intent:
+        """It reads all that `write_cap` will, so that a bad request is refused before it is admitted."""
 
     @abstractmethod
     def classify(self, part: Document) -> Content | str:
@@ -182,11 +186,33 @@ class Dialect(ABC):
     base: ClassVar[str] = ""
     # Where streams are not server-sent events.
     splitter: ClassVar[type[Splitter] | None] = None
+    # The query parameters that the API's clients send on a metered route, each with a pattern for its value.
+    query: ClassVar[Mapping[str, str]] = {}
+    refused_headers: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, provider: ProviderPlan) -> None:
         self.provider = provider
         self.url = urlsplit(provider.url or self.default_url())
         self.root = self.url.path.rstrip("/")
+        self._own_query = {pair.partition("=")[0] for pair in self.url.query.split("&")}
+
+    def check_options(self, route: Route, raw_query: str, headers: Mapping[str, str]) -> None:
+        """Raises BadRequest where a query or a header could change the request or its answer unseen."""
+        # The provider's `url` has the last word on these.
+        pairs = [pair for pair in raw_query.split("&") if pair.partition("=")[0] not in self._own_query]
+        seen = set(self._own_query)
+        for name, value in parse_qsl("&".join(pairs), keep_blank_values=True):
+            what = f"the query parameter {quoted(name)}"
+            if fold(name).removeprefix("$") in _METHOD_OVERRIDES:
+                raise BadRequest(f"{what} could change the request's method. Leave it out")
+            if route.endpoint and name in seen:
+                raise BadRequest(f"{what} is given twice. Send it once")
+            if route.endpoint and not (name in self.query and re.fullmatch(self.query[name], value)):
+                raise BadRequest(f"{what} could change the answer. Leave it out, or put it in the provider's `url`")
+            seen.add(name)
+        for name in self.refused_headers:
+            if route.endpoint and name in headers:
+                raise BadRequest(f"the header {name} could change the answer. Leave it out")
 
     @abstractmethod
     def default_url(self) -> str:

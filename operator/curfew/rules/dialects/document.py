@@ -1,48 +1,84 @@
 """A JSON object that is skimmed and never built: a conversation in memory is many times its size in JSON."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Iterator
+from functools import cache
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
+from curfew.api.text import clip
 from curfew.api.wire.base import encode
+from curfew.rules.dialects.keys import fold, repeated_key
 
 _MAX_SETTING_BYTES = 64 * 1024
 _MAX_COUNT = 2**31
+_MAX_KEYS = 1000
 
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
 _elements = msgspec.json.Decoder(list[Raw]).decode
+# For the names that dialects ask for, which are few.
+_folded = cache(fold)
 
 
 class BadRequest(Exception):
-    """The request is no call that Curfew could send. The text quotes nothing of it."""
+    """The request is no call that Curfew could send. The text quotes no value of it."""
 
 
 class Document:
-    """What is not an object reads as an empty one, since judging a request's shape is the provider's job."""
+    """What is not an object reads as an empty one, since judging a request's shape is the provider's job.
+
+    It raises BadRequest wherever a server could read something else: for a key that is given twice, in one spelling
+    or two, and for a name that is asked for and is there in another spelling.
+    """
 
     def __init__(self, raw: Raw | None) -> None:
-        self.members = _members(raw) if raw is not None and _begins_with(raw, b"{") else {}
+        self.members: dict[str, Raw] = {}
         self.is_changed = False
+        # As they were sent, by their folded form.
+        self._keys: dict[str, str] = {}
+        if raw is not None and _begins_with(raw, b"{"):
+            self._read(raw)
 
     @classmethod
     def of_body(cls, body: bytes) -> "Document":
         document = cls(None)
         try:
-            document.members = _members(body)
+            document._read(body)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise BadRequest(f"the body must be a JSON object ({error})") from error
         return document
 
+    def _read(self, source: bytes | Raw) -> None:
+        self.members = members = _members(source)
+        if len(members) > _MAX_KEYS:
+            raise BadRequest(f"the body, and each of its messages and tools, may have {_MAX_KEYS} keys at most")
+        for key in members:
+            if (first := self._keys.setdefault(fold(key), key)) is not key:
+                raise BadRequest(f"{quoted(first)} is given twice, as {quoted(key)} too. Send one of them")
+        if (repeated := repeated_key(source, members)) is not None:
+            raise BadRequest(f"{quoted(repeated)} is given twice. Send it once")
+
+    def check_spelling(self, names: Collection[str]) -> None:
+        """For those who read `members` themselves."""
+        for name in names:
+            if (key := self._keys.get(_folded(name))) is not None and key not in names:
+                raise BadRequest(f"some servers take {quoted(key)} for {quoted(name)}. Write that, or leave it out")
+
+    def _find(self, name: str) -> Raw | None:
+        if (raw := self.members.get(name)) is None and _folded(name) in self._keys:
+            self.check_spelling((name,))
+        return raw
+
     def __contains__(self, name: str) -> bool:
         """Whether it is there, and neither null nor empty."""
-        raw = self.members.get(name)
+        raw = self._find(name)
         return raw is not None and (len(raw) > 4 or bytes(raw) not in (b"null", b"[]", b"{}", b'""'))
 
     def get(self, name: str) -> Any:
         """A setting, which is small."""
-        if (raw := self.members.get(name)) is None:
+        if (raw := self._find(name)) is None:
             return None
         if len(raw) > _MAX_SETTING_BYTES:
             raise BadRequest(f"{name} may have {_MAX_SETTING_BYTES // 1024} KiB at most")
@@ -54,6 +90,12 @@ class Document:
     def text(self, name: str) -> str:
         return value if isinstance(value := self.get(name), str) else ""
 
+    def flag(self, name: str) -> bool:
+        """Servers disagree on what `"false"` or `1` means."""
+        if not isinstance(value := self.get(name), bool | None):
+            raise BadRequest(f"{name} must be true or false")
+        return bool(value)
+
     def count(self, name: str) -> int | None:
         if (value := self.get(name)) is None:
             return None
@@ -62,13 +104,17 @@ class Document:
         return int(value)
 
     def raw(self, name: str) -> bytes:
-        return bytes(self.members.get(name) or b"")
+        return bytes(self._find(name) or b"")
 
     def object(self, name: str) -> "Document":
-        return Document(self.members.get(name))
+        return Document(self._find(name))
 
     def objects(self, name: str) -> Iterator["Document"]:
-        return map(Document, elements(self.members.get(name)))
+        return map(Document, elements(self._find(name)))
+
+    def keys_of(self, name: str) -> Collection[str]:
+        """For an object of the user's own, which may have any keys."""
+        return _members(raw) if (raw := self._find(name)) is not None and _begins_with(raw, b"{") else ()
 
     def set(self, name: str, value: Any) -> None:
         if isinstance(value, list):
@@ -88,6 +134,10 @@ class Document:
 
     def encode(self) -> bytes:
         return encode(self.members)
+
+
+def quoted(key: str) -> str:
+    return json.dumps(clip(key, 64))
 
 
 def _begins_with(raw: Raw, character: bytes) -> bool:

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -11,6 +13,7 @@ from msgspec import Raw
 from curfew.api.text import clip
 from curfew.api.wire.base import encode
 from curfew.rules.dialects.base import (
+    METHODS_WITHOUT_BODY,
     NO_OUTPUT,
     Cap,
     Content,
@@ -26,7 +29,7 @@ from curfew.rules.dialects.base import (
     segments_of,
     tier_of,
 )
-from curfew.rules.dialects.document import BadRequest, Document, elements
+from curfew.rules.dialects.document import Document, elements
 from curfew.rules.dialects.reading import (
     NOTHING,
     BilledUsage,
@@ -52,16 +55,19 @@ _STATUSES = {
 }
 _PATH = re.compile(r"v1(?:alpha|beta)?\d*/(?:projects/[^/]+/locations/[^/]+/)?(.*)")
 _COUNTED = ("contents", "tools", "systemInstruction", "system_instruction", "generationConfig", "generation_config")
+_FORMAT = "sse|json(;enum-encoding=int)?"
 _DEFAULT_CAP = 32_768
 _SMALL_MODELS = ("gemini-1", "gemini-2.0", "gemma")
 
 
+@cache
+def _snake_case(name: str) -> str:
+    return re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", name)
+
+
 def _spelling(document: Document, name: str) -> str:
     """Google's JSON takes each name in two spellings. This is the one in use."""
-    other = re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", name)
-    if other != name and other in document.members and name in document.members:
-        raise BadRequest(f"{name} is given twice, as {other} too")
-    return other if other in document.members else name
+    return other if (other := _snake_case(name)) in document.members else name
 
 
 def _object(document: Document, name: str) -> Document:
@@ -182,9 +188,9 @@ class Generation(Endpoint):
         )
 
     def classify(self, part: Document) -> Content:
-        for name in ("inlineData", "inline_data", "fileData", "file_data"):
-            if name in part:
-                media = part.object(name)
+        for name in ("inlineData", "fileData"):
+            if _spelling(part, name) in part:
+                media = _object(part, name)
                 is_image = media.text(_spelling(media, "mimeType")).startswith("image/")
                 return Content.IMAGE if is_image else Content.UNSEEN
         return Content.TEXT
@@ -211,7 +217,7 @@ class Generation(Endpoint):
                 given = result.text("id")
                 unnamed = (call_id for call_id in awaited if call_id.startswith(f"{name}#"))
                 call_id = given if given in awaited else next(unnamed, given)
-                yield ToolResult(call_id, result.raw("response"), "error" in result.object("response"))
+                yield ToolResult(call_id, result.raw("response"), "error" in result.keys_of("response"))
 
 
 def _is_hosted(tool: Document) -> bool:
@@ -234,6 +240,9 @@ class Embedding(Generation):
 class Gemini(Dialect):
     sellers = ("google",)
     metered = "generateContent, streamGenerateContent, embedContent, batchEmbedContents"
+    query = {"alt": _FORMAT, "$alt": _FORMAT, "key": r"[\w.-]*", "prettyPrint": "false", "$prettyPrint": "false"}
+    # Like `?fields=`, it can take the usage out of an answer.
+    refused_headers = ("X-Goog-FieldMask",)
 
     def default_url(self) -> str:
         return "https://generativelanguage.googleapis.com"
@@ -257,6 +266,9 @@ class Gemini(Dialect):
         path = f"{self.root}/{match[1] if re.search(r'/v1[a-z0-9]*(/|$)', self.root) else path}"
         segments = segments_of(match[1].removeprefix("publishers/google/"))
         model, _, verb = segments[-1].rpartition(":")
+        if method in METHODS_WITHOUT_BODY and (model or "operations" in segments):
+            # Below `models`, but no list of them.
+            return replace(other_route(method, segments, path), access=RouteAccess.FREE)
         if method != "POST" or len(segments) != 2 or segments[0] != "models":
             return other_route(method, segments, path)
         if verb in ("generateContent", "streamGenerateContent"):

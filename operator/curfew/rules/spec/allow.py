@@ -29,6 +29,9 @@ def check_allowlists(plan: Plan, policies: Policies) -> None:
                     allowed = ", ".join(patterns) or "nothing"
                     raise Rejection(f"{field}: is not allowed by {source}, whose allow.{name} lists {allowed}")
         for index, provider in enumerate(plan.providers):
+            if not (provider.refuses_other_endpoints or allow.other_endpoints):
+                field = f"spec.modelProviders[{index}].otherEndpoints"
+                raise Rejection(f"{field}: {source} forbids Pass (allow.otherEndpoints)")
             if provider.prices and not allow.own_prices:
                 raise Rejection(f"spec.modelProviders[{index}].prices: {source} forbids them (allow.ownPrices)")
 

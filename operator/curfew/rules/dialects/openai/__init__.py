@@ -20,6 +20,7 @@ class OpenAI(Dialect):
     sellers = ("openai", "anthropic")
     metered = "chat/completions, responses, responses/compact, embeddings, alpha/search"
     base = "/v1"
+    query = {"api-version": r"[\w.-]+"}
 
     def __init__(self, provider: ProviderPlan) -> None:
         super().__init__(provider)

@@ -132,7 +132,7 @@ class Chat(Endpoint):
             model=model,
             other_models=common.other_models(request),
             cap=Cap(asked, 1, max(1, request.count("n") or 1), common.default_cap(model)),
-            is_streamed=bool(request.get("stream")),
+            is_streamed=request.flag("stream"),
             is_open_ended=common.is_open_ended(request, model),
             tier=tier_of(service_tier=request.get("service_tier")),
             unused_rates=common.unused_rates(request, body),
@@ -155,7 +155,7 @@ class Chat(Endpoint):
 
     def reading(self, request: Document, intent: Intent) -> Reading:
         options = request.object("stream_options")
-        hides_usage = intent.is_streamed and not options.get("include_usage")
+        hides_usage = intent.is_streamed and not options.flag("include_usage")
         if hides_usage:
             options.set("include_usage", True)
             request.set("stream_options", options)
