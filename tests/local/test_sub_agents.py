@@ -65,6 +65,35 @@ async def test_answers_come_up_a_tree_spending_counts_once_and_the_timeline_draw
     assert re.search(r"Child runs.*\n( +)middle-.*Succeeded\n.*\n\1  leaf-.*Succeeded", drawn), drawn
 
 
+async def test_every_argument_that_a_built_in_tool_offers_takes_effect(start_tree):
+    budget = {"timeout": "90s", "toolCalls": 3, "tokens": 900, "costUSD": 0.5}
+    calls = {
+        "helper": {"input": "go", "budget": budget},
+        "run_status": {},
+        "call_status": {"call": 1},
+        "report_result": {"achieved": False, "summary": "Half done", "output": "42"},
+    }
+    script = f"""
+for server in "TEAM", "CURFEW":
+    listing = urllib.request.urlopen(os.environ[f"CURFEW_MCP_{{server}}_URL"], b'{{"id": 1, "method": "tools/list"}}')
+    for tool in json.load(listing)["result"]["tools"]:
+        result = json.loads(call(tool["name"], server, **{calls}[tool["name"]]))["result"]
+        print(json.dumps([tool["name"], tool["inputSchema"]["properties"], json.loads(text(result))]))
+"""
+    helper = "answer(json.dumps([TASK, json.loads(call('run_status', 'CURFEW'))['result']['structuredContent']]))"
+    run = start_tree(script, template("helper", helper, budget={"costUSD": 2}), budget={"costUSD": 1})
+
+    assert await run.exit_code() == 0, run.read("err")
+    names, offered, answers = zip(*map(json.loads, run.read("out").splitlines()), strict=True)
+    assert dict(zip(names, map(set, offered), strict=True)) == {name: set(given) for name, given in calls.items()}
+    assert offered[0]["budget"]["properties"].keys() == budget.keys()
+    task, childs = answers[0]
+    assert (task, childs["budget"]) == ("go", {"toolCalls": 3, "tokens": 900, "costUSD": 0.5})
+    assert 0 < childs["timeLeftMs"] <= 90_000
+    assert answers[2]["call"] == 1
+    assert has(run.status(), report={"achieved": False, "summary": "Half done"}, output="42")
+
+
 async def test_a_failed_child_is_an_error_with_its_reason_its_usage_and_its_unresolved_calls(start_tree, server):
     helper = template("helper", "call(); sys.exit(3)", toolServers=[server.entry(timeout="200ms")])
     run = start_tree("print(json.dumps(ask('helper', 'go')))", helper)

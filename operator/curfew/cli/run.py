@@ -85,7 +85,7 @@ def command(
         prepared = prepare(manifests.runs[0], manifests, datetime.now(UTC), is_command_given=bool(agent_command))
         environments = Environments(prepared, os.environ, secrets)
         runner = Runner(prepared, environments, agent_command, in_namespaces=not no_namespaces)
-        for note in ignored_without_a_cluster(prepared.run.spec):
+        for note in (*manifests.doubts, *ignored_without_a_cluster(prepared.run.spec)):
             tell(note)
         # Opened last, so that a mistake above leaves the record of an earlier run as it was.
         with open_ledger(ledger) as ledger_file, click.open_file(status, "w") as status_file:

@@ -56,15 +56,16 @@ class ClustersClock(datetime):
         return START
 
 
-def invoke(command, documents):
+def invoke(command, documents, *other_files):
     placed = [one | {"metadata": one["metadata"] | {"namespace": "team"}} for one in documents]
     with (
         NamedTemporaryFile("w") as file,
         patch.object(check, "datetime", ClustersClock),
         patch.object(run, "datetime", ClustersClock),
+        patch.object(run.linux, "keep_memory_private"),
     ):
         print(json.dumps({"kind": "List", "items": placed}), file=file, flush=True)
-        return CliRunner().invoke(main, [command, file.name], catch_exceptions=False)
+        return CliRunner().invoke(main, [command, file.name, *other_files], catch_exceptions=False)
 
 
 def under_curfew_run(documents):
@@ -187,6 +188,14 @@ def test_a_plan_that_only_its_sub_agents_make_too_large_is_rejected_by_all():
 def test_what_an_api_server_refuses_is_refused_with_none(command, documents, message):
     result = invoke(command, documents)
     assert result.exit_code and message in result.stderr
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+def test_an_empty_file_is_named_and_changes_no_verdict(command, tmp_path):
+    (tmp_path / "policy.yaml").write_text("# To do\n")
+    with patch.object(Runner, "run", return_value=(RunStatus(), 0)):
+        result = invoke(command, [manifest(agent=COMMAND)], str(tmp_path / "policy.yaml"))
+    assert result.exit_code == 0 and "policy.yaml: is empty" in result.stderr
 
 
 def test_a_childs_time_is_cut_to_what_its_parent_has_left():
