@@ -149,8 +149,8 @@ class RunLimits(Wire, kw_only=True):
     max_repeats: int | None = None
     # The templates that its `runs` servers list, with their descriptions.
     templates: dict[str, str] = {}
-    # Who shows it on the state port may read the run's output, and its sub-agents' input.
-    state_key: str | None = None
+    # Who shows it on the state port may read the run's state.
+    state_key: str
     # Whether a provider's own prices may only raise the cluster's and the built-in ones.
     has_price_floor: bool = False
 

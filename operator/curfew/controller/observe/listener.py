@@ -53,8 +53,8 @@ class GatewayListener:
             task.cancel()
             del self._following[entry]
         if wanted:
-            key = pod and pod.limits and pod.limits.state_key
-            headers = {KEY_HEADER: key} if key else {}
+            assert pod
+            headers = {KEY_HEADER: pod.limits.state_key} if pod.limits else {}
             self._following[entry] = wanted, asyncio.create_task(self._follow(entry, wanted[0], wanted[1], headers))
 
     async def _follow(self, entry: Entry, pod_uid: str, ip: str, headers: dict[str, str]) -> None:
