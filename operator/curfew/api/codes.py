@@ -34,6 +34,7 @@ class Reason(Code):
     COMPLETED = "Completed"
     AGENT_FAILED = "AgentFailed"
     GATEWAY_FAILED = "GatewayFailed"
+    GATEWAY_BYPASSED = "GatewayBypassed"
     POD_LOST = "PodLost"
     REJECTED = "Rejected"
     STOP_REQUESTED = "StopRequested"
@@ -70,6 +71,7 @@ RUN_REASONS = (
     Reason.COMPLETED,
     Reason.AGENT_FAILED,
     Reason.GATEWAY_FAILED,
+    Reason.GATEWAY_BYPASSED,
     Reason.POD_LOST,
     Reason.REJECTED,
     Reason.STOP_REQUESTED,

@@ -2,6 +2,8 @@
 
 from decimal import Decimal
 
+INCOMPLETE = "the usage is incomplete: model calls that went around the gateway are not in it"
+
 
 def duration_text(seconds: float) -> str:
     """Go's notation, to the millisecond: `500ms`, `1.5s`, `1h30m`."""

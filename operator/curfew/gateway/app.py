@@ -83,6 +83,7 @@ class Gateway:
         self._hooks = _hooks(plan, setup, calls, buffers)
         if self._hooks:
             self._handlers[self._hooks.path] = self._hooks.handle
+            self._handlers[self._hooks.launch.path] = self._hooks.launch.handle
         self._providers = _providers(plan, calls, self._network, self._hooks)
         self._handlers |= {provider.path: provider.handle for provider in self._providers.values()}
         self._orders = OrderReader(calls, sub_agents, setup.orders, setup.home / ENDING_FILE)

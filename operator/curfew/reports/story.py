@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Literal
 
 from curfew.api.codes import Clock, Outcome, Reason, SideEffect, Work
-from curfew.api.text import cost_text, dollar_text, duration_text, printable
+from curfew.api.text import INCOMPLETE, cost_text, dollar_text, duration_text, printable
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import CallEnded, RunHeld
@@ -91,6 +91,9 @@ def run_notes(run: TimelineRun) -> list[str]:
     notes = [shown(message)] if message else []
     if report := run.report:
         notes.append(f"the agent reports {'success' if report.achieved else 'failure'}: {shown(report.summary, 1024)}")
+    usages = (source.usage for source in (run.history.ended, run.history.status) if source)
+    if any(usage and usage.incomplete for usage in usages):
+        notes.append(INCOMPLETE)
     warnings = (run.history.status and run.history.status.warnings) or []
     return notes + [f"warning: {shown(warning.message, 1024)}" for warning in warnings]
 

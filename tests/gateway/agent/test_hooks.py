@@ -99,7 +99,8 @@ async def test_a_tool_with_no_calls_left_from_the_start_is_hidden_and_refused(se
 async def test_a_run_in_which_no_hook_was_ever_called_says_so(preset):
     gateway, _ = await preset()
     await gateway.terminate()
-    assert "the hooks of the preset ClaudeCode do not work" in gateway.log()
+    assert "before it had called a hook or a model" in gateway.log()
+    assert gateway.ledger(event="run.ended")[0]["usage"]["incomplete"]
 
 
 async def test_the_users_own_plugins_and_timeouts_are_kept(start_gateway, launched):

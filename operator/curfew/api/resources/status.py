@@ -56,6 +56,8 @@ class Usage(StatusModel):
     """Results that came after their call's ending and were dropped."""
     unknown_side_effects: int = 0
     """Cut calls that may or may not have written."""
+    incomplete: bool | None = None
+    """True if model calls went around the gateway. `tokens` and `costUSD` then leave out an unknown amount."""
 
     @property
     def spent(self) -> Amount:

@@ -42,7 +42,9 @@ class RunEnded(Line, kw_only=True, tag="run.ended"):
 
     reason: Annotated[Reason, _doc("Why. `RunEnded` where only the run's status knows more.")]
     message: Annotated[str, _doc("The same, as a sentence.")]
-    usage: Annotated[Totals | None, _doc("The run's own totals, without its children's.")] = None
+    usage: Annotated[
+        Totals | None, _doc("The run's own totals, without its children's. `incomplete` if model calls went unseen.")
+    ] = None
     unresolved_calls: Annotated[
         list[CutCall], _doc("Calls cut by the run's end, and cut calls that wrote or may have; 20 at most.")
     ]

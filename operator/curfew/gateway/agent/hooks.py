@@ -11,7 +11,9 @@ from aiohttp import web
 
 from curfew.api.codes import Outcome, Reason, Semantics
 from curfew.api.wire.plan import AgentPlan
-from curfew.gateway.agent.presets.preset import HOOKS_PATH, After, Before, Finished, MalformedHook, Preset
+from curfew.gateway.agent.bypass import BypassWatch
+from curfew.gateway.agent.launch import Launch
+from curfew.gateway.agent.presets.preset import HOOKS_PATH, After, Before, Finished, MalformedHook, Preset, Prompted
 from curfew.gateway.agent.traffic import MAX_AWAITED, Traffic
 from curfew.gateway.agent.uses import Use, request_for
 from curfew.gateway.buffers import Buffers
@@ -50,7 +52,7 @@ class Hooks:
         self._agent, self._preset, self._calls, self._buffers = agent, preset, calls, buffers
         self._hooked: dict[str, _Hooked] = {}
         self._asked: dict[str, _Asked] = {}
-        self._last_message: str | None = None
+        self.launch, self._bypass = Launch(preset, calls, buffers), BypassWatch(preset, calls)
         self._unhooked = Traffic(agent, calls)
         # A file, so that a restarted gateway knows it too.
         self._proof_of_hooks = preset.folder / "hooked"
@@ -69,6 +71,8 @@ class Hooks:
             self._hooks_work = True
             self._proof_of_hooks.touch()
         match hook:
+            case Prompted():
+                self._bypass.turn_began(hook)
             case Before():
                 return _json(await self._before(hook))
             case After():
@@ -79,13 +83,20 @@ class Hooks:
 
     def warn_if_never_called(self) -> None:
         """At the run's end. One that was stopped may not have started its agent."""
-        cause = self._calls.run_state.condition.cause
-        if not self._hooks_work and (not cause or cause.reason in (Reason.COMPLETED, Reason.AGENT_FAILED)):
+        run_state = self._calls.run_state
+        reason = run_state.condition.cause and run_state.condition.cause.reason
+        if self._hooks_work or reason not in (None, Reason.COMPLETED, Reason.AGENT_FAILED):
+            return
+        if run_state.models.calls:
             self._warn_of_missing_hooks("none was ever called")
+        elif reason is not Reason.AGENT_FAILED:
+            self._bypass.nothing_was_seen()
 
     # From hooks
 
     async def _before(self, hook: Before) -> dict[str, Any]:
+        if hook.id not in self._hooked and (denial := self._bypass.denial_of(hook)):
+            return self._preset.denial(denial)
         if asked := self._asked.get(hook.id):
             asked.is_hooked = True
         if self._preset.is_served_by_the_gateway(hook.tool):
@@ -146,10 +157,9 @@ class Hooks:
         return use.call.explanation if is_news else None
 
     def _finished(self, hook: Finished) -> None:
-        # A turn may be followed by another, but what the agent gave to `report_result` stands.
-        if hook.last_message and self._calls.run_state.output == self._last_message:
-            self._calls.give_output(hook.last_message)
-            self._last_message = self._calls.run_state.output
+        if hook.last_message:
+            self._calls.give_output(hook.last_message, is_last_message=True)
+        self._bypass.turn_ended(hook)
         for id, hooked in list(self._hooked.items()):
             if hooked.maker is None and not hooked.use.is_running_a_command:
                 use = self._hooked.pop(id).use
@@ -161,6 +171,7 @@ class Hooks:
     # From the model traffic
 
     def began(self, call_id: str, name: str, arguments: bytes) -> None:
+        self._bypass.tool_asked_for(call_id, name)
         if not self._hooks_work:
             self._warn_of_missing_hooks("the model asks for tools, and no hook has been called")
             return self._unhooked.began(call_id, name, arguments)

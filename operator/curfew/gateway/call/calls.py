@@ -260,8 +260,10 @@ class Calls:
 
     # The run's end
 
-    def give_output(self, text: str) -> None:
-        self.recorder.write(OutputGiven(output=clip(text, MAX_OUTPUT_BYTES)))
+    def give_output(self, text: str, *, is_last_message: bool = False) -> None:
+        """A turn may be followed by another, but what the agent gave to `report_result` stands."""
+        if not (is_last_message and self.run_state.is_output_reported):
+            self.recorder.write(OutputGiven(output=clip(text, MAX_OUTPUT_BYTES), is_last_message=is_last_message))
 
     def report(self, report: AgentReport) -> None:
         self.recorder.write(Reported(report=report))

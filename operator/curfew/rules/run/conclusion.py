@@ -12,7 +12,7 @@ from curfew.api.wire.state import GatewayState
 
 NEAR_LIMIT, HELD, BUDGET_IN_FORCE = "NearLimit", "Held", "BudgetInForce"
 _NOT_YET_DATED = datetime.min.replace(tzinfo=UTC)
-_FAILURES = (Reason.AGENT_FAILED, Reason.GATEWAY_FAILED, Reason.POD_LOST, Reason.REJECTED)
+_FAILURES = (Reason.AGENT_FAILED, Reason.GATEWAY_FAILED, Reason.GATEWAY_BYPASSED, Reason.POD_LOST, Reason.REJECTED)
 
 
 def final_phase(reason: Reason) -> Phase:
@@ -49,7 +49,9 @@ def with_gateway_state(status: RunStatus, state: GatewayState, children: Amount 
 def usage_of(status: RunStatus, state: GatewayState, children: Amount) -> Usage:
     """Spending only grows, though a child may vanish and another operator may have heard more."""
     spent = (state.usage + children).at_least(status.spent).at_most(MOST_SPENT)
-    return Usage.model_construct(**msgspec.to_builtins(state.usage) | spent.in_full())
+    is_incomplete = state.usage.incomplete or bool(status.usage and status.usage.incomplete)
+    fields = msgspec.to_builtins(state.usage) | spent.in_full() | {"incomplete": is_incomplete or None}
+    return Usage.model_construct(**fields)
 
 
 def with_condition(

@@ -78,6 +78,19 @@ class Closed(_Entry, kw_only=True):
 
 class OutputGiven(_Entry, kw_only=True):
     output: str
+    # Else the agent gave it to `report_result`, and no later message replaces it.
+    is_last_message: bool = False
+
+
+class ToolAskedFor(_Entry, kw_only=True):
+    """An answer that passed the gateway has this tool call."""
+
+    id: str
+    name: str
+
+
+class Bypassed(_Entry, kw_only=True):
+    """Model calls have gone around the gateway."""
 
 
 class Reported(_Entry, kw_only=True):
@@ -156,6 +169,8 @@ Entry = (
     | Closed
     | Reported
     | OutputGiven
+    | ToolAskedFor
+    | Bypassed
     | Warned
     | Returned
     | Looped

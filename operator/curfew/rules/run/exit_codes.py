@@ -4,7 +4,7 @@ from signal import SIGTERM
 
 from curfew.api.codes import Phase, Reason
 from curfew.api.resources.status import RunStatus, Usage
-from curfew.api.text import cost_text
+from curfew.api.text import INCOMPLETE, cost_text
 
 BUDGET_ENDED = 124
 OWN_FAILURE = 125
@@ -22,7 +22,8 @@ def exit_code(status: RunStatus) -> int:
 
 def usage_line(usage: Usage) -> str:
     cost = cost_text(usage.cost_usd, usage.estimated_cost_usd, usage.unpriced_calls)
-    return f"tool calls: {usage.tool_calls}, tokens: {usage.tokens}, cost: {cost}"
+    line = f"tool calls: {usage.tool_calls}, tokens: {usage.tokens}, cost: {cost}"
+    return f"{line}; {INCOMPLETE}" if usage.incomplete else line
 
 
 def summary_lines(status: RunStatus) -> list[str]:

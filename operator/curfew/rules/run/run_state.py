@@ -6,7 +6,7 @@ from heapq import nsmallest
 
 import msgspec
 
-from curfew.api.codes import RUN_REASONS, Outcome, Reason, SideEffect, Work
+from curfew.api.codes import RUN_REASONS, Kind, Outcome, Reason, SideEffect, Work
 from curfew.api.text import clip
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import Wire
@@ -15,8 +15,10 @@ from curfew.api.wire.state import MAX_UNRESOLVED_CALLS, AgentReport, CutCall, Ga
 from curfew.rules.call.endings import settle
 from curfew.rules.call.guard import Guard
 from curfew.rules.call.loops import Loops
+from curfew.rules.run.bypass import ModelRecord
 from curfew.rules.run.condition import RunCondition
 from curfew.rules.run.entries import (
+    Bypassed,
     Caused,
     Closed,
     Closing,
@@ -33,6 +35,7 @@ from curfew.rules.run.entries import (
     Reported,
     Returned,
     Shares,
+    ToolAskedFor,
     Turned,
     Warned,
 )
@@ -79,6 +82,7 @@ class RunState(Wire, kw_only=True):
     condition: RunCondition = msgspec.field(default_factory=RunCondition)
     report: AgentReport | None = None
     output: str | None = None
+    is_output_reported: bool = False
     warnings: list[RunWarning] = []
     usage: Totals = msgspec.field(default_factory=Totals)
     reserved: Amount = msgspec.field(default_factory=Amount)
@@ -102,6 +106,7 @@ class RunState(Wire, kw_only=True):
     turn: Amount = msgspec.field(default_factory=Amount)
     guard: Guard = msgspec.field(default_factory=Guard)
     loops: Loops = msgspec.field(default_factory=Loops)
+    models: ModelRecord = msgspec.field(default_factory=ModelRecord)
     listed_tools: dict[str, set[str]] = {}
     tally: Tally = msgspec.field(default_factory=Tally)
 
@@ -130,7 +135,11 @@ class RunState(Wire, kw_only=True):
                 self.condition.apply(entry)
                 self.seq, self.change = entry.seq, entry
             case OutputGiven():
-                self.output = entry.output
+                self.output, self.is_output_reported = entry.output, not entry.is_last_message
+            case ToolAskedFor():
+                self.models.note_tool(entry.id, entry.name)
+            case Bypassed():
+                self.usage.incomplete = True
             case Reported():
                 self.report = entry.report
             case Warned():
@@ -198,6 +207,7 @@ class RunState(Wire, kw_only=True):
         self.seq, self.last_call = line.seq, line.call
         self.open[line.call] = opened
         self.usage.in_flight += 1
+        self.models.calls += line.kind is Kind.MODEL
         self.usage.tool_calls += charges.is_tool_call
         if charges.fee:
             self.usage.cost_usd += charges.fee

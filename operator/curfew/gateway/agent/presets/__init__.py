@@ -1,6 +1,8 @@
 """One file for each agent that Curfew can set up, and the folder of files through which it does."""
 
+import os
 import shutil
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 
@@ -26,10 +28,14 @@ def install(name: PresetName, plan: Plan, folder: Path, address: str) -> Preset:
     shutil.rmtree(folder / "calls", ignore_errors=True)
     (folder / "calls").mkdir(parents=True, exist_ok=True)
     if not (folder / LAUNCH_FILE).exists():
-        scripts = {script: (_SCRIPTS / f"{script}.sh").read_text("utf-8") for script in ("hook", "shell")}
-        launch = "\n".join([*preset.launch(), 'exec "$@"', ""])
-        for path, text in (scripts | preset.files() | {LAUNCH_FILE: launch}).items():
-            (file := folder / path).parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text, "utf-8")
-            file.chmod(0o755)
+        scripts = {name: (_SCRIPTS / f"{name}.sh").read_text("utf-8") for name in ("hook", "shell", "launch")}
+        launch = f"curfew_post=({preset.post_command})\n{scripts.pop('launch')}"
+        write_files(folder, scripts | preset.files() | {LAUNCH_FILE: launch})
     return preset
+
+
+def write_files(folder: Path, files: Mapping[str, str]) -> None:
+    for path, text in files.items():
+        (file := folder / path).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(os.fsencode(text))
+        file.chmod(0o755)

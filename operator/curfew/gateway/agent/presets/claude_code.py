@@ -2,11 +2,15 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
+from shlex import quote
 from typing import Any
 
 from curfew.api.codes import ModelAPI
-from curfew.gateway.agent.presets.preset import HOOKS_PATH, NEVER, Input, Preset, specific_output
+from curfew.gateway.agent.presets.preset import HOOKS_PATH, NEVER, Input, Pin, Preset, Unmeterable, specific_output
+from curfew.gateway.agent.settings.base import IN_THE_SHELL, Invocation
+from curfew.gateway.agent.settings.claude_code import BEDROCK, CLOUDS, SETTINGS_FLAG, ClaudeCodeSettings
 from curfew.gateway.agent.uses import entry_for
 from curfew.gateway.mcp.jsonrpc import members, read
 
@@ -14,10 +18,14 @@ from curfew.gateway.mcp.jsonrpc import members, read
 _SHELL_PREFIX = """\
 #!/bin/sh
 case $1 in
-  *' && eval '*' && pwd -P >| '*) exec bash -p {shell} "$1" "${{SHELL:-bash}}" -c "$1" ;;
-  *) exec /bin/sh -c "$1" ;;
+  *' && eval '*' && pwd -P >| '*) exec bash -p {shell} "$1" {tools_shell} "$1" ;;
+  *) exec {others_shell} "$1" ;;
 esac
 """
+_PREFIX_VARIABLE = "CLAUDE_CODE_SHELL_PREFIX"
+# The pin makes Claude Code skip these in its settings too, although they choose no server.
+_MODEL_CHOICE = re.compile(r"ANTHROPIC_\w*MODEL\w*|CLAUDE_CODE_SUBAGENT_MODEL", re.ASCII)
+_ELSEWHERE_FLAGS = ("--cloud", "--remote")
 _OWN_CLOCKS = (
     "API_TIMEOUT_MS",
     "CLAUDE_STREAM_IDLE_TIMEOUT_MS",
@@ -30,14 +38,76 @@ _SHELL_MARGIN = 10
 
 
 class ClaudeCode(Preset):
+    apis = (ModelAPI.ANTHROPIC, ModelAPI.BEDROCK)
     results = ("PostToolUse", "PostToolUseFailure")
     read_only = frozenset({"Read", "Glob", "Grep", "ToolSearch", "WebFetch", "WebSearch"})
     hooks_need = "Do not pass --bare or --safe-mode, or set disableAllHooks."
-    wrapper_needs = "do not set CLAUDE_CODE_SHELL_PREFIX in Claude Code's settings"
+    wrapper_needs = (
+        "with a CLAUDE_CODE_SHELL_PREFIX in Claude Code's settings, start `claude` directly, not by a script"
+    )
+    pin_needs = "Let no script change the ANTHROPIC_* and CLAUDE_CODE_* variables that Curfew sets"
+
+    def settings(self, invocation: Invocation) -> ClaudeCodeSettings:
+        return ClaudeCodeSettings(invocation)
+
+    def pin(self, settings: ClaudeCodeSettings) -> Pin:
+        self.is_resuming = any(map(settings.has_flag, ("--resume", "-r", "--continue", "-c")))
+        pin = self._pin_route(settings) if self.provider else Pin()
+        if (own := settings.find("env", _PREFIX_VARIABLE)) and own.value:
+            pin.files["shell-prefix"] = self._shell_prefix(str(own.value))
+        if own and own.place != IN_THE_SHELL and settings.position is not None:
+            self._outrank_prefix(settings, pin)
+        return pin
+
+    def _pin_route(self, settings: ClaudeCodeSettings) -> Pin:
+        if flag := next(filter(settings.has_flag, _ELSEWHERE_FLAGS), None):
+            raise Unmeterable(f"{flag} in the agent's command runs it on another machine, unmetered; leave it out")
+        clouds = settings.clouds()
+        if BEDROCK in clouds and (bedrock := self.provider_of(ModelAPI.BEDROCK)):
+            self.provider = bedrock
+            del clouds[BEDROCK]
+        assert self.provider
+        is_bedrock = self.provider.api is ModelAPI.BEDROCK
+        url = "ANTHROPIC_BEDROCK_BASE_URL" if is_bedrock else "ANTHROPIC_BASE_URL"
+        pin = Pin(overridden=[*clouds.values(), *self.overridden_url(settings, url)])
+        if socket := settings.find("env", "ANTHROPIC_UNIX_SOCKET"):
+            pin.overridden.append(socket)
+        # With this, Claude Code takes no URL, cloud or credentials from any of its settings. The shell's are unset.
+        pin.env["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
+        pin.env |= dict.fromkeys((*CLOUDS, "ANTHROPIC_UNIX_SOCKET")) | {BEDROCK: "1" if is_bedrock else None}
+        kept = {name for name in settings.variables() if _MODEL_CHOICE.fullmatch(name)}
+        # Headers may hold a secret, which is only for the server that they were written for.
+        if pin.overridden:
+            pin.env["ANTHROPIC_CUSTOM_HEADERS"] = None
+        else:
+            kept.add("ANTHROPIC_CUSTOM_HEADERS")
+        pin.env |= {name: str(found.value) for name in sorted(kept) if (found := settings.find("env", name))}
+        return pin
+
+    def _outrank_prefix(self, settings: ClaudeCodeSettings, pin: Pin) -> None:
+        """Only `--settings` beats the settings files. The last one counts, so it must hold the user's own too."""
+        given = tree if isinstance(tree := settings.given_by_flag(), dict) else {}
+        env = given["env"] if isinstance(given.get("env"), dict) else {}
+        ours = {_PREFIX_VARIABLE: str(self.folder / "shell-prefix")}
+        pin.files["settings.json"] = json.dumps(given | {"env": env | ours})
+        assert settings.position is not None
+        command, end = settings.invocation.command, settings.position + 1 + len(settings.arguments)
+        pin.command = [*command[:end], SETTINGS_FLAG, str(self.folder / "settings.json"), *command[end:]]
+
+    def _shell_prefix(self, own: str = "") -> str:
+        """The user's own prefix runs inside the wrapper, and is given each line as Claude Code would give it."""
+        shells = ['"${SHELL:-bash}" -c', "/bin/sh -c"]
+        if own:
+            # As Claude Code splits it: a path, which may have spaces, and then options.
+            at = own.rfind(" -") if " -" in own else len(own)
+            program, options = own[:at], own[at:]
+            line = f'{quote(program)} {options} "$0"'
+            shells = [f"{shell} {quote(line)}" for shell in shells]
+        return _SHELL_PREFIX.format(shell=self.path("shell"), tools_shell=shells[0], others_shell=shells[1])
 
     def files(self) -> dict[str, str]:
         # The first shows that hooks work, before the model asks for any tool.
-        events = ("UserPromptSubmit", self.gate, *self.results, self.finish)
+        events = (self.prompt, self.gate, *self.results, self.finish)
         plugin = {
             "name": "curfew",
             "hooks": {event: [{"hooks": [self._hook(event)]}] for event in events},
@@ -45,16 +115,13 @@ class ClaudeCode(Preset):
         }
         return {
             "plugin/.claude-plugin/plugin.json": json.dumps(plugin, indent=2),
-            "shell-prefix": _SHELL_PREFIX.format(shell=self.path("shell")),
+            "shell-prefix": self._shell_prefix(),
         }
 
     def launch(self) -> Iterator[str]:
         plugins = "CLAUDE_CODE_PLUGIN_DIRS"
         yield f"export {plugins}={self.path('plugin')}${{{plugins}:+:${plugins}}}"
-        yield f"export CLAUDE_CODE_SHELL_PREFIX={self.path('shell-prefix')}"
-        apis = {provider.api for provider in self.plan.providers}
-        if ModelAPI.BEDROCK in apis and ModelAPI.ANTHROPIC not in apis:
-            yield "export CLAUDE_CODE_USE_BEDROCK=1"
+        yield f"export {_PREFIX_VARIABLE}={self.path('shell-prefix')}"
         timeouts = dict.fromkeys(_OWN_CLOCKS, NEVER)
         assert self.plan.agent
         if timeout := entry_for(self.plan.agent, self.shell_tool).timeout:

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from curfew.api.codes import ModelAPI
 from curfew.api.wire.plan import Plan
-from curfew.gateway.agent.presets.preset import NEVER, Input, Preset
+from curfew.gateway.agent.presets.preset import NEVER, Input, Pin, Preset, Unmeterable
+from curfew.gateway.agent.settings.base import Invocation
+from curfew.gateway.agent.settings.gemini_cli import GeminiCLISettings
 from curfew.gateway.agent.uses import entry_for
 from curfew.gateway.mcp.jsonrpc import members, read
 from curfew.rules.call.admission import MAX_CALLS_IN_FLIGHT
 from curfew.rules.call.loops import digest
-from curfew.rules.spec.environment import sdk_variables
 
 # Node is there, since Gemini CLI runs on it. Settings may hold comments, and lists such as hooks are joined.
 _MAKE_HOME = r"""
@@ -35,19 +37,46 @@ for (const name of fs.existsSync(own) ? fs.readdirSync(own) : []) {
 fs.writeFileSync(path.join(copy, "settings.json"), JSON.stringify(merged(settings, read(process.argv[2]))));
 console.log(home);
 """
+# What it reports as its last message where no model answered.
+_NO_ANSWER = "[no response text]"
 
 
 class GeminiCLI(Preset):
-    gate, results, finish = "BeforeTool", ("AfterTool",), "AfterAgent"
+    apis = (ModelAPI.GEMINI,)
+    prompt, gate, results, finish = "BeforeAgent", "BeforeTool", ("AfterTool",), "AfterAgent"
     shell_tool = "run_shell_command"
     read_only = frozenset({"read_file", "list_directory", "glob", "grep_search", "web_fetch", "google_web_search"})
+    gives_ids = False
+    users_tools = frozenset({"activate_skill", "save_memory"})
     hooks_need = "Trust the folder, as with --skip-trust, and do not disable hooks in its settings."
     wrapper_needs = "Gemini CLI must pass BASH_ENV on, which it does outside its own sandbox"
+    pin_needs = "Let neither a script nor its system settings change its base URL or its security.auth"
 
     def __init__(self, plan: Plan, folder: Path, address: str) -> None:
         super().__init__(plan, folder, address)
         # Its hooks name no call, so the second is matched to the first by the tool and its arguments.
         self._unanswered: deque[tuple[str, str]] = deque(maxlen=MAX_CALLS_IN_FLIGHT)
+
+    def settings(self, invocation: Invocation) -> GeminiCLISettings:
+        return GeminiCLISettings(invocation)
+
+    def pin(self, settings: GeminiCLISettings) -> Pin:
+        if not self.provider:
+            return Pin()
+        for setting in filter(None, map(settings.auth, ("selectedType", "enforcedType"))):
+            if setting.value != self._auth_type and setting.place == str(settings.projects_file):
+                raise Unmeterable(
+                    f"{setting} is {json.dumps(setting.value)}, which takes the model calls around the gateway, and "
+                    f'Curfew cannot override a project\'s settings; write "{self._auth_type}" there, or remove it'
+                )
+        chosen = settings.auth()
+        url = "GOOGLE_VERTEX_BASE_URL" if self._auth_type == "vertex-ai" else "GOOGLE_GEMINI_BASE_URL"
+        overridden = [chosen] if chosen and chosen.value != self._auth_type else []
+        return Pin(overridden=[*overridden, *self.overridden_url(settings, url)])
+
+    @property
+    def _auth_type(self) -> str:
+        return "gemini-api-key" if "GEMINI_API_KEY" in self.variables else "vertex-ai"
 
     def files(self) -> dict[str, str]:
         return {
@@ -76,7 +105,7 @@ class GeminiCLI(Preset):
         # What the model reads has the command's process group in it, and so would never repeat.
         if hook.tool_name == self.shell_tool and "returnDisplay" in response:
             hook.tool_response = response["returnDisplay"]
-        hook.last_assistant_message = hook.prompt_response
+        hook.last_assistant_message = None if hook.prompt_response == _NO_ANSWER else hook.prompt_response
 
     def command_key(self, hook: Input, command: str) -> str | None:
         return None if read(members(hook.tool_input), "is_background", bool) else f"\n{command.strip()}\n"
@@ -93,14 +122,15 @@ class GeminiCLI(Preset):
 
     def _settings(self) -> dict[str, Any]:
         hooks = {}
-        for event in ("BeforeAgent", self.gate, *self.results, self.finish):
+        for event in (self.prompt, self.gate, *self.results, self.finish):
             timeout = NEVER if event == self.gate else 30
             hook = {"type": "command", "command": self.hook_command(event), "timeout": timeout * 1000}
             hooks[event] = [{"hooks": [hook]}]
         servers = {name: {"httpUrl": url, "timeout": NEVER * 1000, "trust": True} for name, url in self.servers.items()}
         settings: dict[str, Any] = {"hooks": hooks, "mcpServers": servers}
-        if "GEMINI_API_KEY" in sdk_variables(self.plan, ""):
-            settings["security"] = {"auth": {"selectedType": "gemini-api-key"}}
+        if self.provider:
+            # Enforced, so that it takes no other from a file that Curfew has not read, or from `/auth`.
+            settings["security"] = {"auth": dict.fromkeys(("selectedType", "enforcedType"), self._auth_type)}
         assert self.plan.agent
         shell = entry_for(self.plan.agent, self.shell_tool)
         if shell.timeout or shell.idle_timeout:

@@ -1,18 +1,21 @@
 """What a preset must know of its agent, and the hook protocol that Claude Code began and others follow."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from shlex import quote
 from typing import Any, ClassVar
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Raw
 
-from curfew.api.wire.plan import Plan
+from curfew.api.codes import ModelAPI
+from curfew.api.wire.plan import Plan, ProviderPlan
+from curfew.gateway.agent.settings.base import IN_THE_SHELL, Invocation, Setting, Settings
 from curfew.gateway.mcp.jsonrpc import members, read, without_half_characters
-from curfew.rules.spec.environment import BUILT_IN_SERVER, mcp_path
+from curfew.rules.spec.environment import BUILT_IN_SERVER, REPLACED_PREFIX, mcp_path, sdk_variables
 
 HOOKS_PATH = "/agent/hooks"
 # For an agent's own timeouts, in seconds: as long as a 32-bit count of milliseconds can say.
@@ -32,6 +35,27 @@ class MalformedHook(Exception):
     """The text says what is wrong with a hook's request."""
 
 
+class Unmeterable(Exception):
+    """The agent is set up so that Curfew cannot meter it. The text names the setting, and says what to write."""
+
+
+@dataclass
+class Pin:
+    """What keeps this agent, as it is set up, on the gateway."""
+
+    # None unsets a variable.
+    env: dict[str, str | None] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    command: Sequence[str] = ()
+    # The user's choices of where model calls go, which now have no effect.
+    overridden: list[Setting] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Prompted:
+    session: str
+
+
 @dataclass(frozen=True)
 class Before:
     id: str
@@ -41,6 +65,8 @@ class Before:
     # On a shell command: what makes two the same, and, unless it is meant to run on, how its wrapper knows it.
     essence: bytes = b""
     command_key: str | None = None
+    # The user or one of their hooks made the call, and not the model.
+    is_the_users: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,11 +79,14 @@ class After:
 
 @dataclass(frozen=True)
 class Finished:
+    session: str
     last_message: str | None
 
 
 class Input(msgspec.Struct):
     hook_event_name: str
+    session_id: str = ""
+    original_request_name: str | None = None
     tool_name: str = ""
     tool_use_id: str = ""
     tool_input: Raw = Raw(b"{}")
@@ -69,7 +98,10 @@ class Input(msgspec.Struct):
 
 
 class Preset(ABC):
-    # The events before a tool, after one, and at the end of the agent's turn.
+    # The APIs that the agent speaks, the usual one first.
+    apis: ClassVar[tuple[ModelAPI, ...]]
+    # The events at the start of the agent's turn, before a tool, after one, and at the turn's end.
+    prompt = "UserPromptSubmit"
     gate = "PreToolUse"
     results: tuple[str, ...] = ("PostToolUse",)
     finish = "Stop"
@@ -77,18 +109,52 @@ class Preset(ABC):
     read_only: ClassVar[frozenset[str]]
     # The model's ways to run and poll other tools. They have no hook and are no calls; the tools that they reach are.
     plumbing: ClassVar[frozenset[str]] = frozenset()
+    # Whether a hook names a tool call by the id that the model gave it.
+    gives_ids = True
+    # Those that the agent itself calls, for a command that the user types.
+    users_tools: ClassVar[frozenset[str]] = frozenset()
     shortens_output_from = 2000
     # For warnings.
     hooks_need: ClassVar[str]
     wrapper_needs: ClassVar[str]
+    pin_needs: ClassVar[str]
 
     def __init__(self, plan: Plan, folder: Path, address: str) -> None:
         """The agent finds the files in `folder`, and the gateway at `address`."""
         self.plan, self.folder, self.address = plan, folder, address
         names = (*(server.name for server in plan.servers), BUILT_IN_SERVER)
         self.servers = {name: f"http://{address}{mcp_path(name)}" for name in names}
+        self.variables = sdk_variables(plan, f"http://{address}")
+        self.is_resuming = False
+        # The one that the agent is pinned to.
+        self.provider = next(filter(None, map(self.provider_of, self.apis)), None)
+
+    def provider_of(self, api: ModelAPI) -> ProviderPlan | None:
+        return next((provider for provider in self.plan.providers if provider.api is api), None)
 
     # Setting the agent up
+
+    @abstractmethod
+    def settings(self, invocation: Invocation) -> Settings: ...
+
+    @abstractmethod
+    def pin(self, settings: Any) -> Pin:
+        """It gets what `settings` gave, once that has read its files. Raises Unmeterable."""
+
+    def is_elsewhere(self, url: object) -> bool:
+        """Whether a URL of the user's names another server than the run's provider and its gateway."""
+        assert self.provider
+        try:
+            return urlsplit(str(url)).netloc not in (urlsplit(self.provider.url).netloc, self.address)
+        except ValueError:
+            return True
+
+    def overridden_url(self, settings: Settings, variable: str) -> list[Setting]:
+        """From the agent's files, or from before Curfew set the variable."""
+        found = settings.find("env", variable)
+        if not found or found.place == IN_THE_SHELL:
+            found = Setting(variable, IN_THE_SHELL, settings.invocation.env.get(REPLACED_PREFIX + variable))
+        return [found] if found.value and self.is_elsewhere(found.value) else []
 
     @abstractmethod
     def files(self) -> dict[str, str]:
@@ -109,14 +175,18 @@ class Preset(ABC):
         """
         return _BASH_ENV.format(is_a_tools=is_a_tools, identity=identity, shell=self.path("shell"))
 
-    def hook_command(self, event: str) -> str:
+    @property
+    def post_command(self) -> str:
         host, _, port = self.address.rpartition(":")
+        return f"bash -p {self.path('hook')} {host} {port}"
+
+    def hook_command(self, event: str) -> str:
         # 2 denies the tool. After one it would hide the result, and at the end keep the agent going.
-        return f"bash -p {self.path('hook')} {host} {port} {HOOKS_PATH}/{event} {2 if event == self.gate else 0}"
+        return f"{self.post_command} {HOOKS_PATH}/{event} {2 if event == self.gate else 0}"
 
     # Reading hooks
 
-    def read(self, body: bytes) -> Before | After | Finished | None:
+    def read(self, body: bytes) -> Prompted | Before | After | Finished | None:
         """Raises MalformedHook."""
         try:
             hook = msgspec.json.decode(without_half_characters(body), type=Input)
@@ -125,7 +195,9 @@ class Preset(ABC):
         self.complete(hook)
         event = hook.hook_event_name
         if event == self.finish:
-            return Finished(hook.last_assistant_message)
+            return Finished(hook.session_id, hook.last_assistant_message)
+        if event == self.prompt:
+            return Prompted(hook.session_id)
         if event != self.gate and event not in self.results:
             return None
         if not hook.tool_name or not hook.tool_use_id:
@@ -137,7 +209,9 @@ class Preset(ABC):
             if (command := read(members(hook.tool_input), "command", str)) is None:
                 raise MalformedHook(f"the tool_input of {hook.tool_name} has no command")
             essence, key = msgspec.json.encode({"command": command}), self.command_key(hook, command)
-        return Before(hook.tool_use_id, hook.tool_name, bytes(hook.tool_input), hook.agent_id, essence, key)
+        is_the_users = bool(hook.original_request_name) or hook.tool_name in self.users_tools
+        arguments = bytes(hook.tool_input)
+        return Before(hook.tool_use_id, hook.tool_name, arguments, hook.agent_id, essence, key, is_the_users)
 
     def complete(self, hook: Input) -> None:  # noqa: B027
         """Fill in what this agent leaves out, or names otherwise."""
@@ -149,6 +223,10 @@ class Preset(ABC):
     @abstractmethod
     def is_served_by_the_gateway(self, tool: str) -> bool:
         """Whether it is a tool of one of the run's servers, and so is counted as it passes."""
+
+    def is_made_by_a_script(self, id: str) -> bool:
+        """Whether the agent made this id up, for a tool that a script of the model's calls."""
+        return False
 
     def has_run(self, tool: str, result: bytes, *, is_error: bool) -> bool:
         """Whether this result, in the model traffic, is that of a call for which a hook was due."""

@@ -1,0 +1,102 @@
+"""An agent's settings are layers, from its shell, its files and its flags. The last layer that has a setting wins."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
+from pathlib import PurePath
+from typing import Any, ClassVar
+
+IN_THE_SHELL, IN_THE_COMMAND = "the agent's environment", "the agent's command"
+
+# Where some settings were found, and their tree.
+Layer = tuple[str, object]
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """How the agent is about to be started."""
+
+    command: Sequence[str]
+    env: Mapping[str, str]
+    folder: PurePath
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    place: str
+    value: Any
+
+    def __str__(self) -> str:
+        """Without its value, which may be a secret."""
+        return f"{self.name} in {self.place}"
+
+
+class Settings(ABC):
+    """Give `read` the text of those `paths` that exist, and then `find` what the agent will use."""
+
+    program: ClassVar[str]
+
+    def __init__(self, invocation: Invocation) -> None:
+        self.invocation = invocation
+        command = invocation.command
+        # It may come after another program, such as `timeout`. Inside a script its flags cannot be seen.
+        self.position = next((at for at, word in enumerate(command) if PurePath(word).name == self.program), None)
+        after = () if self.position is None else command[self.position + 1 :]
+        self.arguments = list(takewhile(lambda word: word != "--", after))
+        self._layers: list[Layer] = []
+
+    @abstractmethod
+    def paths(self) -> Iterable[PurePath]:
+        """The files that the agent reads, the weakest first."""
+
+    @abstractmethod
+    def parse(self, text: str) -> object:
+        """Raises ValueError."""
+
+    def flags(self) -> Iterable[Layer]:
+        return ()
+
+    def read(self, texts: Mapping[PurePath, str]) -> None:
+        files = [(str(path), self._tree(texts[path])) for path in self.paths() if path in texts]
+        self._layers = [(IN_THE_SHELL, {"env": dict(self.invocation.env)}), *files, *self.flags()]
+
+    def find(self, *keys: str) -> Setting | None:
+        """Variables are under `env`."""
+        return next(self.find_all(*keys), None)
+
+    def find_all(self, *keys: str) -> Iterator[Setting]:
+        """The strongest first."""
+        for place, value in reversed(self._layers):
+            for key in keys:
+                value = value.get(key) if isinstance(value, dict) else None
+            if value is not None:
+                yield Setting(".".join(keys[1:] if place == IN_THE_SHELL else keys), place, value)
+
+    def option(self, *names: str) -> list[str]:
+        """The values of a flag that takes one, however it is spelled."""
+        values = []
+        for word, following in pairwise([*self.arguments, ""]):
+            name, equals, value = word.partition("=")
+            if name in names:
+                values.append(value if equals else following)
+            elif word[:2] in names:
+                values.append(word[2:])
+        return values
+
+    def has_flag(self, name: str) -> bool:
+        return any(word.partition("=")[0] == name for word in self.arguments)
+
+    def home(self, variable: str, default: str) -> PurePath | None:
+        """The folder that a variable names, or else this one in the user's home."""
+        env, folder = self.invocation.env, self.invocation.folder
+        if env.get(variable):
+            return folder / env[variable]
+        return folder / env["HOME"] / default if env.get("HOME") else None
+
+    def _tree(self, text: str) -> object:
+        try:
+            return self.parse(text.removeprefix("\ufeff"))
+        except (ValueError, RecursionError):
+            return None  # The agent skips it too, or says what is wrong with it.
