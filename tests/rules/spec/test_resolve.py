@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from hypothesis import event, example, given, settings
 from hypothesis import strategies as st
 
+from curfew.api.resources.budget import Budget
 from curfew.api.resources.policy import PolicySpec
 from curfew.api.resources.status import RunStatus
 from curfew.cli import check, main, run
@@ -20,10 +21,11 @@ from curfew.local.runner import Runner
 from curfew.rules.spec.limits import Policies
 from tests.controller.fake_api import START
 from tests.controller.simulation import simulation
-from tests.support.manifests import manifest, resolved
+from tests.support.manifests import ROOT, manifest, resolved
 from tests.support.teams import policy, quota, run_from, team, template_of
 
 RESOURCES = {"AgentRun": RUNS, "AgentRunTemplate": TEMPLATES, "AgentRunPolicy": POLICIES, "AgentRunQuota": QUOTAS}
+BUDGET_FIELDS = {field.alias for field in Budget.model_fields.values()}
 COMMAND = {"command": ["true"]}
 FREE = {"model": "*", "inputUSDPerMillionTokens": 0, "outputUSDPerMillionTokens": 0}
 PROVIDER = {"name": "llm", "api": "OpenAI", "prices": [FREE]}
@@ -156,7 +158,13 @@ def test_any_manifest_has_one_verdict_one_plan_and_one_budget(documents):
 
 def test_all_that_a_budget_says_is_in_the_status():
     budget = {name: large for name, (_, large) in SIZES.items()} | {"onExhausted": "Hold"}
+    assert budget.keys() == BUDGET_FIELDS
     assert one_meaning([manifest("run", agent=COMMAND, budget=budget)]).budget == budget
+
+
+def test_the_clusters_policy_takes_every_field_of_a_budget():
+    schema = json.loads((ROOT / "charts/curfew/values.schema.json").read_text())
+    assert schema["definitions"]["limits"]["properties"]["budget"]["properties"].keys() == BUDGET_FIELDS
 
 
 def test_a_preset_with_no_command_is_rejected_by_all():
