@@ -1801,6 +1801,10 @@ spec:
                   unknownSideEffects:
                     description: Cut calls that may or may not have written.
                     type: integer
+                  incomplete:
+                    description: True if model calls went around the gateway. `tokens` and `costUSD` then leave out an unknown
+                      amount.
+                    type: boolean
               unresolvedCalls:
                 description: 'Calls cut by the run''s end, and cut calls that wrote or may have: 20 at most, unknown side
                   effects first.'
