@@ -98,7 +98,7 @@ def _news_of_the_budget(before: RunStatus, after: RunStatus) -> Iterator[tuple[s
     for one in after.conditions:
         if one.type in (HELD, BUDGET_IN_FORCE) and (one.type, one.reason, one.message) not in known:
             if one.reason == "Refused":
-                yield "HoldRefused" if one.type == HELD else "EditRefused", one.message
+                yield "EditRefused", one.message
             elif one.type == HELD and one.reason != "Ended":
                 yield (HELD, one.message) if one.status == "True" else (_RESUMED, "the run is no longer held")
     if before.pod_uid and before.budget and after.budget:

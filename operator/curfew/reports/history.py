@@ -68,7 +68,9 @@ class RunHistory:
             case BudgetChanged() | RunHeld() | RunResumed():
                 self.turns.append(record)
             case CallStarted():
-                self.starts[record.call] = record
+                # The line of a call that waits gives way to that of its start.
+                if record.call not in self.starts or self.starts[record.call].seq < record.seq:
+                    self.starts[record.call] = record
             case CallEnded():
                 self._endings[record.call] = record
             case CallSettled():

@@ -141,6 +141,8 @@ def ending(call: TimelineCall, run: TimelineRun) -> str:
     """`TimedOut (Idle, 10s)`."""
     if known := call.ended or call.cut:
         return shown(_ending(known, call))
+    if not call.line.admitted:
+        return "Waiting" if run.history.is_live else "Not sent"
     return "In flight" if run.history.is_live else "No ending"
 
 

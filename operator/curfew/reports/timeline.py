@@ -136,7 +136,9 @@ class Timeline:
             found += [Unresolved(run, cut, calls.get(cut.call)) for cut in run.unresolved]
             if not run.history.is_live:
                 unended = (call for call in run.calls if not call.outcome and is_tool_call(call.line))
-                found += [Unresolved(run, call.started, call) for call in unended if call.started]
+                found += [
+                    Unresolved(run, call.started, call) for call in unended if call.started and call.line.admitted
+                ]
         return sorted(found, key=lambda item: _DOUBT_ORDER.index(item.side_effect))
 
     def shares(self) -> list[Share]:

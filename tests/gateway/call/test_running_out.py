@@ -92,6 +92,32 @@ async def test_the_annotation_holds_new_calls_lets_others_end_and_gives_way_to_a
     assert [event for event, _ in events(gateway)] == ["run.held", "run.resumed", "run.held"]
 
 
+async def test_a_held_call_is_numbered_on_arrival_and_a_restart_ends_it_as_never_sent(run, server):
+    gateway, agent = await run(tools=[{"name": "*", "costPerCallUSD": 1}])
+    server.answer_at_once()
+    gateway.annotate({HOLD_ANNOTATION: ""})
+    await gateway.state_where(lambda state: "hold" in state)
+    agent.call("lost")
+    await gateway.state_where(lambda state: state["usage"]["inFlight"] == 1)
+    await gateway.restart()
+    assert has(await gateway.line(tool="lost"), reason="GatewayRestarted", work="NotStarted", sideEffect="None")
+    assert has((await gateway.state())["usage"], inFlight=0, toolCalls=0, costUSD=0)
+
+    held = agent.call("sent")
+    await gateway.state_where(lambda state: state["usage"]["inFlight"] == 1)
+    await agent.request("tools/list")
+    gateway.annotate({})
+    assert text_of(await held) == "done" and await gateway.line(tool="sent")
+    assert has((await gateway.state())["usage"], inFlight=0, toolCalls=1, costUSD=1)
+    for tool, admitted in ("lost", False), ("sent", True):
+        lines = [line for line in gateway.ledger() if line.get("tool") == tool]
+        said = [(line["event"], line.get("admitted", True)) for line in lines]
+        assert said == [("call.waiting", False), ("call.started", admitted), ("call.ended", admitted)]
+        assert len({line["call"] for line in lines}) == 1
+    numbers = [line["call"] for line in gateway.ledger() if line["event"] == "call.started"]
+    assert sorted(numbers) == list(range(1, len(numbers) + 1)) and numbers[-1] < numbers[-2]
+
+
 async def test_a_hold_that_nobody_ends_lasts_to_the_deadline_which_says_what_it_was_for(run):
     gateway, agent = await run(budget={"toolCalls": 0, "onExhausted": "Hold"})
     held = agent.call()

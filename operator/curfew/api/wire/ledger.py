@@ -82,7 +82,9 @@ class CallLine(Line, kw_only=True):
     model: Annotated[str | None, _doc("The model that the agent asked for.")] = None
     request_id: Annotated[int | str | None, _doc("The agent's JSON-RPC id.")] = None
     retry_of: Annotated[int | None, _doc("The cut call that had the same tool and arguments.")] = None
-    admitted: Annotated[bool, _doc("False where it was refused, or ended while it waited: it paid nothing.")] = True
+    admitted: Annotated[bool, _doc("False where it waits, was refused, or ended while it waited: it paid nothing.")] = (
+        True
+    )
     recorded: Annotated[dict[str, Any], _doc("The values that the tool's `record` names, by path.")] = {}
 
 
@@ -92,6 +94,13 @@ class CallStarted(CallLine, kw_only=True, tag="call.started"):
     timeout_ms: Annotated[int | None, _doc("The time that the call is given.")] = None
     idle_timeout_ms: Annotated[int | None, _doc("How long it may go without progress.")] = None
     fee_usd: Annotated[Decimal | None, _doc("The tool's `costPerCallUSD`, paid on admission.")] = None
+
+
+class CallWaiting(CallStarted, kw_only=True, tag="call.waiting"):
+    """A call has arrived, and waits for a hold to end or for room in the budget.
+
+    It has the fields of `call.started`, which follows when the wait is over.
+    """
 
 
 class CallPhase(Wire, kw_only=True):
@@ -134,4 +143,6 @@ class CallSettled(CallResult, kw_only=True, tag="call.settled"):
     """What was learned after the ending. It never changes `outcome`."""
 
 
-Record = RunStarted | CallStarted | CallEnded | CallSettled | BudgetChanged | RunHeld | RunResumed | RunEnded
+Record = (
+    RunStarted | CallWaiting | CallStarted | CallEnded | CallSettled | BudgetChanged | RunHeld | RunResumed | RunEnded
+)

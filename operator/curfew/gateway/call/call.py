@@ -3,11 +3,12 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
+from decimal import Decimal
+from typing import TYPE_CHECKING, TypeVar
 
 from curfew.api.codes import Clock, Outcome, Reason, Work
 from curfew.api.text import clip
-from curfew.api.wire.ledger import CallEnded, CallStarted
+from curfew.api.wire.ledger import CallEnded, CallStarted, CallWaiting
 from curfew.gateway.call.deadline import Deadline
 from curfew.gateway.faults import Fault, Rejected, Unreachable
 from curfew.gateway.recorder import Recorder
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 SERVER_START_TIMEOUT = 120.0
 MAX_MESSAGE_BYTES = 600
 
+_Start = TypeVar("_Start", bound=CallStarted)
+
 
 class Call:
     """An adapter reports events. One that comes after a cut is a settlement, and one after that is ignored.
@@ -46,6 +49,8 @@ class Call:
         on_end: Callable[["Call"], None],
     ) -> None:
         self.request, self.evidence = request, Evidence()
+        # Its first line is written before another call can arrive: it waits, is admitted or is refused.
+        self.number = recorder.run_state.last_call + 1
         self.ending: CallEnded | None = None
         self.explanation = ""
         self.span: CallSpan | None = None
@@ -59,11 +64,6 @@ class Call:
         self._admission: asyncio.Event | None = None
         # While the run is held: since when, and what was left of the total clock.
         self._held: tuple[float, float] | None = None
-
-    @property
-    def number(self) -> int:
-        assert self._opened
-        return self._opened.line.call
 
     @property
     def reservation(self) -> Bill | None:
@@ -85,6 +85,7 @@ class Call:
     # Admission
 
     def wait_for_room(self) -> None:
+        self._recorder.write(self._line(CallWaiting, admitted=False))
         self._admission = asyncio.Event()
         self.pause()
         self._wind()
@@ -225,11 +226,11 @@ class Call:
         self.evidence.state = lifecycle.after(self.evidence.state, event)
         return self.evidence.state in OPEN
 
-    def _open(self, charges: Charges, *, admitted: bool = True) -> Opened:
+    def _line(self, kind: type[_Start], *, admitted: bool, fee: Decimal | None = None) -> _Start:
         request, recorder = self.request, self._recorder
-        line = CallStarted(
+        return kind(
             **recorder.stamp(),
-            call=recorder.run_state.last_call + 1,
+            call=self.number,
             kind=request.kind,
             server=request.server,
             method=request.method,
@@ -239,14 +240,17 @@ class Call:
             retry_of=recorder.run_state.guard.retry_of(request.fingerprint),
             recorded=request.recorded,
             admitted=admitted,
-            fee_usd=charges.fee,
+            fee_usd=fee,
             timeout_ms=round(request.timeout * 1000) if request.timeout < math.inf else None,
             idle_timeout_ms=round(request.idle_timeout * 1000) if request.idle_timeout else None,
         )
-        self._opened = Opened(line=line, charges=charges, handle=request.handle)
-        recorder.write(self._opened)
+
+    def _open(self, charges: Charges, *, admitted: bool = True) -> Opened:
+        line = self._line(CallStarted, admitted=admitted, fee=charges.fee)
+        self._opened = Opened(line=line, charges=charges, handle=self.request.handle)
+        self._recorder.write(self._opened)
         if self._tracer:
-            self.span = self._tracer.start(request, line)
+            self.span = self._tracer.start(self.request, line)
         return self._opened
 
     def _end(self, ending: Ending) -> None:

@@ -7,10 +7,12 @@ from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import asdict
+
 from curfew.api.codes import Clock, OnExhausted, Outcome, Reason
 from curfew.api.text import clip, printable
 from curfew.api.wire.amounts import Amount, Ceilings
-from curfew.api.wire.ledger import RunEnded, RunStarted
+from curfew.api.wire.ledger import CallStarted, RunEnded, RunStarted
 from curfew.api.wire.orders import Children, EditedLimits
 from curfew.api.wire.plan import Plan
 from curfew.api.wire.state import MAX_OUTPUT_BYTES, MAX_WARNINGS, AgentReport, Cause, RunWarning
@@ -101,8 +103,13 @@ class Calls:
             )
         for owed in run_state.owed.values():
             self.send_cancellation(cancel_orphan(owed.opened, owed.reason))
+        for waiting in list(run_state.waiting.values()):
+            line = CallStarted(**{**asdict(waiting), **self.recorder.stamp()})
+            self.recorder.write(Opened(line=line, charges=Charges()))
         for opened in list(run_state.open.values()):
-            self.send_cancellation(cancel_orphan(opened, self._end_orphan(opened)))
+            message = self._end_orphan(opened)
+            if opened.line.admitted:
+                self.send_cancellation(cancel_orphan(opened, message))
         if not self.condition.is_open:
             self.close()
         elif self.condition.cause:
@@ -332,10 +339,11 @@ class Calls:
             self.recorder.write(Closed(time=datetime.now(UTC)))
 
     def _end_orphan(self, opened: Opened) -> str:
-        """Nothing is known of it, so it is charged in full and may have written."""
+        """Nothing is known of one that was admitted, so it is charged in full and may have written."""
         message = "the gateway restarted while the call was in flight"
         stamp = self.recorder.stamp()
-        evidence = Evidence(State.CUT_SENT, task_id=self.run_state.task_ids.get(opened.line.call))
+        state = State.CUT_SENT if opened.line.admitted else State.NOT_STARTED
+        evidence = Evidence(state, task_id=self.run_state.task_ids.get(opened.line.call))
         ending = Ending(Outcome.UPSTREAM_LOST, Reason.GATEWAY_RESTARTED, message)
         line = ended_line(
             stamp, opened, ending, evidence, max(0.0, (stamp["time"] - opened.line.time).total_seconds()), 0

@@ -132,7 +132,7 @@ class BuiltinServer:
             return {"lateResult": False} | call_fields(cut.line)
         if not 0 < number <= run_state.last_call:
             raise _Misuse(f"this run has no call {number}")
-        if number in run_state.open:
+        if number in run_state.open or number in run_state.waiting:
             return {"call": number, "message": "the call is in flight"}
         return {"call": number, "message": "the call has ended, and nothing is on record beyond its answer"}
 

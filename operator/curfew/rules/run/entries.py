@@ -12,6 +12,7 @@ from curfew.api.wire.ledger import (
     CallEnded,
     CallSettled,
     CallStarted,
+    CallWaiting,
     RunEnded,
     RunHeld,
     RunResumed,
@@ -160,6 +161,7 @@ class Shares(_Entry, kw_only=True):
 
 Entry = (
     RunStarted
+    | CallWaiting
     | Opened
     | Rehandled
     | Ended

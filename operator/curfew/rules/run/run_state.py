@@ -10,7 +10,16 @@ from curfew.api.codes import RUN_REASONS, Kind, Outcome, Reason, SideEffect, Wor
 from curfew.api.text import clip
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import Wire
-from curfew.api.wire.ledger import BudgetChanged, CallEnded, CallSettled, RunEnded, RunHeld, RunResumed, RunStarted
+from curfew.api.wire.ledger import (
+    BudgetChanged,
+    CallEnded,
+    CallSettled,
+    CallWaiting,
+    RunEnded,
+    RunHeld,
+    RunResumed,
+    RunStarted,
+)
 from curfew.api.wire.state import MAX_UNRESOLVED_CALLS, AgentReport, CutCall, GatewayState, RunWarning, Totals
 from curfew.rules.call.endings import settle
 from curfew.rules.call.guard import Guard
@@ -91,6 +100,8 @@ class RunState(Wire, kw_only=True):
     calls_by_tool: dict[str, int] = {}
     # As `provider/model`: models of which a call cost more than it had reserved.
     overspenders: set[str] = set()
+    # By call: those that are not admitted yet, and those that are.
+    waiting: dict[int, CallWaiting] = {}
     open: dict[int, Opened] = {}
     cut: dict[int, Cut] = {}
     # By call: the newest cuts. Should the gateway die now, their cancellations may never have left.
@@ -119,6 +130,9 @@ class RunState(Wire, kw_only=True):
                 self._end(entry)
             case CallSettled():
                 self._settle(entry)
+            case CallWaiting():
+                self.seq, self.last_call, self.waiting[entry.call] = entry.seq, entry.call, entry
+                self.usage.in_flight += 1
             case Rehandled():
                 self.open[entry.call].handle = entry.handle
                 if entry.task_id:
@@ -204,9 +218,10 @@ class RunState(Wire, kw_only=True):
 
     def _open(self, opened: Opened) -> None:
         line, charges = opened.line, opened.charges
-        self.seq, self.last_call = line.seq, line.call
-        self.open[line.call] = opened
-        self.usage.in_flight += 1
+        self.seq, self.open[line.call] = line.seq, opened
+        if not self.waiting.pop(line.call, None):
+            self.last_call = line.call
+            self.usage.in_flight += 1
         self.models.calls += line.kind is Kind.MODEL
         self.usage.tool_calls += charges.is_tool_call
         if charges.fee:
