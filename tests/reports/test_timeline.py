@@ -40,6 +40,17 @@ def test_terminal_and_page_tell_what_was_cut_by_which_clock_and_whether_it_wrote
         assert "1,200 tokens in, 34 out, $0.50" in calls
 
 
+def test_a_call_that_only_waited_paid_nothing_and_is_in_no_doubt():
+    ledger = Ledger().open("sent", admitted=False)
+    ledger.add("call.started", 1, **ledger._call | {"admitted": True}).open("held", admitted=False)
+    ledger.records[1]["event"] = ledger.records[3]["event"] = "call.waiting"
+    for lines in ledger.lines, reversed(ledger.lines):
+        text = "\n".join(lines)
+        assert timeline(text)["usage"]["toolCalls"] == 1
+        shown = curfew("timeline", text).stdout
+        assert "Not sent" in row(shown, 2) and "#2" not in shown.partition("\nCalls")[0]
+
+
 def test_bars_start_and_end_where_their_calls_do(tmp_path):
     ledger = Ledger().call(at=0, took=30).call(at=30, took=15).end(at=60)
     text = curfew("timeline", ledger, columns=118).stdout

@@ -110,10 +110,11 @@ class Calls:
             message = self._end_orphan(opened)
             if opened.line.admitted:
                 self.send_cancellation(cancel_orphan(opened, message))
-        if not self.condition.is_open:
+        cause = self.condition.cause
+        if not self.condition.is_open or (cause and self._drain_time(cause) <= 0):
             self.close()
-        elif self.condition.cause:
-            self._drain(self.condition.cause)
+        elif cause:
+            self._drain(cause)
 
     def watch_clocks(self) -> None:
         """Once the orders are read, which may have moved the deadline while no gateway was there."""
@@ -244,11 +245,12 @@ class Calls:
             self._drain(cause)
 
     def _drain(self, cause: Cause) -> None:
+        # By a timer even with no time left, since the call that spent the budget is yet to be refused.
+        self.deadline.at(self.deadline.now() + self._drain_time(cause), self.close)
+
+    def _drain_time(self, cause: Cause) -> float:
         end = drained_at(cause, wrap_up=self.plan.wrap_up, grace_period=self.plan.grace_period)
-        if end > cause.time:
-            self.deadline.at(self.deadline.now() + (end - datetime.now(UTC)).total_seconds(), self.close)
-        else:
-            self.close()
+        return (end - datetime.now(UTC)).total_seconds()
 
     # Loops
 
