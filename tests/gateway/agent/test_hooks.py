@@ -59,11 +59,14 @@ async def test_a_hook_that_is_called_twice_and_a_tool_of_the_runs_servers_count_
     assert (await gateway.state())["usage"]["toolCalls"] == 3
 
 
-async def test_a_tool_that_cannot_be_interrupted_times_out_on_the_record_only(preset):
+async def test_the_late_result_of_a_tool_that_cannot_be_ended_is_withheld_or_else_said_to_be_late(preset):
     gateway, agent = await preset(timeout="300ms", idleTimeout="1ms")
-    use = agent.ask("Edit")
-    assert has(await gateway.line(), outcome="TimedOut", clock="Total", work="Unknown")
-    assert agent.report(use, "edited") == {}
+    edit, own = agent.ask("Edit"), agent.ask("mcp__the_users_own__work")
+    for call in 1, 2:
+        assert has(await gateway.line(call=call), outcome="TimedOut", clock="Total", work="Unknown")
+
+    assert re.search("timed out.* It has returned since", agent.report(edit, "edited")["additionalContext"])
+    assert re.search("timed out.* is withheld", agent.report(own, "worked")["updatedToolOutput"])
     assert has(await gateway.line("call.settled"), work="Completed", sideEffect="Applied", lateResult=True)
 
 

@@ -120,5 +120,6 @@ async def test_a_tool_that_slips_past_working_hooks_is_counted_and_warned_of(pre
 
     await until(lambda: len(built_in(gateway)) == 3)
     outcomes = [(call["tool"], call["outcome"]) for call in built_in(gateway)]
-    assert outcomes == [("Read", "Completed"), ("Edit", "ToolError"), ("Write", "Completed")]
+    assert outcomes == [("Read", "Completed"), ("Edit", "Cancelled"), ("Write", "Completed")]
+    assert has(built_in(gateway)[1], work="NotStarted", sideEffect="None")
     assert "a tool ran with no hook before it" in (await gateway.state())["warnings"][0]["message"]

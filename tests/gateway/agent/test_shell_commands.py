@@ -3,6 +3,7 @@
 import asyncio
 import os
 import pty
+import resource
 import signal
 import subprocess
 
@@ -12,6 +13,7 @@ from tests.support.client import has
 from tests.support.processes import is_gone
 from tests.support.waiting import PATIENCE, until
 
+RLIMIT_LOCKS = 10
 WATCHED = {"timeout": "1m", "idleTimeout": "1m"}
 
 
@@ -62,7 +64,7 @@ async def test_a_cut_command_may_clean_up_and_is_stopped_only_once_all_of_it_is_
     bystander = subprocess.Popen(["sleep", "600"])
     pids = tmp_path / "pids"
     hiding = f"(setsid bash -c 'trap \"\" TERM; echo $$ >> {pids}; exec sleep 600' &)"
-    no_environment = f"env -i sleep 600 & echo $! >> {pids}"
+    no_environment = f"(env -i setsid sleep 600 & echo $! >> {pids}); sleep 600 & :"
     read = asyncio.create_task(
         asyncio.to_thread(agent.bash, f"trap 'echo tidied' TERM; {hiding}; {no_environment}; wait")
     )
@@ -115,45 +117,81 @@ async def test_a_command_in_a_terminal_keeps_it_and_has_no_idle_clock(preset):
     os.close(theirs)
 
 
-async def test_commands_that_start_together_each_get_a_call_of_their_own(preset):
+async def test_real_use_of_the_cpu_is_progress_and_a_loop_that_sleeps_is_not(preset):
+    _, agent = await preset(idleTimeout="1500ms")
+    assert agent.bash("(while ((SECONDS < 4)); do :; done; echo passed) | tail -3") == "passed\n"
+    assert "no progress came" in agent.bash("until false; do sleep 0.2; done")
+
+
+async def test_the_clocks_start_with_the_command_and_not_with_a_permission_prompt(preset):
+    gateway, agent = await preset(timeout="1s", idleTimeout="1s")
+    command, edit = agent.ask("Bash", command="echo allowed"), agent.ask("Edit")
+    agent.hook("PermissionRequest", tool_name="Edit")
+    agent.ask("WebFetch")
+    await gateway.line(tool="WebFetch", outcome="TimedOut")
+
+    assert agent.start("echo allowed").communicate(timeout=PATIENCE)[0] == "allowed\n"
+    for use in command, edit:
+        assert agent.report(use, "") == {}
+        assert has(await gateway.line(tool=use["tool_name"]), outcome="Completed")
+
+
+async def test_a_command_whose_call_has_ended_never_starts(preset, tmp_path):
     gateway, agent = await preset()
-    commands = ["exit 0", "exit 1", "exit 1", "exit 1", "exit 0; : 'quoted'"]
-    for command in commands:
-        agent.ask("Bash", command=command)
+    agent.ask("Bash", command=f"touch {tmp_path}/ran")
+    gateway.stop("wrong branch")
+    await gateway.line(outcome="Cancelled")
 
-    for process in [agent.start(command) for command in reversed(commands)]:
-        process.communicate(timeout=PATIENCE)
-
-    await until(lambda: len(gateway.ledger(event="call.ended")) == len(commands))
-    outcomes = {line["call"]: line["outcome"] for line in gateway.ledger(event="call.ended")}
-    assert outcomes == {1: "Completed", 2: "ToolError", 3: "ToolError", 4: "ToolError", 5: "Completed"}
+    assert "wrong branch" in agent.start(f"touch {tmp_path}/ran").communicate(timeout=PATIENCE)[0]
+    assert has(await gateway.line("call.settled"), work="NotStarted", sideEffect="None")
+    assert not (tmp_path / "ran").exists()
 
 
-async def test_a_command_that_another_hook_rewrote_and_that_starts_after_its_end_is_still_ended(preset):
-    gateway, agent = await preset(timeout="1ms")
-    while agent.ask("Bash", command="sleep 500")["denial"]:
-        pass
-    await gateway.line(work="Unknown")
-    assert "timed out" in agent.start("sleep 600").communicate(timeout=PATIENCE)[0]
+async def test_where_a_daemon_could_hide_a_cut_command_is_not_said_to_have_stopped(preset):
+    gateway, agent = await preset(timeout="300ms")
+    use = agent.ask("Bash", command="sleep 600")
+    process = agent.start("sleep 600", preexec_fn=lambda: resource.setrlimit(RLIMIT_LOCKS, (1, 1)))
+
+    assert "timed out" in process.communicate(timeout=PATIENCE)[0]
+    agent.report(use, "Exit code 124", failed=True)
+    await gateway.terminate()
+    assert has(await gateway.line(), work="Unknown") and not gateway.ledger(event="call.settled")
 
 
-async def test_a_command_that_the_agent_moves_to_the_background_stays_on_its_clock_unless_it_was_meant_to(preset):
+async def test_a_command_that_the_agent_moves_to_the_background_stays_on_its_clock(preset):
     gateway, agent = await preset(timeout="1s")
-    meant = agent.ask("Bash", command="sleep 600", run_in_background=True)
-    server = agent.start("sleep 600; : server")
-    agent.report(meant, "running")
-    await until(lambda: "-p" not in psutil.Process(server.pid).cmdline() and psutil.Process(server.pid).children())
-
     moved = agent.ask("Bash", command="echo up; sleep 600")
     process = agent.start("echo up; sleep 600")
     process.stdout.readline()
     agent.report(moved, "moved to the background")
 
     assert process.wait(PATIENCE) == 124
-    assert [(await gateway.line(call=call))["outcome"] for call in (1, 2)] == ["Completed", "TimedOut"]
-    assert server.poll() is None
-    os.killpg(server.pid, signal.SIGKILL)
-    server.wait()
+    assert has(await gateway.line(), outcome="TimedOut")
+
+
+async def test_a_background_job_is_on_its_clocks_only_while_a_headless_agent_waits_for_it(preset):
+    gateway, agent = await preset(timeout="500ms")
+    jobs = []
+    for is_attended in "01":
+        use = agent.ask("Bash", command="echo up; sleep 600", run_in_background=True)
+        agent.report(use, "running")
+        jobs.append(agent.start("echo up; sleep 600", {"CLAUDE_CODE_SESSION_ATTENDED": is_attended}))
+        jobs[-1].stdout.readline()
+    headless, attended = jobs
+    try:
+        agent.hook("Stop")
+        assert "timed out" in agent.bash("sleep 600")
+        assert headless.poll() is None
+
+        agent.hook("Stop")
+
+        assert "job of call 1 timed out: it ran on for 500ms after" in headless.communicate(timeout=PATIENCE)[0]
+        assert [warning["reason"] for warning in (await gateway.state())["warnings"]] == ["BackgroundJobTimedOut"]
+        await gateway.restart()
+        assert agent.bash("echo again") == "again\n" and attended.poll() is None
+    finally:
+        os.killpg(attended.pid, signal.SIGKILL)
+        attended.wait()
 
 
 async def test_an_agent_that_kills_the_shell_cancels_the_call_and_what_is_left_is_ended(preset, tmp_path):

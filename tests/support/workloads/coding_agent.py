@@ -46,12 +46,14 @@ class StandIn:
             self.report(use, result)
         return use["denial"] or result
 
-    def start(self, command, **streams):
+    def start(self, command, env=(), **streams):
         quoted = command.replace("'", "'\"'\"'")
         line = f"true && eval '{quoted}' && pwd -P >| /dev/null"
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | streams
         prefix = self.env["CLAUDE_CODE_SHELL_PREFIX"]
-        return subprocess.Popen([prefix, line], env=self.env, start_new_session=True, text=True, **streams)
+        return subprocess.Popen(
+            [prefix, line], env=dict(self.env) | dict(env), start_new_session=True, text=True, **streams
+        )
 
     def bash(self, command):
         """What the model would read."""

@@ -9,18 +9,28 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from curfew.api.codes import Outcome, Reason, Semantics
+from curfew.api.codes import Reason, Semantics
 from curfew.api.wire.plan import AgentPlan
 from curfew.gateway.agent.bypass import BypassWatch
+from curfew.gateway.agent.jobs import Jobs
 from curfew.gateway.agent.launch import Launch
-from curfew.gateway.agent.presets.preset import HOOKS_PATH, After, Before, Finished, MalformedHook, Preset, Prompted
+from curfew.gateway.agent.presets.preset import (
+    HOOKS_PATH,
+    After,
+    AskingAPerson,
+    Before,
+    Finished,
+    MalformedHook,
+    Preset,
+    Prompted,
+)
+from curfew.gateway.agent.tickets import Tickets
 from curfew.gateway.agent.traffic import MAX_AWAITED, Traffic
 from curfew.gateway.agent.uses import Use, request_for
 from curfew.gateway.buffers import Buffers
 from curfew.gateway.call import Calls
 from curfew.gateway.faults import Fault
 from curfew.rules.call.admission import MAX_CALLS_IN_FLIGHT, CallRequest
-from curfew.rules.call.lifecycle import Ending, Event
 
 _NO_RESULT = "the agent reported no result"
 
@@ -41,6 +51,8 @@ class _Hooked:
     maker: str | None
     # Where a script of the model's made it: the scripts that were running. It ends with them at the latest.
     scripts: set[str] = field(default_factory=set)
+    # The id that the model gave it, where the hook gives another.
+    models_id: str | None = None
 
 
 class Hooks:
@@ -54,6 +66,8 @@ class Hooks:
         self._asked: dict[str, _Asked] = {}
         self.launch, self._bypass = Launch(preset, calls, buffers), BypassWatch(preset, calls)
         self._unhooked = Traffic(agent, calls)
+        self._jobs = Jobs(calls, self._warn_once)
+        self._tickets = Tickets(preset, self._jobs)
         # A file, so that a restarted gateway knows it too.
         self._proof_of_hooks = preset.folder / "hooked"
         self._hooks_work = self._proof_of_hooks.exists()
@@ -77,6 +91,8 @@ class Hooks:
                 return _json(await self._before(hook))
             case After():
                 return _json(self._after(hook))
+            case AskingAPerson():
+                self._asking_a_person(hook)
             case Finished():
                 self._finished(hook)
         return _json({})
@@ -97,25 +113,22 @@ class Hooks:
     async def _before(self, hook: Before) -> dict[str, Any]:
         if hook.id not in self._hooked and (denial := self._bypass.denial_of(hook)):
             return self._preset.denial(denial)
+        self._jobs.set_awaited(False)
         if asked := self._asked.get(hook.id):
             asked.is_hooked = True
         if self._preset.is_served_by_the_gateway(hook.tool):
             return self._preset.approval()
         if hook.id not in self._hooked:
             scripts = {id for id, one in self._asked.items() if not asked and one.name in self._preset.plumbing}
-            self._remember(hook.id, _Hooked(Use(self._calls, self._request_for(hook)), hook.maker, scripts))
+            use = Use(self._calls, self._request_for(hook))
+            self._remember(hook.id, _Hooked(use, hook.maker, scripts, self._models_id(hook)))
         use = self._hooked[hook.id].use
         try:
-            await use.call.admitted()
+            if await use.call.admitted() and hook.command_key and not use.command:
+                await self._tickets.issue(use, hook)
         except asyncio.CancelledError:
             use.abandon("the agent stopped waiting for the call to be admitted")
             raise
-        if hook.command_key and not use.call.ending and not use.command:
-            try:
-                use.expect_command(self._preset.folder / "calls", hook.command_key)
-            except OSError as error:
-                cause = f"the gateway cannot keep this command's clock: {error.strerror}"
-                use.call.report(Event.CUT, Ending(Outcome.REFUSED, Reason.OVERLOADED, cause))
         if use.call.sending():
             return {}
         self._hooked.pop(hook.id, None)
@@ -131,35 +144,68 @@ class Hooks:
             request.semantics = request.entry.semantics or Semantics.READ_ONLY
         return request
 
+    def _models_id(self, hook: Before) -> str | None:
+        def sameness(arguments: bytes) -> str | None:
+            return request_for(self._agent, "", hook.tool, arguments).fingerprint
+
+        if self._preset.gives_ids:
+            return None
+        taken, ours = {hooked.models_id for hooked in self._hooked.values()}, sameness(hook.arguments)
+        free = ((id, asked) for id, asked in self._asked.items() if id not in taken and asked.name == hook.tool)
+        return next((id for id, asked in free if sameness(asked.arguments) == ours), None)
+
     def _remember(self, id: str, hooked: _Hooked) -> None:
         if len(self._hooked) > MAX_CALLS_IN_FLIGHT:
             self._hooked.pop(next(iter(self._hooked))).use.abandon(_NO_RESULT)
         self._hooked[id] = hooked
 
+    def _asking_a_person(self, hook: AskingAPerson) -> None:
+        """No hook says when they have answered. A command's wrapper does; any other tool is left with no clock."""
+        for hooked in self._hooked.values():
+            call = hooked.use.call
+            if not hooked.use.command and not call.ending and hook.tool in (None, call.request.tool):
+                call.set_held(True)
+
     def _after(self, hook: After) -> dict[str, Any]:
         hooked = self._hooked.pop(hook.id, None)
+        if hooked and not self._preset.gives_ids:
+            self._trade_for_the_twin_that_has_run(hooked)
+        is_late = hooked and hooked.use.call.is_cut and not hooked.use.command
         news = self._returned(hooked.use, hook) if hooked else None
         # A sub-agent cannot plan the run's end.
         notice = None if hooked and hooked.maker else self._calls.budget.take_notice()
         text = " ".join(filter(None, (news, notice)))
+        if hooked and is_late:
+            return self._preset.late_answer(hook, hooked.use.call.explanation, notice or "")
         return self._preset.notice(hook, text) if text else {}
+
+    def _trade_for_the_twin_that_has_run(self, hooked: _Hooked) -> None:
+        """A result with no id is that of whichever of several equal commands is over."""
+        if (command := hooked.use.command) and not command.is_background and not hooked.use.has_run_a_command:
+            for other in self._hooked.values():
+                twin = other.use.command
+                if twin and twin.key == command.key and not twin.is_background and other.use.has_run_a_command:
+                    hooked.use, other.use = other.use, hooked.use
+                    return
 
     def _returned(self, use: Use, hook: After) -> str | None:
         use.returned(hook.result, is_error=hook.is_error)
-        if use.command and not use.command.has_started and not hook.is_error:
+        command = use.command
+        if command and not (command.has_started or command.is_background or command.was_skipped or hook.is_error):
             self._calls.warn(
                 "CommandNotWrapped",
                 "a shell command ran outside Curfew's wrapper, so no timeout or stop could have ended it; "
                 f"{self._preset.wrapper_needs}",
             )
         # The wrapper has printed it too, but agents shorten a long output.
-        is_news = use.command and use.command.is_gone and len(hook.result) > self._preset.shortens_output_from
+        is_news = command and use.call.is_cut and len(hook.result) > self._preset.shortens_output_from
         return use.call.explanation if is_news else None
 
     def _finished(self, hook: Finished) -> None:
         if hook.last_message:
             self._calls.give_output(hook.last_message, is_last_message=True)
         self._bypass.turn_ended(hook)
+        self._jobs.set_awaited(True)
         for id, hooked in list(self._hooked.items()):
             if hooked.maker is None and not hooked.use.is_running_a_command:
                 use = self._hooked.pop(id).use
@@ -191,12 +237,18 @@ class Hooks:
             is_left_by_its_scripts = hooked.scripts == {call_id}
             hooked.scripts.discard(call_id)
             # The second hook comes first, unless the tool failed or was denied.
-            if (id == call_id or is_left_by_its_scripts) and not hooked.use.is_running_a_command:
-                has_run = hooked.use.command and hooked.use.command.has_started
-                self._hooked.pop(id).use.returned(result, is_error=not has_run)
+            use = hooked.use
+            if not (call_id in (id, hooked.models_id) or is_left_by_its_scripts) or use.is_running_a_command:
+                continue
+            if not use.has_run_a_command and self._preset.was_denied(result, is_error=is_error):
+                self._hooked.pop(id).use.denied()
+            # A command that has not started may still do so, if the agent has only stopped waiting for it.
+            elif use.has_run_a_command or not use.command:
+                self._hooked.pop(id).use.returned(result, is_error=not use.command)
 
     def awaited(self) -> Collection[str]:
-        return {*self._asked, *self._unhooked.awaited()}
+        """Oldest first, since results with no ids are matched by their order."""
+        return dict.fromkeys((*self._asked, *self._unhooked.awaited()))
 
     def _warn_of_missing_hooks(self, sign: str) -> None:
         self._warn_once(

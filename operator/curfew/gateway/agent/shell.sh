@@ -3,64 +3,102 @@
 identity=$1
 shift
 calls=${0%/*}/calls
-TIMED_OUT=124
+TIMED_OUT=124 NOT_RUN=126
+# All that the command starts inherits this number as its limit on file locks, which Linux no longer enforces.
+# A daemon can leave its parent, its session and its environment, but it has no reason to change that.
+printf -v mark '7%05d%05d%05d' $RANDOM $RANDOM $RANDOM
 
-# Takes the ticket of the call whose key is in the identity. Failing that, of any: another hook may rewrite a command.
-claim() {
-  local is_fussy key ticket
-  for is_fussy in yes ''; do
-    for call in "$calls"/*; do
-      key=
-      IFS= read -rd '' key <"$call/key"
-      [[ $key && (! $is_fussy || $identity == *"$key"*) ]] || continue
-      read -rn1 -t1 ticket <>"$call/ticket" && [[ $ticket == y ]] && return
-    done
-  done
-  return 1
+take_ticket() {
+  read -rn1 -t1 ticket <>"$call/ticket" && [[ $ticket == y ]]
 }
 
-# Adds to `found` all that the command has started, and lists in `alive` those that still run.
-# A daemon has left the session and lost its parent, but it still has the environment.
-look() {
-  local path line pid variable fields
+# Sets `call` to this command's own. Returns 1 if no call waits for it, and 2 if it cannot tell which does.
+claim() {
+  local opening rest folder ticket best= longest=0 first= first_key= are_several=
+  for call in "$calls"/*; do
+    { IFS= read -rd '' opening; IFS= read -rd '' rest; IFS= read -rd '' folder; } <"$call/key" || continue
+    [[ ! $folder || $folder -ef . ]] || continue
+    if [[ $identity == *"$opening$rest"* ]]; then
+      take_ticket && return
+    elif [[ $opening ]]; then
+      [[ $identity == *" $rest"* ]] && ((${#rest} > longest)) && best=$call longest=${#rest}
+      [[ $first ]] || first=$call first_key=$rest
+      [[ $rest == "$first_key" ]] || are_several=yes
+    fi
+  done
+  # Another hook has rewritten the command. Most put something before it; else it must be the only one that is due.
+  [[ $best || ! $are_several ]] || return 2
+  call=${best:-$first}
+  [[ $call ]] || return 1
+  take_ticket || return 2
+}
+
+# Lists in `alive` all that the command has started. Fails if it may have missed some.
+search() {
+  local paths path status=1
   alive=
-  if [[ ! -r /proc/$$/stat ]]; then
-    for pid in $(exec pgrep -g $$); do [[ " $$ $timer $relays " == *" $pid "* ]] || alive+=" $pid"; done
-    return
+  if ((has_limits)); then
+    paths=$(exec grep -lsF -e "$mark" /proc/[0-9]*/limits)
+    # It says 2 where a process has just gone.
+    (($? <= 2)) && status=0
   fi
-  for path in /proc/[0-9]*; do
-    pid=${path#/proc/} line=
-    IFS= read -rd '' line <"$path/stat"
-    fields=(${line##*) })
-    [[ $line && ${fields[0]} != Z && ${fields[19]} -ge $born && " $$ $BASHPID $timer $relays " != *" $pid "* ]] || continue
-    if [[ $found != *" $pid "* ]]; then
-      variable=
-      if [[ ${fields[1]} != "$$" && ${fields[2]} != "$$" && ${fields[3]} != "$$" && $found != *" ${fields[1]} "* ]]; then
-        while IFS= read -rd '' variable && [[ $variable != "CURFEW_CALL=$call" ]]; do :; done <"$path/environ"
-        [[ $variable == "CURFEW_CALL=$call" ]] || continue
-      fi
-      found+="$pid "
+  if ((status)); then
+    paths=$(exec grep -lsF -e "CURFEW_CALL=$mark" /proc/[0-9]*/environ)
+    paths+=" $(exec pgrep -g $$)"
+  fi
+  for path in $paths; do
+    path=${path#/proc/}
+    [[ " $$ $BASHPID $timer $relays $alive " == *" ${path%/*} "* ]] || alive+=" ${path%/*}"
+  done
+  sift
+  return $status
+}
+
+# Keeps in `alive` those that still run, and sets `ticks` to the CPU time that they and their past children have used.
+sift() {
+  local pid line fields known=$alive
+  alive= ticks=0
+  for pid in $known; do
+    if [[ -r /proc/$$/stat ]]; then
+      line=
+      IFS= read -rd '' line <"/proc/$pid/stat"
+      fields=(${line##*) })
+      [[ $line && ${fields[0]} != Z ]] || continue
+      ((ticks += fields[11] + fields[12] + fields[13] + fields[14]))
+    else
+      kill -0 "$pid" || continue
     fi
     alive+=" $pid"
   done
 }
 
-# Waits for the gateway's order, and carries it out. The main shell sends SIGTERM when the command has returned.
+# Carries out the gateway's orders. The main shell sends SIGTERM when the command has returned.
 watch() {
-  local grace timer rounds=0 text line fields born found=' ' asked=' ' alive pid has_returned=
-  if ! IFS=' ' read -rd '' grace text <&91; then
-    grace=2 text='Curfew: this command was ended, since the gateway that kept its clock went away. Its effect is unknown.'
+  local order text timer rounds=0 asked=' ' alive ticks pid has_returned= has_limits=0 is_sure was_last
+  (ulimit -Sx "$mark") && [[ -r /proc/$$/limits ]] && has_limits=1
+  while IFS=' ' read -rd '' order text <&91 && [[ $order == measure ]]; do
+    search
+    echo "cpu $ticks" 1<>"$call/reports"
+  done
+  if [[ ! $text ]]; then
+    [[ $is_background ]] && exit
+    order=2 text='Curfew: this command was ended, since the gateway that kept its clock went away. Its effect is unknown.'
   fi
   trap has_returned=yes TERM
-  sleep "$grace" 91<&- 93>&- &
-  timer=$!
-  IFS= read -rd '' line </proc/$$/stat
-  fields=(${line##*) })
-  born=${fields[19]}
-  # The order may come before the command has a process, so finding none is not enough.
-  while look; [[ $alive ]] || { [[ ! $has_returned ]] && kill -0 $$; }; do
+  sleep "$order" 91<&- 93>&- &
+  timer=$! alive=
+  while :; do
     # Rounds count from the end of the grace. What SIGKILL has not ended in 40 is given up.
     kill -0 $timer || ((++rounds < 40)) || break
+    sift
+    # A search reads of every process on the machine, so there is none while those that are known tidy up.
+    if [[ ! $alive ]] || ((rounds)); then
+      # The order may come before the command has a process, so finding none is enough only once it has returned.
+      kill -0 $$ || has_returned=yes
+      was_last=$has_returned
+      search && is_sure=yes || is_sure=
+      [[ $alive || ! $was_last ]] || break
+    fi
     for pid in $alive; do
       if ((rounds)); then
         kill -KILL "$pid"
@@ -73,7 +111,7 @@ watch() {
   done
   kill $timer
   printf '\n%s\n' "$text" >&93
-  [[ $alive ]] && exit $((TIMED_OUT + 1))
+  [[ $alive || ! $is_sure ]] && exit $((TIMED_OUT + 1))
   exit $TIMED_OUT
 }
 
@@ -85,9 +123,31 @@ relay() {
 
 # From here on this shell is silent: it would otherwise say so when a signal ends the command.
 exec 93>&2 2>/dev/null
-claim || exec "$@" 2>&93 93>&-
+# While it cannot tell, the other commands that are due are given two seconds to take their own calls.
+for ((tries = 0; tries < 40; tries++)); do
+  claim
+  case $? in
+    0) break ;;
+    1) exec "$@" 2>&93 93>&- ;;
+    *) call=; sleep 0.05 ;;
+  esac
+done
+if [[ ! $call ]]; then
+  echo 'Curfew: this command was not run: a hook rewrote it, and several were due at once. Run it again by itself.' >&93
+  exit $NOT_RUN
+fi
 # Opened both ways first, so that no open waits for a gateway that is gone.
 exec 90<>"$call/orders" 91<"$call/orders" 90>&- 92<>"$call/reports"
+
+if [[ -e $call/ended ]]; then
+  printf '%s\n' "$(<"$call/ended")" >&93
+  echo skipped >&92
+  exit $TIMED_OUT
+fi
+is_background=
+[[ -e $call/background ]] && is_background=yes
+# Claude Code, with nobody at its terminal, does not exit while a background job runs.
+[[ $CLAUDE_CODE_SESSION_ATTENDED == 0 ]] && echo headless >&92
 
 relays= waits=0
 exec 94>&1 95>&93
@@ -109,7 +169,10 @@ fi
 
 watch </dev/null >/dev/null 92>&- 94>&- 95>&- &
 watcher=$!
-CURFEW_CALL=$call "$@" >&94 2>&95 91<&- 92>&- 93>&- 94>&- 95>&-
+(
+  ulimit -Sx "$mark"
+  CURFEW_CALL=$mark exec "$@" >&94 2>&95 91<&- 92>&- 93>&- 94>&- 95>&-
+)
 status=$?
 
 exec 94>&- 95>&-

@@ -8,11 +8,20 @@ from shlex import quote
 from typing import Any
 
 from curfew.api.codes import ModelAPI
-from curfew.gateway.agent.presets.preset import HOOKS_PATH, NEVER, Input, Pin, Preset, Unmeterable, specific_output
+from curfew.gateway.agent.commands import CommandKey
+from curfew.gateway.agent.presets.preset import (
+    HOOKS_PATH,
+    NEVER,
+    After,
+    Input,
+    Pin,
+    Preset,
+    Unmeterable,
+    specific_output,
+)
 from curfew.gateway.agent.settings.base import IN_THE_SHELL, Invocation
 from curfew.gateway.agent.settings.claude_code import BEDROCK, CLOUDS, SETTINGS_FLAG, ClaudeCodeSettings
 from curfew.gateway.agent.uses import entry_for
-from curfew.gateway.mcp.jsonrpc import members, read
 
 # It is handed the command lines of hooks and stdio servers too. A tool's ends by noting its working folder.
 _SHELL_PREFIX = """\
@@ -40,6 +49,7 @@ _SHELL_MARGIN = 10
 class ClaudeCode(Preset):
     apis = (ModelAPI.ANTHROPIC, ModelAPI.BEDROCK)
     results = ("PostToolUse", "PostToolUseFailure")
+    background_flag = "run_in_background"
     read_only = frozenset({"Read", "Glob", "Grep", "ToolSearch", "WebFetch", "WebSearch"})
     hooks_need = "Do not pass --bare or --safe-mode, or set disableAllHooks."
     wrapper_needs = (
@@ -107,7 +117,7 @@ class ClaudeCode(Preset):
 
     def files(self) -> dict[str, str]:
         # The first shows that hooks work, before the model asks for any tool.
-        events = (self.prompt, self.gate, *self.results, self.finish)
+        events = (self.prompt, self.gate, self.permission_prompt, *self.results, self.finish)
         plugin = {
             "name": "curfew",
             "hooks": {event: [{"hooks": [self._hook(event)]}] for event in events},
@@ -130,10 +140,18 @@ class ClaudeCode(Preset):
             )
         yield from (f"export {name}=${{{name}:-{seconds * 1000}}}" for name, seconds in timeouts.items())
 
-    def command_key(self, hook: Input, command: str) -> str | None:
-        if read(members(hook.tool_input), "run_in_background", bool):
-            return None
-        return "eval '" + command.replace("'", "'\"'\"'") + "'"
+    def command_key(self, hook: Input, command: str) -> CommandKey:
+        return CommandKey("eval '", command.replace("'", "'\"'\"'") + "' ")
+
+    def was_denied(self, result: bytes, *, is_error: bool) -> bool:
+        """A tool that fails has a second hook too."""
+        return is_error
+
+    def late_answer(self, hook: After, explanation: str, notice: str) -> dict[str, Any]:
+        """What replaces a result must have its shape, and only that of a server's tool can be any text."""
+        if not hook.tool.startswith("mcp__") or hook.is_error:
+            return self.notice(hook, f"{explanation} It has returned since, with this result. {notice}".strip())
+        return specific_output(hook.event, updatedToolOutput=super().late_answer(hook, explanation, notice)["reason"])
 
     def is_served_by_the_gateway(self, tool: str) -> bool:
         return any(tool.startswith(f"mcp__plugin_curfew_{server}__") for server in self.servers)

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from curfew.api.codes import ModelAPI
+from curfew.gateway.agent.commands import CommandKey
 from curfew.gateway.agent.presets.preset import NEVER, Input, Pin, Preset, Unmeterable
 from curfew.gateway.agent.settings.base import Invocation, Setting
 from curfew.gateway.agent.settings.codex import CodexSettings
@@ -37,6 +38,8 @@ _ELSEWHERE_FLAGS = ("--oss", "--remote")
 _PACKAGE = re.compile(r"@openai/codex(@[^/ ]*)?|.*/codex\.js")
 # How Codex answers a call that it could not make.
 _NOT_RUN = re.compile(rb'"?(unsupported (custom tool )?call|failed to parse)')
+# How it answers one that its rules, a hook or its user did not allow.
+_DENIED = re.compile(rb"Rejected\(|rejected by user|blocked by PreToolUse hook")
 
 
 class Codex(Preset):
@@ -77,8 +80,11 @@ class Codex(Preset):
     def launch(self) -> Iterator[str]:
         yield f"export PATH={self.path('bin')}:$PATH CURFEW_BASH_ENV=$BASH_ENV"
 
-    def command_key(self, hook: Input, command: str) -> str:
-        return f"<{hook.tool_use_id}>"
+    def command_key(self, hook: Input, command: str) -> CommandKey:
+        return CommandKey("", f"<{hook.tool_use_id}>")
+
+    def was_denied(self, result: bytes, *, is_error: bool) -> bool:
+        return bool(_DENIED.search(result))
 
     def is_served_by_the_gateway(self, tool: str) -> bool:
         names = (name.replace("-", "_") for server in self.servers for name in (server, _other_name(server)))
@@ -108,7 +114,7 @@ class Codex(Preset):
         # In Codex's sandbox a first-level bash believes that sshd has started it, and skips BASH_ENV.
         yield "shell_environment_policy.set.SHLVL", "1"
         trust = {}
-        for event in (self.prompt, self.gate, *self.results, self.finish):
+        for event in (self.prompt, self.gate, self.permission_prompt, *self.results, self.finish):
             timeout = NEVER if event == self.gate else 30
             hook = {"type": "command", "command": self.hook_command(event), "timeout": timeout, "async": False}
             yield f"hooks.{event}", [{"hooks": [hook]}]

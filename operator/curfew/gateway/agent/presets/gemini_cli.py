@@ -1,6 +1,8 @@
 """Gemini CLI takes system settings only from root, so it gets a copy of the user's home with Curfew's added."""
 
 import json
+import posixpath
+import re
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +11,7 @@ from uuid import uuid4
 
 from curfew.api.codes import ModelAPI
 from curfew.api.wire.plan import Plan
+from curfew.gateway.agent.commands import CommandKey
 from curfew.gateway.agent.presets.preset import NEVER, Input, Pin, Preset, Unmeterable
 from curfew.gateway.agent.settings.base import Invocation
 from curfew.gateway.agent.settings.gemini_cli import GeminiCLISettings
@@ -39,12 +42,17 @@ console.log(home);
 """
 # What it reports as its last message where no model answered.
 _NO_ANSWER = "[no response text]"
+# It takes such a shell off a command before it runs it.
+_OUTER_SHELL = re.compile(r"""(?:\S*/)?(?:ba|z)?sh\s+-c\s+(?:'([^']*)'|"([^"\\$`]*)")""")
+_DENIED = re.compile(rb"denied by policy|User denied execution|requires user confirmation|Tool execution blocked")
 
 
 class GeminiCLI(Preset):
     apis = (ModelAPI.GEMINI,)
     prompt, gate, results, finish = "BeforeAgent", "BeforeTool", ("AfterTool",), "AfterAgent"
-    shell_tool = "run_shell_command"
+    permission_prompt = "Notification"
+    shell_tool, background_flag = "run_shell_command", "is_background"
+    starts_commands_at_once = False
     read_only = frozenset({"read_file", "list_directory", "glob", "grep_search", "web_fetch", "google_web_search"})
     gives_ids = False
     users_tools = frozenset({"activate_skill", "save_memory"})
@@ -107,8 +115,14 @@ class GeminiCLI(Preset):
             hook.tool_response = response["returnDisplay"]
         hook.last_assistant_message = None if hook.prompt_response == _NO_ANSWER else hook.prompt_response
 
-    def command_key(self, hook: Input, command: str) -> str | None:
-        return None if read(members(hook.tool_input), "is_background", bool) else f"\n{command.strip()}\n"
+    def command_key(self, hook: Input, command: str) -> CommandKey:
+        if outer := _OUTER_SHELL.fullmatch(command.strip()):
+            command = outer[1] or outer[2] or ""
+        folder = posixpath.normpath(posixpath.join(hook.cwd, read(members(hook.tool_input), "dir_path", str) or ""))
+        return CommandKey("' EXIT\n", f"{command.strip()}\n)\n__code=$?", folder if hook.cwd else "")
+
+    def was_denied(self, result: bytes, *, is_error: bool) -> bool:
+        return is_error and bool(_DENIED.search(result))
 
     def is_served_by_the_gateway(self, tool: str) -> bool:
         return any(tool.startswith(f"mcp_{server}_") for server in self.servers)
@@ -122,7 +136,7 @@ class GeminiCLI(Preset):
 
     def _settings(self) -> dict[str, Any]:
         hooks = {}
-        for event in (self.prompt, self.gate, *self.results, self.finish):
+        for event in (self.prompt, self.gate, self.permission_prompt, *self.results, self.finish):
             timeout = NEVER if event == self.gate else 30
             hook = {"type": "command", "command": self.hook_command(event), "timeout": timeout * 1000}
             hooks[event] = [{"hooks": [hook]}]

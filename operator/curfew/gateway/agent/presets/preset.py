@@ -13,6 +13,7 @@ from msgspec import Raw
 
 from curfew.api.codes import ModelAPI
 from curfew.api.wire.plan import Plan, ProviderPlan
+from curfew.gateway.agent.commands import CommandKey
 from curfew.gateway.agent.settings.base import IN_THE_SHELL, Invocation, Setting, Settings
 from curfew.gateway.mcp.jsonrpc import members, read, without_half_characters
 from curfew.rules.spec.environment import BUILT_IN_SERVER, REPLACED_PREFIX, mcp_path, sdk_variables
@@ -62,16 +63,25 @@ class Before:
     tool: str
     arguments: bytes
     maker: str | None
-    # On a shell command: what makes two the same, and, unless it is meant to run on, how its wrapper knows it.
+    # On a shell command: what makes two the same, and how its wrapper knows it.
     essence: bytes = b""
-    command_key: str | None = None
+    command_key: CommandKey | None = None
     # The user or one of their hooks made the call, and not the model.
     is_the_users: bool = False
+    is_background: bool = False
+
+
+@dataclass(frozen=True)
+class AskingAPerson:
+    """The agent shows its own permission prompt, for a call of this tool if it says which."""
+
+    tool: str | None
 
 
 @dataclass(frozen=True)
 class After:
     id: str
+    tool: str
     event: str
     result: bytes
     is_error: bool
@@ -87,6 +97,7 @@ class Input(msgspec.Struct):
     hook_event_name: str
     session_id: str = ""
     original_request_name: str | None = None
+    cwd: str = ""
     tool_name: str = ""
     tool_use_id: str = ""
     tool_input: Raw = Raw(b"{}")
@@ -105,7 +116,12 @@ class Preset(ABC):
     gate = "PreToolUse"
     results: tuple[str, ...] = ("PostToolUse",)
     finish = "Stop"
+    permission_prompt = "PermissionRequest"
     shell_tool = "Bash"
+    # The argument that makes a command a background job.
+    background_flag: ClassVar[str | None] = None
+    # Whether a command starts as soon as its own hook is answered, and not only once those of a whole batch are.
+    starts_commands_at_once = True
     read_only: ClassVar[frozenset[str]]
     # The model's ways to run and poll other tools. They have no hook and are no calls; the tools that they reach are.
     plumbing: ClassVar[frozenset[str]] = frozenset()
@@ -186,7 +202,7 @@ class Preset(ABC):
 
     # Reading hooks
 
-    def read(self, body: bytes) -> Prompted | Before | After | Finished | None:
+    def read(self, body: bytes) -> Prompted | Before | AskingAPerson | After | Finished | None:
         """Raises MalformedHook."""
         try:
             hook = msgspec.json.decode(without_half_characters(body), type=Input)
@@ -198,12 +214,15 @@ class Preset(ABC):
             return Finished(hook.session_id, hook.last_assistant_message)
         if event == self.prompt:
             return Prompted(hook.session_id)
+        if event == self.permission_prompt:
+            return AskingAPerson(hook.tool_name or None)
         if event != self.gate and event not in self.results:
             return None
         if not hook.tool_name or not hook.tool_use_id:
             raise MalformedHook("it lacks tool_name or tool_use_id")
         if event != self.gate:
-            return After(hook.tool_use_id, event, _timeless(hook.error or hook.tool_response), bool(hook.error))
+            result = _timeless(hook.error or hook.tool_response)
+            return After(hook.tool_use_id, hook.tool_name, event, result, bool(hook.error))
         essence, key = b"", None
         if hook.tool_name == self.shell_tool:
             if (command := read(members(hook.tool_input), "command", str)) is None:
@@ -211,14 +230,20 @@ class Preset(ABC):
             essence, key = msgspec.json.encode({"command": command}), self.command_key(hook, command)
         is_the_users = bool(hook.original_request_name) or hook.tool_name in self.users_tools
         arguments = bytes(hook.tool_input)
-        return Before(hook.tool_use_id, hook.tool_name, arguments, hook.agent_id, essence, key, is_the_users)
+        is_background = bool(self.background_flag and read(members(hook.tool_input), self.background_flag, bool))
+        return Before(
+            hook.tool_use_id, hook.tool_name, arguments, hook.agent_id, essence, key, is_the_users, is_background
+        )
 
     def complete(self, hook: Input) -> None:  # noqa: B027
         """Fill in what this agent leaves out, or names otherwise."""
 
     @abstractmethod
-    def command_key(self, hook: Input, command: str) -> str | None:
-        """A part of the identity that the wrapper is given. None for a command that is meant to outlive its call."""
+    def command_key(self, hook: Input, command: str) -> CommandKey: ...
+
+    @abstractmethod
+    def was_denied(self, result: bytes, *, is_error: bool) -> bool:
+        """Whether this result in the model traffic, of a call with no second hook, shows that it never ran."""
 
     @abstractmethod
     def is_served_by_the_gateway(self, tool: str) -> bool:
@@ -240,6 +265,10 @@ class Preset(ABC):
     def approval(self) -> dict[str, Any]:
         """For the tools of the run's servers: the manifest has given them to the agent."""
         return {}
+
+    def late_answer(self, hook: After, explanation: str, notice: str) -> dict[str, Any]:
+        """After a tool whose call has ended already: the model reads why, instead of the result."""
+        return {"decision": "block", "reason": f"{explanation} Its result came late, and is withheld. {notice}".strip()}
 
     def notice(self, hook: After, text: str) -> dict[str, Any]:
         return specific_output(hook.event, additionalContext=text)
