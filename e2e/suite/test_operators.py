@@ -59,7 +59,7 @@ async def one_step(kube, run):
     while unknown := world.unknown_relatives(entry):
         await actions.read(unknown[0])
     await hear(runs["root"])
-    facts = world.facts(entry)
+    facts = world.facts(entry, now())
     if step := decide(facts, now()).step:
         with suppress(ApiError):  # it lost a race with the kubelet
             await actions.take(step, entry, facts)

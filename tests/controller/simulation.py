@@ -53,7 +53,7 @@ class Operator(Reconciler):
         self._simulation, self._api = simulation, simulation.api
         super().__init__(self._api, simulation.config, None, is_cluster_wide=True)
         self._actions._announcer = simulation.announcer
-        self._queued, self._alarm_times = {}, {}
+        self._queued, self._alarm_times, self._last_round = {}, {}, None
         self._queue = SimpleNamespace(put=self._queued.__setitem__)
         self._watched = {resource: len(self._api.history[resource]) for resource in WATCHED}
         for resource in WATCHED:
@@ -61,7 +61,8 @@ class Operator(Reconciler):
                 self._see(resource, found, gone=False)
 
     def _see(self, resource, found, *, gone):
-        {RUNS: self.run_seen, PODS: self.pod_seen}.get(resource, self.quota_seen)(found, gone=gone)
+        seen = {RUNS: self.world.run_seen, PODS: partial(self.world.pod_seen, now=self._api.now)}
+        seen.get(resource, self.world.quotas.quota_seen)(found, gone=gone)
 
     def _set_alarm(self, entry, at):
         self._alarm_times[entry] = at
@@ -113,7 +114,19 @@ class Operator(Reconciler):
         """By run, the steps that are due and that nothing will bring about."""
         world, now = self.world, self._api.now
         woken = (one for one, pace in self._paces.items() if not (pace.put_off or world.unknown_relatives(one)))
-        return {entry.name: step for entry in woken if (step := decide(world.facts(entry), now).step)}
+        return {entry.name: step for entry in woken if (step := decide(world.facts(entry, now), now).step)}
+
+    def is_round_due(self):
+        self.look()
+        return self.world.quotas.changed.is_set() or self._last_round != self._api.now
+
+    def keep_quotas(self):
+        """A round, if something has woken the quotas or time has passed."""
+        if not self.is_round_due():
+            return []
+        self.world.quotas.changed.clear()
+        self._last_round = self._api.now
+        return [complete(step()) or "WriteQuota" for step in self.quota_steps()]
 
     def quota_steps(self):
         """One round's requests, for the caller to make: all of them, some, or much later."""
@@ -182,14 +195,14 @@ class Simulation:
         """The steps that an operator with prompt watches takes until it has nothing to do."""
         self.pass_time(after)
         taken = []
-        while len(taken) < 1000:
+        for _ in range(300):
             for resource in WATCHED:
                 self.operator.watch(resource)
             if self.is_port_open:
                 self.operator.listen()
-            steps = [complete(step()) or "WriteQuota" for step in self.operator.quota_steps()]
+            steps = self.operator.keep_quotas()
             steps += filter(None, map(self.operator.step, list(self.operator.world.entries.values())))
-            if not steps:
+            if not (steps or self.operator.is_round_due()):
                 assert not (overlooked := self.operator.overlooked()), f"a wake-up was forgotten: {overlooked}"
                 return taken
             taken += steps

@@ -250,19 +250,19 @@ def a_cancel_leaves_the_child(name):
 
 @operator
 def a_restart_leaves_an_orphan(name):
-    from curfew.controller.tree import child_budgets
+    from curfew.controller.tree import relatives
 
-    instead_of(child_budgets, "is_passed_over")(
-        lambda is_it, one, parent: not one.run.name.startswith(name) and is_it(one, parent)
+    instead_of(relatives, "_is_passed_over")(
+        lambda is_it, one, parent: not one.name.startswith(name) and is_it(one, parent)
     )
 
 
 @operator
 def a_stop_counts_as_an_end(name):
     from curfew.api.wire.sub_agents import Answer, SubAgentOutcome
-    from curfew.controller.tree import children
+    from curfew.controller.tree import relatives
 
-    @instead_of(children, "_answer_of")
+    @instead_of(relatives, "_answer_of")
     def at_once(answer_of, child, now):
         is_early = child.run.name.startswith(name) and child.run.status.phase == "Stopping"
         return Answer(fate=SubAgentOutcome.STOPPED, text=b"stopped") if is_early else answer_of(child, now)

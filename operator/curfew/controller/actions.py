@@ -57,7 +57,7 @@ class Actions:
                     report = children.bulletin(facts, {number: made}, now())
                     await self._write_pod(steps.WritePod(PodNotes(sub_agents=report)), facts)
                 else:
-                    self._world.enqueue(self._world.run_seen(made).uid)
+                    self._world.run_seen(made)
             case steps.JudgeEdit():
                 # The spec is not kept once a run has its pod.
                 found = await kube.get(RUNS, run.namespace, run.name)

@@ -89,7 +89,8 @@ def _after_the_end(facts: Facts, now: datetime) -> Decision:
     if run.gone or run.deleting:
         return Decision()
     # Its quotas must first have read what it spent, and its parent what it answered.
-    if run.expiry and run.expiry <= now and not (reservations.is_holding(facts) or children.is_awaited(facts)):
+    is_needed = reservations.is_holding(facts) or (facts.parent and facts.parent.awaits_answer)
+    if run.expiry and run.expiry <= now and not is_needed:
         return Decision(DeleteRun())
     # Its children end after it, and what they spent still counts as its own.
     return Decision(child_budgets.write(facts) or status.write(facts, status.after_the_end(facts), now), run.expiry)

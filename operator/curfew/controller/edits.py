@@ -110,7 +110,7 @@ def _check(facts: Facts, wanted: EditedLimits, policies: Policies) -> None:
 
 
 def _parents_answer(facts: Facts, edits: Edits, pending: EditedLimits) -> Edits | None:
-    grant = facts.parent and child_budgets.grant_to(facts.parent, facts.run.uid)
+    grant = facts.parent and facts.parent.grant
     if not grant or grant.edit != pending.generation:
         return None
     if grant.verdict is Verdict.GRANTED:

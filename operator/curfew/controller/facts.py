@@ -1,4 +1,7 @@
-"""What is known of one run when its next step is decided."""
+"""What is known of one run when its next step is decided.
+
+Others read a run only through `ParentFacts`, `ChildFacts` and `QuotaFacts`, and are woken whenever those change.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,13 +14,13 @@ from pydantic import TypeAdapter
 from curfew.api.codes import Phase, Reason
 from curfew.api.resources.base import Duration
 from curfew.api.resources.status import QuotaRef, RunStatus
-from curfew.api.wire.amounts import Ceilings
-from curfew.api.wire.orders import HOLD_ANNOTATION, MAX_STOP_TEXT_BYTES, STOP_ANNOTATION
-from curfew.api.wire.plan import RunLimits
-from curfew.api.wire.state import Cause, GatewayState
-from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, SubAgentReport
+from curfew.api.wire.amounts import Amount, Ceilings
+from curfew.api.wire.orders import HOLD_ANNOTATION, MAX_STOP_TEXT_BYTES, STOP_ANNOTATION, EditedLimits
+from curfew.api.wire.plan import Parent, RunLimits
+from curfew.api.wire.state import Cause, GatewayState, Grant
+from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, SubAgentReport, SubAgentStatus
 from curfew.controller.observe.pod_view import Obstacle, PodView, Raw
-from curfew.controller.pod.annotations import AskedLimits, ChildBudgets
+from curfew.controller.pod.annotations import AskedLimits, ChildBudgets, Edits
 from curfew.rules.quotas.count import Quota
 from curfew.rules.run.condition import drained_at
 
@@ -136,6 +139,57 @@ class Attempt:
         return self.obstacle.reason == Reason.REJECTED
 
 
+class Charge(msgspec.Struct, frozen=True):
+    """What a run that has ended costs its parent or its quotas: all that was reserved, unless less is proven."""
+
+    spent: Amount
+    is_proven: bool
+
+    def against(self, reserved: Amount) -> Amount:
+        return self.spent if self.is_proven else self.spent.assuming(reserved)
+
+
+class ParentFacts(msgspec.Struct, frozen=True, kw_only=True):
+    """All that one child reads of its parent."""
+
+    run: Parent
+    # Once its pod is recorded.
+    limits: RunLimits | None
+    # Until the child has a pod: the names that `parentRef` leads through, upwards.
+    lineage: Sequence[str]
+    # Why it ends the child.
+    ending: tuple[Reason, str] | None
+    is_open: bool
+    grant: Grant | None
+    lets_start: bool
+    awaits_answer: bool
+
+
+class ChildFacts(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a parent reads of a child."""
+
+    name: str
+    created: datetime
+    request: int | None
+    is_pending: bool
+    is_at_gate: bool
+    ceilings: Ceilings
+    edits: Edits | None
+    spent: Amount
+    # Once it has ended.
+    charge: Charge | None
+    as_sub_agent: SubAgentStatus
+
+
+class QuotaFacts(msgspec.Struct, frozen=True, kw_only=True):
+    """All that the quotas read of a run that they have admitted: the raise that it asks for, or what it owes."""
+
+    wanted: EditedLimits | None = None
+    charge: Charge | None = None
+    # More may be learned of the run until then.
+    not_before: datetime | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Facts:
     run: RunView
@@ -149,13 +203,11 @@ class Facts:
     attempt: Attempt | None = None
     # An admission rule keeps the operator from changing the pod.
     pod_is_locked: bool = False
-    parent: "Facts | None" = None
-    # Until the run has a pod: the names that `parentRef` leads through, upwards.
-    lineage: Sequence[str] = ()
-    # By UID: the children that wait for a claim or hold one.
-    children: Mapping[str, "Facts"] = field(default_factory=dict)
+    parent: ParentFacts | None = None
+    # By UID: the children that wait for a claim or have one.
+    children: Mapping[str, ChildFacts] = field(default_factory=dict)
     # By request: the run that its bulletin names, or else one that was made for it.
-    sub_agents: Mapping[int, "Facts"] = field(default_factory=dict)
+    sub_agents: Mapping[int, ChildFacts] = field(default_factory=dict)
     # Those in its status that still exist. None is one that this operator has not seen yet.
     quotas: Sequence[Quota | None] = ()
     # The generation of the last raise for which they had no room, and why.

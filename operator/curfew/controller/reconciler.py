@@ -18,11 +18,9 @@ from curfew.controller.events import Announcer, log_ending
 from curfew.controller.facts import Facts
 from curfew.controller.metrics.runs import Metrics
 from curfew.controller.observe.listener import GatewayListener
-from curfew.controller.observe.pod_view import Raw
 from curfew.controller.observe.world import Entry, World
 from curfew.controller.queue import WorkQueue
 from curfew.controller.quotas.keeper import QuotaKeeper
-from curfew.controller.quotas.known import id_of
 from curfew.controller.steps import Priority, Step, WritePod, WriteStatus, earliest
 from curfew.kube import ApiError, Kube, KubeError
 
@@ -49,10 +47,6 @@ class _Pace:
     refusals: int = 0
     # A failed step is put off for a while, but nothing more urgent is.
     put_off: tuple[Priority, datetime] | None = None
-    # What its parent, its children and the quotas last had to know of it.
-    shown_above: object = None
-    shown_below: object = None
-    shown_aside: object = None
 
     def not_before(self, priority: Priority) -> datetime | None:
         if self.put_off and priority >= self.put_off[0]:
@@ -74,21 +68,6 @@ class Reconciler:
         self._suspects: set[Entry] = set()
         self._changed: dict[Entry, None] = {}
         self._has_changes = asyncio.Event()
-
-    def run_seen(self, run: Raw, *, gone: bool) -> None:
-        self._wake(self.world.run_seen(run, gone=gone))
-
-    def pod_seen(self, pod: Raw, *, gone: bool) -> None:
-        # A pod also leaves the watch when its label is taken off, and is then as good as gone.
-        if entry := self.world.pod_seen(pod, now(), gone=gone):
-            self._wake(entry)
-
-    def quota_seen(self, quota: Raw, *, gone: bool) -> None:
-        if gone:
-            self.world.quotas.quota_gone(id_of(quota))
-        else:
-            self.world.quotas.quota_seen(quota)
-        self.quotas.wake()
 
     def suspect(self, entry: Entry) -> None:
         """Have a run read live, since its deletion or its pod's may have been missed."""
@@ -133,7 +112,7 @@ class Reconciler:
         priority: Priority | None = Priority.TEARDOWN
         wake_at = None
         if not self._to_read(entry):
-            facts = self.world.facts(entry)
+            facts = self.world.look(entry, moment)
             self._spread(entry, facts, pace)
             step, wake_at = decide(facts, moment)
             priority = step.priority if step else None
@@ -161,7 +140,7 @@ class Reconciler:
         return [entry] if entry in self._suspects else self.world.unknown_relatives(entry)
 
     def _spread(self, entry: Entry, facts: Facts, pace: _Pace) -> None:
-        """Pass a change on to the metrics, the listener, the quotas and the relatives that it matters to."""
+        """Pass a change on to the metrics and the listener."""
         run, pod, state = facts.run, facts.pod, facts.state
         if run.gone:
             self.metrics.run_gone(run.uid)
@@ -173,25 +152,6 @@ class Reconciler:
         self._listener.update(entry)
         if run.status.phase.is_final and pod and pod.termination_state and pod.termination_state.final:
             entry.polled = None
-
-        common = (run.status.phase, run.status.pod_uid, run.gone, run.deleting, pod and pod.is_over)
-        version = facts.polled and facts.polled.version
-        above = (common, run.status.usage, pod and pod.notes.budget, run.request and (version, run.status.reason))
-        if above != pace.shown_above and (parent := self.world.parent(entry)) and parent.run:
-            self._wake(parent)
-        below = (
-            common,
-            pod and pod.notes.children,
-            state and state.grants,
-            facts.templates and (version, facts.bulletin),
-        )
-        if below != pace.shown_below:
-            for child in (*self.world.children(entry), *self.world.expired_sub_agents(entry, now())):
-                self._wake(child)
-        aside = (common, run.status.reason, run.stop, run.status.budget, pod and (pod.notes.children, pod.notes.budget))
-        if aside != pace.shown_aside and (run.status.quotas or self.world.quotas.lines):
-            self.quotas.wake()
-        pace.shown_above, pace.shown_below, pace.shown_aside = above, below, aside
 
     def _log_deletion(self, facts: Facts, pace: _Pace) -> None:
         """A run that is deleted in flight gets no final status, so its last line is all that tells what it spent."""
@@ -209,7 +169,7 @@ class Reconciler:
             if unread := self._to_read(entry):
                 for one in unread:
                     await self._read(one)
-            elif step := decide(facts := self.world.facts(entry), now()).step:
+            elif step := decide(facts := self.world.facts(entry, now()), now()).step:
                 await self._take(step, entry, facts, pace)
             pace.failures, pace.refusals, pace.put_off = 0, 0, None
         except Exception as error:
@@ -230,7 +190,6 @@ class Reconciler:
     async def _read(self, entry: Entry) -> None:
         await self._actions.read(entry)
         self._suspects.discard(entry)
-        self._wake(entry)
 
     def _put_off(self, entry: Entry, pace: _Pace, step: Step | None, error: Exception) -> None:
         pace.failures += 1

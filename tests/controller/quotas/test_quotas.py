@@ -235,7 +235,7 @@ def test_a_hold_that_waits_over_midnight_for_another_quota_counts_in_the_day_tha
     sim.api.add(CLUSTER_QUOTAS, cluster_quota())
     submit(sim, "first")
     submit(sim, "second")
-    with patch.object(Operator, "quota_steps", list):
+    with patch.object(Operator, "is_round_due", return_value=False):
         sim.settle()
     for step in sim.operator.quota_steps():
         complete(step())
@@ -280,7 +280,7 @@ def test_a_run_pays_what_it_spent_and_with_no_last_word_its_hold(sim, fate, paid
 def test_a_ttl_waits_until_the_quota_has_read_the_run(sim):
     sim.api.add(QUOTAS, quota(limits=dollars(10)))
     sim.running(budget={"costUSD": 5}, ttlAfterFinished="0s")
-    with patch.object(Operator, "quota_steps", list):
+    with patch.object(Operator, "is_round_due", return_value=False):
         spend(sim, "run", 1)
     sim.restart_operator()
     sim.settle()
@@ -335,7 +335,7 @@ def test_a_raise_takes_from_all_its_quotas_first_or_from_none(sim):
     sim.api.add(QUOTAS, quota(limits=dollars(20), maxRunning=1))
     sim.api.add(CLUSTER_QUOTAS, cluster_quota(limits=dollars(10)))
     sim.running(budget={"costUSD": 5})
-    with patch.object(Operator, "quota_steps", list):
+    with patch.object(Operator, "is_round_due", return_value=False):
         assert ask(sim, 8) == 5
     sim.restart_operator()
     assert (ask(sim, 8), count(sim), count(sim, "all", CLUSTER_QUOTAS)) == (8, (0, 8), (0, 8))
@@ -366,7 +366,7 @@ def test_a_queued_run_starts_once_its_budget_is_lowered_to_fit(sim):
 def test_an_operator_that_still_sees_a_run_waiting_does_not_count_it_again(sim):
     sim.api.add(QUOTAS, quota(limits=dollars(10)))
     submit(sim, "run")
-    with patch.object(Operator, "quota_steps", list):
+    with patch.object(Operator, "is_round_due", return_value=False):
         sim.settle()
     behind = Operator(sim)
     sim.settle()
@@ -383,7 +383,7 @@ def test_operators_that_disagree_on_who_is_next_leave_no_two_runs_waiting_for_ea
     sim.api.add(CLUSTER_QUOTAS, cluster_quota(maxRunning=1))
     sim.pass_time(10)
     submit(sim, "younger")
-    with patch.object(Operator, "quota_steps", list):
+    with patch.object(Operator, "is_round_due", return_value=False):
         sim.settle()
         behind = Operator(sim)
         sim.pass_time(-10)

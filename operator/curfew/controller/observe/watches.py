@@ -10,6 +10,7 @@ import aiohttp
 import kopf
 
 from curfew.api.resources.base import GROUP, VERSION
+from curfew.controller.actions import now
 from curfew.controller.pod.annotations import RUN_UID_LABEL
 from curfew.controller.reconciler import Reconciler
 from curfew.kube import CLUSTER_QUOTAS, PODS, QUOTAS, RUNS, Kube, KubeError
@@ -98,14 +99,14 @@ class Watches:
 
         @kopf.on.event(GROUP, VERSION, RUNS.plural, registry=registry)
         async def run_changed(event: kopf.RawEvent, **_: Any) -> None:
-            self._reconciler.run_seen(event["object"], gone=event["type"] == "DELETED")
+            self._reconciler.world.run_seen(event["object"], gone=event["type"] == "DELETED")
 
         @kopf.on.event("", "v1", PODS.plural, registry=registry)
         async def pod_changed(event: kopf.RawEvent, **_: Any) -> None:
-            self._reconciler.pod_seen(event["object"], gone=event["type"] == "DELETED")
+            self._reconciler.world.pod_seen(event["object"], now(), gone=event["type"] == "DELETED")
 
         async def quota_changed(event: kopf.RawEvent, **_: Any) -> None:
-            self._reconciler.quota_seen(event["object"], gone=event["type"] == "DELETED")
+            self._reconciler.world.quotas.quota_seen(event["object"], gone=event["type"] == "DELETED")
 
         for quotas in (QUOTAS,) if self._namespaces else (QUOTAS, CLUSTER_QUOTAS):
             kopf.on.event(GROUP, VERSION, quotas.plural, id=quotas.plural, registry=registry)(quota_changed)

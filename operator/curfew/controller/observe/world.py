@@ -1,16 +1,18 @@
 """What this operator has seen, from its watches, its own requests and the gateways."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from curfew.api.labels import RUN_LABEL
 from curfew.api.wire.state import GatewayState
-from curfew.controller.facts import Attempt, Facts, RunView, view_run
+from curfew.controller.facts import Attempt, ChildFacts, Facts, ParentFacts, RunView, view_run
 from curfew.controller.observe.pod_view import PodView, Raw, vanished_pod, view_pod
 from curfew.controller.pod.annotations import RUN_UID_LABEL
+from curfew.controller.quotas import reservations
 from curfew.controller.quotas.known import KnownQuotas
+from curfew.controller.tree import relatives
 from curfew.rules.run.trees import MAX_LEVELS
 
 
@@ -31,6 +33,9 @@ class Entry:
     attempt: Attempt | None = None
     pod_is_locked: bool = False
     refused_raise: tuple[int, str] | None = None
+    # What it last read of its parent, and what that last read of it.
+    read_of_parent: ParentFacts | None = None
+    read_by_parent: ChildFacts | None = None
 
     @property
     def pod(self) -> PodView | None:
@@ -58,14 +63,12 @@ class Entry:
 
 
 class World:
-    def __init__(self, changed: Callable[[Entry], None] = lambda entry: None) -> None:
-        """`changed` hears of the runs that need a step: by a quota, or by being made here."""
-        self._changed = changed
+    def __init__(self, wake: Callable[[Entry], None] = lambda entry: None) -> None:
+        """`wake` is given each run whose facts may have changed, and must lead to a `look` at it."""
+        self._wake = wake
         self.runs_seen = 0
         self.quotas = KnownQuotas(self.enqueue)
         self.entries: dict[str, Entry] = {}
-        # The live runs that ask for no raise. A round of the quotas passes over them, however many they are.
-        self.steady: set[str] = set()
         self._by_name: dict[tuple[str, str], Entry] = {}
         # By the namespace and name that their parentRef gives.
         self._children: defaultdict[tuple[str, str], set[Entry]] = defaultdict(set)
@@ -78,7 +81,7 @@ class World:
 
     def enqueue(self, uid: str) -> None:
         if entry := self.entries.get(uid):
-            self._changed(entry)
+            self._wake(entry)
 
     def run_seen(self, raw: Raw, *, gone: bool = False) -> Entry:
         metadata = raw["metadata"]
@@ -95,7 +98,7 @@ class World:
                 self._children[run.namespace, run.parent_name].add(entry)
         entry.run.gone |= gone
         self.quotas.run_seen(entry.run)
-        self._note_steadiness(entry)
+        self._wake(entry)
         return entry
 
     def run_read(self, entry: Entry, found: Raw | None, now: datetime) -> None:
@@ -106,9 +109,10 @@ class World:
         if not entry.run.gone:
             entry.run.gone, entry.run.missing_since = True, now
         self.quotas.run_seen(entry.run)
-        self._note_steadiness(entry)
+        self._wake(entry)
 
     def pod_seen(self, raw: Raw, now: datetime, *, gone: bool = False) -> Entry | None:
+        """A pod also leaves the watch when its label is taken off, and is then as good as gone."""
         metadata = raw["metadata"]
         labels = metadata.get("labels", {})
         if not (labels.get(RUN_LABEL) and labels.get(RUN_UID_LABEL)):
@@ -122,7 +126,7 @@ class World:
             pod = entry.pods[metadata["uid"]] = view_pod(raw, now, pod)
         pod.gone |= gone
         pod.seen_at = now
-        self._note_steadiness(entry)
+        self._wake(entry)
         return entry
 
     def pods_missing(self, entry: Entry, uids: set[str], now: datetime) -> None:
@@ -131,9 +135,11 @@ class World:
             pod = entry.pods.setdefault(uid, vanished_pod(entry.run.pod_name, uid, now))
             if not pod.gone:
                 pod.gone = pod.vanished = True
+        self._wake(entry)
 
     def forget(self, entry: Entry) -> None:
         del self.entries[entry.uid]
+        self.quotas.note(entry.uid, None)
         if self._by_name.get((entry.namespace, entry.name)) is entry:
             del self._by_name[entry.namespace, entry.name]
         if entry.run and entry.run.parent_name:
@@ -142,7 +148,7 @@ class World:
             if not siblings:
                 del self._children[entry.namespace, entry.run.parent_name]
 
-    def parent(self, entry: Entry) -> Entry | None:
+    def _parent(self, entry: Entry) -> Entry | None:
         """The run that the pod, the status or the controller has pinned, and before that whichever run has the name."""
         run, pod = entry.run, entry.pod
         planned = pod and pod.limits and pod.limits.parent
@@ -154,54 +160,65 @@ class World:
             return self.entry(entry.namespace, run.parent_name, uid)
         return self._named(entry.namespace, run.parent_name)
 
-    def children(self, entry: Entry) -> Iterator[Entry]:
-        """The runs that name this one as their parent and have not finished."""
-        for child in self._children.get((entry.namespace, entry.name), ()):
-            if child.run and not (child.run.status.phase.is_final or child.run.gone):
-                yield child
-
-    def expired_sub_agents(self, entry: Entry, now: datetime) -> Iterator[Entry]:
-        """They wait for this run to take their answers, to be deleted then."""
-        for child in self._children.get((entry.namespace, entry.name), ()):
-            if (run := child.run) and run.request and not run.gone and run.expiry and run.expiry <= now:
-                yield child
-
     def unknown_relatives(self, entry: Entry) -> list[Entry]:
         """The entries that must be read live before a step is decided for this one."""
         if not entry.is_known:
             return [entry]
-        relatives = (self._living_parent(entry), *self._claimants(entry), *self._sub_agents(entry).values())
-        return list(dict.fromkeys(one for one in relatives if one and not one.is_known))
+        needed = (self._living_parent(entry), *self._claimants(entry), *self._sub_agents(entry).values())
+        return list(dict.fromkeys(one for one in needed if one and not one.is_known))
 
-    def facts(self, entry: Entry) -> Facts:
-        own, parent = _own_facts(entry), self._living_parent(entry)
+    def facts(self, entry: Entry, now: datetime) -> Facts:
+        own = _own_facts(entry)
         if own.run.status.quotas:
             own = replace(own, quotas=self.quotas.of(own.run))
         children = self._claimants(entry)
-        children += (child for child in self.children(entry) if child.is_known and self.parent(child) is entry)
+        children += (
+            child
+            for child in self._naming(entry)
+            if child.is_known and not child.has_ended and self._parent(child) is entry
+        )
         if not (children or own.run.parent_name or own.templates):
             return own
+        sub_agents = self._sub_agents(entry)
+        read = {one: relatives.as_child(_own_facts(one), now) for one in {*children, *sub_agents.values()}}
         return replace(
             own,
-            parent=_own_facts(parent) if parent else None,
-            lineage=() if own.pod else self._lineage(entry),
-            children={child.uid: _own_facts(child) for child in children},
-            sub_agents={number: _own_facts(child) for number, child in self._sub_agents(entry).items()},
+            parent=self._parent_facts(entry),
+            children={child.uid: read[child] for child in children},
+            sub_agents={number: read[child] for number, child in sub_agents.items()},
         )
 
-    def _note_steadiness(self, entry: Entry) -> None:
-        run = entry.run
-        is_live = run and run.status.pod_uid and not (run.gone or run.status.phase.is_final)
-        if is_live and not any(pod.notes.budget and pod.notes.budget.pending for pod in entry.pods.values()):
-            self.steady.add(entry.uid)
-        else:
-            self.steady.discard(entry.uid)
+    def look(self, entry: Entry, now: datetime) -> Facts:
+        """The run's facts. It also wakes its parent, its children and the quotas, if what they read of it changed."""
+        facts = self.facts(entry, now)
+        entry.read_of_parent = facts.parent
+        for uid, read in facts.children.items():
+            self.entries[uid].read_by_parent = read
+
+        if (parent := self._parent(entry)) and parent.run:
+            before, entry.read_by_parent = entry.read_by_parent, relatives.as_child(_own_facts(entry), now)
+            if entry.read_by_parent != before:
+                self._wake(parent)
+        for child in self._naming(entry):
+            if self._parent_facts(child) != child.read_of_parent:
+                self._wake(child)
+        self.quotas.note(entry.uid, None if facts.run.parent_name else reservations.for_quotas(facts))
+        return facts
+
+    def _naming(self, entry: Entry) -> Iterable[Entry]:
+        """The runs whose parentRef has this one's name."""
+        return self._children.get((entry.namespace, entry.name), ())
+
+    def _parent_facts(self, entry: Entry) -> ParentFacts | None:
+        if not (entry.run and (parent := self._living_parent(entry)) and parent.is_known):
+            return None
+        return relatives.as_parent(_own_facts(parent), entry.run, () if entry.pod else self._lineage(entry))
 
     def _living_parent(self, entry: Entry) -> Entry | None:
         """The parent, as long as it matters to the run."""
         run = entry.run
         matters = run and not run.gone and (not run.status.phase.is_final or (run.request and run.expiry))
-        return self.parent(entry) if matters else None
+        return self._parent(entry) if matters else None
 
     def _claimants(self, entry: Entry) -> list[Entry]:
         pod = entry.pod
@@ -219,7 +236,7 @@ class World:
             if known.name and known.uid and not known.answer
         }
         unnamed = entry.polled.sub_agents.keys() - news.keys()
-        for child in self._children.get((entry.namespace, entry.name), ()) if unnamed else ():
+        for child in self._naming(entry) if unnamed else ():
             if child.run and child.run.request in unnamed and child.run.owner_uid == entry.uid:
                 named[child.run.request] = child
         return named

@@ -7,9 +7,9 @@ from datetime import datetime
 from itertools import takewhile
 
 from curfew.api.resources.quota import Hold, QuotaStatus
+from curfew.api.wire.amounts import Amount
 from curfew.api.wire.orders import EditedLimits
 from curfew.controller.observe.world import World
-from curfew.controller.quotas import reservations
 from curfew.controller.quotas.known import KnownQuotas
 from curfew.rules.quotas.count import Balance, Quota, QuotaId, WaitingRun, take_more, take_turns
 
@@ -42,17 +42,15 @@ def decide_quotas(world: World, now: datetime, *, recount: bool = True) -> Round
     raised: dict[str, EditedLimits] = {}
     for balance in balances.values():
         for uid, hold in balance.quota.status.holds.items():
-            if uid in world.steady:
-                continue
-            entry = world.entries.get(uid)
-            if entry is None:
+            if uid not in world.entries:
                 decided.unseen_runs[uid] = hold
             elif claim := known.claims.get(uid):
                 begun[uid] = claim
-            elif entry.has_ended and (paid := reservations.payment(world.facts(entry), hold, now)) is not None:
-                balance.settle(uid, paid)
-            elif not entry.has_ended and (pod := entry.pod) and pod.notes.budget and pod.notes.budget.pending:
-                raised[uid] = pod.notes.budget.pending
+            elif run := known.admitted.get(uid):
+                if run.wanted:
+                    raised[uid] = run.wanted
+                elif run.charge and (run.not_before or now) <= now:
+                    balance.settle(uid, run.charge.against(Amount.of(hold)))
         balance.turn(unstarted=known.claims)
     for uid, limits in raised.items():
         decided.raises[uid] = limits.generation, take_more(balances.values(), uid, limits.ceilings)

@@ -33,7 +33,7 @@ class QuotaKeeper:
 
     def __init__(self, kube: Kube, world: World, now: Callable[[], datetime], *, is_cluster_wide: bool = True) -> None:
         self._kube, self._world, self._now, self._is_cluster_wide = kube, world, now, is_cluster_wide
-        self._is_due = asyncio.Event()
+        self._is_due = world.quotas.changed
         self._room = asyncio.Semaphore(_WRITES_AT_ONCE)
         # By namespace, "" for the cluster: how many runs had been seen when its quotas were last listed.
         self._listed_after: dict[str, int] = {}
@@ -59,9 +59,6 @@ class QuotaKeeper:
             labels = namespace["metadata"].get("labels", {}) if namespace else {}
             quotas = [one for one in quotas if not (wanted := one.spec.namespace_selector) or wanted.matches(labels)]
         return sorted(quotas, key=lambda quota: quota.id)
-
-    def wake(self) -> None:
-        self._is_due.set()
 
     async def run(self, failed: Callable[[], None]) -> None:
         ticked = 0.0
@@ -136,11 +133,8 @@ class QuotaKeeper:
 
     async def _still_waits(self, uid: str) -> bool:
         entry = self._world.entries[uid]
-        version = entry.run and entry.run.version
         found = await self._kube.get(RUNS, entry.namespace, entry.name)
         self._world.run_read(entry, found, self._now())
-        if entry.run and (entry.run.gone or entry.run.version != version):
-            self._world.enqueue(uid)
         return uid in self._world.quotas.claims
 
     async def _try(self, identity: QuotaId, act: Callable[[], Awaitable[None]], failed: Callable[[], None]) -> None:
@@ -149,7 +143,7 @@ class QuotaKeeper:
         try:
             async with self._room:
                 await act()
-            self.wake()
+            self._is_due.set()
         except Exception as error:
             self._failing.add(identity)
             failed()

@@ -1,5 +1,6 @@
 """What this operator has seen of quotas, and the runs that wait for them."""
 
+import asyncio
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -8,7 +9,7 @@ from pydantic import ValidationError
 
 from curfew.api.resources.manifest import problems
 from curfew.api.resources.quota import ClusterQuotaSpec, QuotaStatus
-from curfew.controller.facts import RunView
+from curfew.controller.facts import QuotaFacts, RunView
 from curfew.controller.observe.pod_view import Raw
 from curfew.rules.quotas.count import Quota, QuotaId, WaitingRun
 
@@ -19,19 +20,26 @@ class KnownQuotas:
     def __init__(self, enqueue: Callable[[str], None]) -> None:
         """`enqueue` is told the UID of each run for which something has changed."""
         self._enqueue = enqueue
+        # Set whenever anything here changes, which is all that a round reads.
+        self.changed = asyncio.Event()
         self.by_id: dict[QuotaId, Quota] = {}
         self.deleted: set[QuotaId] = set()
         # The runs that wait, oldest first, by their quotas. Under () are those whose quotas are not known yet.
         self.lines: dict[tuple[QuotaId, ...], list[WaitingRun]] = {}
         # The same, by UID.
         self.claims: dict[str, WaitingRun] = {}
+        # By UID. Live runs that ask for no raise are absent, so a round passes over them, however many they are.
+        self.admitted: dict[str, QuotaFacts] = {}
 
-    def quota_seen(self, raw: Raw) -> None:
+    def quota_seen(self, raw: Raw, *, gone: bool = False) -> None:
         identity = id_of(raw)
+        if gone:
+            self.quota_gone(identity)
         before = self.by_id.get(identity)
         if identity in self.deleted or (before and before.version >= int(raw["metadata"]["resourceVersion"])):
             return
         quota = self.by_id[identity] = _view_quota(raw)
+        self.changed.set()
         for uid in quota.status.holds.keys() ^ (before.status.holds.keys() if before else ()):
             self._enqueue(uid)
         if before is None or _limits(before) != _limits(quota):
@@ -39,6 +47,7 @@ class KnownQuotas:
 
     def quota_gone(self, identity: QuotaId) -> None:
         self.deleted.add(identity)
+        self.changed.set()
         if before := self.by_id.pop(identity, None):
             for uid in before.status.holds:
                 self._enqueue(uid)
@@ -51,6 +60,13 @@ class KnownQuotas:
             if claim:
                 self.claims[run.uid] = claim
                 insort(self.lines.setdefault(claim.quotas, []), claim)
+                self.changed.set()
+
+    def note(self, uid: str, facts: QuotaFacts | None) -> None:
+        if facts != self.admitted.pop(uid, None):
+            self.changed.set()
+        if facts:
+            self.admitted[uid] = facts
 
     def give_up_on(self, uid: str) -> None:
         """Younger runs no longer wait to hear which quotas this one has."""
@@ -66,6 +82,7 @@ class KnownQuotas:
 
     def _leave(self, uid: str) -> None:
         if claim := self.claims.pop(uid, None):
+            self.changed.set()
             line = self.lines[claim.quotas]
             del line[bisect_left(line, claim)]
             if not line:

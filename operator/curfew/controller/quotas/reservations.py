@@ -1,12 +1,12 @@
 """A run's side of its quotas: whether it waits, what it may spend, and what it pays at its end."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import reduce
 
 from curfew.api.resources.quota import Hold
 from curfew.api.wire.amounts import Amount, Ceilings
-from curfew.controller.facts import Facts
+from curfew.controller.facts import Charge, Facts, QuotaFacts
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.tree import child_budgets
 from curfew.rules.quotas.count import Quota, misfit, time_text
@@ -52,25 +52,25 @@ def cover(budget: Ceilings, facts: Facts) -> bool:
     return not is_queued(facts) and within_holds(budget, facts) == budget
 
 
-def payment(facts: Facts, hold: Hold, now: datetime) -> Amount | None:
-    """What takes the place of a run's hold. None while the run may spend more, or more may be learned of it."""
-    run, pod = facts.run, facts.pod
+def for_quotas(facts: Facts) -> QuotaFacts | None:
+    """None while it asks for no raise, and may spend more or more may be learned of it."""
+    run, pod, not_before = facts.run, facts.pod, None
     if not child_budgets.has_ended(facts):
-        return None
+        wanted = pod.notes.budget.pending if pod and pod.notes.budget and not run.gone else None
+        return QuotaFacts(wanted=wanted) if wanted else None
     if run.status.pod_uid is None:
         if run.status.phase.is_final or run.missing_since is None:
-            return Amount()
-        if now < run.missing_since + _LAST_VIEW_WAIT:
-            return None
+            return QuotaFacts(charge=Charge(Amount(), is_proven=True))
+        not_before = run.missing_since + _LAST_VIEW_WAIT
         if pod is None or pod.never_ran:
             # Another operator may have made and recorded a pod that this one never saw.
-            return Amount.of(hold)
+            return QuotaFacts(charge=Charge(Amount(), is_proven=False), not_before=not_before)
     is_confirmed = any(one.type == "TeardownConfirmed" and one.status == "True" for one in run.status.conditions)
     if pod and is_confirmed and not pod.is_over:
         return None  # Another operator has seen the pod's end, and the watch is about to bring it.
     if pod and facts.accounts.let_start and not (run.gone or run.deleting or pod.gone or facts.pod_is_locked):
         return None  # Its children are about to settle with it.
-    return child_budgets.charge(facts, Amount.of(hold))
+    return QuotaFacts(charge=child_budgets.charge(facts), not_before=not_before)
 
 
 def _holds(facts: Facts) -> list[Hold]:

@@ -1,20 +1,27 @@
 """Trees of runs: what a child is granted out of its parent's budget, and what it gives back.
 
-A parent's accounts are one annotation on its pod, written under a precondition. A child gets a claim there;
-the parent's gateway grants it; the child is listed as let start; only then is its gate lifted. At its end the
-claim is swapped, in one write, for what it is known or must be assumed to have spent.
+The record is `ChildBudgets`, one annotation on the parent's pod, which `write` changes under a precondition.
+
+1. The child gets its pod, behind the scheduling gate. It can spend nothing yet.
+2. The controller writes the child's claim on the parent's pod.
+3. The parent's gateway reserves the claim, and answers in its state: granted, waiting, or refused, which rejects
+   the child.
+4. The controller checks a grant against its own sums, and lists the child in `let_start`.
+5. Only then is the child's gate lifted. So a child that is not listed has spent nothing, and its claim may be dropped.
+6. A live child's raise is a larger claim, marked with the edit's generation, and goes through 2 and 3 again.
+7. When the child has ended, one write swaps its claim for its charge: what it provably spent, or else the whole claim.
 """
 
 from curfew.api.codes import Reason
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.state import Grant, Verdict
-from curfew.controller.facts import Facts
+from curfew.controller.facts import Charge, ChildFacts, Facts
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.pod.annotations import ChildBudgets, Edits, PodNotes
 from curfew.controller.steps import WritePod
 from curfew.rules.run import trees
 
-# All of a pod's annotations must fit in 256 KiB. Further children wait their turn.
+# All of a pod's annotations must fit in 256 KiB. Further children wait.
 MAX_CLAIMS = 500
 
 WAITING_FOR_PARENT = "WaitingForParent"
@@ -26,56 +33,40 @@ _NO_CEILINGS = Ceilings()
 def wait_for_parent(child: Facts) -> Obstacle | None:
     """A child's limits follow from its parent's, which are fixed once that has its pod."""
     name, parent = child.run.parent_name, child.parent
-    if name is None or (parent and parent.run.status.pod_uid and parent.limits):
+    if name is None or (parent and parent.limits):
         return None
     return Obstacle(WAITING_FOR_PARENT, f"the parent {name} {'has no pod' if parent else 'does not exist'} yet")
 
 
 def may_start(run: Facts) -> bool:
-    return run.run.parent_name is None or bool(run.parent and run.run.uid in run.parent.accounts.let_start)
+    return run.run.parent_name is None or bool(run.parent and run.parent.lets_start)
 
 
 def wait_for_grant(child: Facts) -> Obstacle:
-    grant = grant_to(child.parent, child.run.uid) if child.parent else None
-    if grant and grant.message:
+    if child.parent and (grant := child.parent.grant) and grant.message:
         return Obstacle(WAITING_FOR_GRANT, grant.message)
     return Obstacle(WAITING_FOR_GRANT, f"the parent {child.run.parent_name} has not yet granted this run's budget")
 
 
 def ending_from_above(child: Facts) -> tuple[Reason, str] | None:
     """Why the child's place in its tree ends it."""
-    run, parent, lineage = child.run, child.parent, child.lineage
-    if run.name in lineage:
-        cycle = [run.name, *lineage[: lineage.index(run.name) + 1]]
+    name, parent = child.run.name, child.parent
+    if parent is None:
+        return None
+    if name in (lineage := parent.lineage):
+        cycle = [name, *lineage[: lineage.index(name) + 1]]
         return Reason.REJECTED, f"spec.parentRef: makes a cycle: {' -> '.join(cycle)}"
     if len(lineage) >= trees.MAX_LEVELS and len(set(lineage)) == len(lineage):
         return Reason.REJECTED, trees.TOO_DEEP
-    if parent is None:
-        return None
-    if reason := parent.run.recorded_reason:
-        return Reason.PARENT_ENDED, trees.ancestor_ended(parent.run.name, reason, parent.run.status.message or "")
-    if parent.run.gone or parent.run.deleting:
-        return Reason.PARENT_ENDED, f"the ancestor {parent.run.name} was deleted"
-    if run.request and is_open(parent):
-        request = parent.polled.sub_agents.get(run.request) if parent.polled else None
-        if (request and request.cancelled is not None) or is_passed_over(child, parent):
-            return Reason.STOP_REQUESTED, trees.call_ended(parent.run.name, request)
-    if child.pod and child.limits and parent.limits and not may_start(child) and _lacks_a_limit(child, parent):
+    if parent.ending or may_start(child):
+        return parent.ending
+    above, own = parent.limits, child.limits
+    if child.pod and own and above and above.ceilings.limited.keys() - own.ceilings.limited.keys():
         return Reason.REJECTED, f"spec.budget: lacks a limit that the parent {parent.run.name} was just given"
-    grant = grant_to(parent, run.uid)
     # A gateway that is over refuses all, and its run's reason is about to be recorded.
-    if grant and grant.verdict is Verdict.REFUSED and is_open(parent) and not may_start(child):
-        return Reason.REJECTED, f"spec.budget: {grant.message}"
+    if parent.grant and parent.grant.verdict is Verdict.REFUSED and parent.is_open:
+        return Reason.REJECTED, f"spec.budget: {parent.grant.message}"
     return None
-
-
-def is_passed_over(sub_agent: Facts, parent: Facts) -> bool:
-    """Whether its request is over, or belongs to another run."""
-    number, state = sub_agent.run.request, parent.polled
-    assert number
-    if (known := parent.bulletin.news.get(number)) and known.uid != sub_agent.run.uid:
-        return True
-    return bool(state and state.version >= number and number not in state.sub_agents)
 
 
 def write(parent: Facts) -> WritePod | None:
@@ -84,17 +75,17 @@ def write(parent: Facts) -> WritePod | None:
     before = parent.accounts
     claims, names, let_start, spent = dict(before.claims), dict(before.names), set(before.let_start), before.settled
     edited = dict(before.edits)
-    for uid, child in sorted(parent.children.items(), key=lambda item: (item[1].run.created, item[1].run.name)):
+    for uid, child in sorted(parent.children.items(), key=lambda item: (item[1].created, item[1].name)):
         if uid in let_start and uid in claims:
-            if has_ended(child):
-                spent += charge(child, claims.pop(uid))
+            if child.charge:
+                spent += child.charge.against(claims.pop(uid))
             elif edits := _changes_its_claim(child, edited.get(uid)):
                 claims[uid], edited[uid] = _edited_claim(child, edits, parent), edits.generation
-        elif not child.run.is_pending:
+        elif not child.is_pending:
             claims.pop(uid, None)
-        elif is_open(parent) and child.run.status.pod_uid and child.pod and child.pod.is_gated and child.limits:
-            if uid not in claims and len(claims) < MAX_CLAIMS and _may_claim(child, parent):
-                claims[uid], names[uid] = child.limits.ceilings.claim_on(_ceilings(parent)), child.run.name
+        elif is_open(parent) and child.is_at_gate:
+            if uid not in claims and len(claims) < MAX_CLAIMS and _may_claim(uid, child, parent):
+                claims[uid], names[uid] = child.ceilings.claim_on(_ceilings(parent)), child.name
             if uid in claims and _is_granted(parent, uid):
                 taken = sum((claims[other] for other in let_start & claims.keys()), _own_spending(parent))
                 # The agent could have answered in its gateway's place.
@@ -114,7 +105,7 @@ def write(parent: Facts) -> WritePod | None:
 def spent_below(parent: Facts) -> Amount:
     """What the run's descendants have spent so far."""
     accounts = parent.accounts
-    live = (parent.children[uid].run.status.spent for uid in accounts.let_start if uid in parent.children)
+    live = (parent.children[uid].spent for uid in accounts.let_start if uid in parent.children)
     return sum(live, accounts.settled)
 
 
@@ -129,10 +120,10 @@ def grant_to(parent: Facts, uid: str) -> Grant | None:
     return parent.polled.grants.get(uid) if parent.polled and uid in parent.accounts.claims else None
 
 
-def _may_claim(child: Facts, parent: Facts) -> bool:
+def _may_claim(uid: str, child: ChildFacts, parent: Facts) -> bool:
     """A request has one run: that which the parent's bulletin names."""
-    number = child.run.request
-    return number is None or bool((known := parent.bulletin.news.get(number)) and known.uid == child.run.uid)
+    number = child.request
+    return number is None or bool((known := parent.bulletin.news.get(number)) and known.uid == uid)
 
 
 def _own_spending(run: Facts) -> Amount:
@@ -150,44 +141,39 @@ def _ceilings(run: Facts) -> Ceilings:
     return run.limits.ceilings
 
 
-def _changes_its_claim(child: Facts, last_edit: int | None) -> Edits | None:
+def _changes_its_claim(child: ChildFacts, last_edit: int | None) -> Edits | None:
     """A view of the child that is behind must not take back what it has since been granted."""
-    edits = child.pod.notes.budget if child.pod else None
+    edits = child.edits
     return edits if edits and (edits.pending or last_edit) and edits.generation >= (last_edit or 0) else None
 
 
-def _edited_claim(child: Facts, edits: Edits, parent: Facts) -> Amount:
-    claim = (edits.most or _ceilings(child)).claim_on(_ceilings(parent))
+def _edited_claim(child: ChildFacts, edits: Edits, parent: Facts) -> Amount:
+    claim = (edits.most or child.ceilings).claim_on(_ceilings(parent))
     return claim.at_least(edits.pending.ceilings.claim_on(_ceilings(parent))) if edits.pending else claim
 
 
 def needs_larger_claim(child: Facts, wanted: Ceilings) -> bool:
-    if not (child.parent and child.pod):
+    if not (child.parent and child.parent.limits and child.pod):
         return False
-    above = _ceilings(child.parent)
+    above = child.parent.limits.ceilings
     covered = ((child.pod.notes.budget and child.pod.notes.budget.most) or _ceilings(child)).claim_on(above)
     return covered.at_least(wanted.claim_on(above)) != covered
-
-
-def _lacks_a_limit(child: Facts, parent: Facts) -> bool:
-    return bool(_ceilings(parent).limited.keys() - _ceilings(child).limited.keys())
 
 
 def has_ended(child: Facts) -> bool:
     return child.run.status.phase.is_final or (child.run.gone and (child.pod is None or child.pod.is_over))
 
 
-def charge(child: Facts, claim: Amount) -> Amount:
-    """What a run that was let start costs its parent or its quotas: all of its claim, unless less is proven."""
+def charge(child: Facts) -> Charge:
+    """For a run that was let start, and has ended."""
     pod, state = child.pod, child.state
     if pod and pod.is_over:
         below = child.accounts
         claimed = sum((below.claims.get(uid, Amount()) for uid in below.let_start), Amount())
         settled_or_claimed = below.settled.assuming(below.settled + claimed)
         if pod.never_ran:
-            return settled_or_claimed
+            return Charge(settled_or_claimed, is_proven=True)
         # The pod's last view shows all the children that it ever let start.
         if state and state.final and (pod.ended or not pod.vanished):
-            return state.usage + settled_or_claimed
-    # The claim is zero for a budget that the parent does not limit.
-    return child.run.status.spent.assuming(claim)
+            return Charge(state.usage + settled_or_claimed, is_proven=True)
+    return Charge(child.run.status.spent, is_proven=False)

@@ -11,14 +11,13 @@ from itertools import islice
 import msgspec
 
 from curfew.api.wire.plan import Parent
-from curfew.api.wire.sub_agents import MAX_SUB_AGENTS, Answer, Request, SubAgentOutcome, SubAgentReport, SubAgentStatus
-from curfew.controller import causes, status
+from curfew.api.wire.sub_agents import MAX_SUB_AGENTS, Answer, Request, SubAgentReport, SubAgentStatus
 from curfew.controller.facts import Facts, view_run
 from curfew.controller.pod.annotations import PodNotes
 from curfew.controller.steps import Decision, MakeSubAgent, WritePod
 from curfew.controller.tree import child_budgets
 from curfew.kube import RUNS, ApiError, Json, Kube
-from curfew.rules.run.trees import answer_of, never_made, progress_of, sub_agent_run
+from curfew.rules.run.trees import never_made, sub_agent_run
 from curfew.rules.spec.limits import Rejection
 
 # Mere progress is not written more often.
@@ -58,22 +57,16 @@ def bulletin(parent: Facts, unmade: Mapping[int, Answer], now: datetime) -> SubA
         if number in news:
             continue
         if child := parent.sub_agents.get(number):
-            news[number], answer = _news_of(child, before.news.get(number)), _answer_of(child, now)
+            # Another operator may have heard more of the child's gateway.
+            seen, known = child.as_sub_agent, before.news.get(number, SubAgentStatus())
+            news[number] = msgspec.structs.replace(seen, activity=max(seen.activity, known.activity), answer=None)
+            answer = seen.answer
         else:
             answer = unmade.get(number)
         if answer and len(answer.text) <= room:
             news[number] = msgspec.structs.replace(news.get(number, SubAgentStatus()), answer=answer)
             room -= len(answer.text)
     return SubAgentReport(news=news, version=parent.polled.version, time=now, made=_made(parent))
-
-
-def is_awaited(child: Facts) -> bool:
-    """Whether the parent may yet need the answer of a run that is over."""
-    number, parent = child.run.request, child.parent
-    if number is None or parent is None or not child_budgets.is_open(parent):
-        return False
-    known = parent.bulletin.news.get(number)
-    return not (known and known.answer) and not child_budgets.is_passed_over(child, parent)
 
 
 async def make(kube: Kube, parent: Facts, number: int) -> Json | Answer:
@@ -119,30 +112,6 @@ def _objection(parent: Facts, request: Request) -> str | None:
 def _made(parent: Facts) -> int:
     before, requests = parent.bulletin, _requests(parent)
     return before.made + sum(number in requests and number not in before.news for number in parent.sub_agents)
-
-
-def _news_of(child: Facts, known: SubAgentStatus | None) -> SubAgentStatus:
-    """Another operator may have heard more of the child's gateway."""
-    activity = max(child.polled.version if child.polled else 0, known.activity if known else 0)
-    return SubAgentStatus(
-        name=child.run.name, uid=child.run.uid, activity=activity, progress=progress_of(child.run.status)
-    )
-
-
-def _answer_of(child: Facts, now: datetime) -> Answer | None:
-    if child.run.status.phase.is_final:
-        return answer_of(child.run.name, child.run.status)
-    if not child_budgets.has_ended(child):
-        return None
-    # A run that is deleted in flight gets no final status.
-    cause = causes.first_cause(child, now)
-    assert cause
-    answer = answer_of(child.run.name, status.final(child, cause, now))
-    return (
-        Answer(fate=SubAgentOutcome.UNCONFIRMED, text=answer.text)
-        if child.run.missing_since and not child.pod
-        else answer
-    )
 
 
 def _outline(bulletin: SubAgentReport) -> dict[int, bool]:
