@@ -1,6 +1,7 @@
 """One run around local processes. It follows the cluster's stop path: calls first, then the agent."""
 
 import asyncio
+import re
 import signal
 import tempfile
 from collections.abc import Awaitable, Sequence
@@ -49,7 +50,7 @@ class Runner:
         """The final status, and the code to exit with."""
         for signal_number in _STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(signal_number, self._interrupt, signal_number)
-        with tempfile.TemporaryDirectory(prefix="curfew-") as folder:
+        with tempfile.TemporaryDirectory(prefix="curfew-", dir=_plain_temporary_folder()) as folder:
             orphans = Orphans(
                 lambda: [one.pid for one in (keeper.process, sidecar.process, *sub_agents.processes) if one]
             )
@@ -164,6 +165,11 @@ class Runner:
         if reason is Reason.STOP_REQUESTED and self._signal:
             return status, SIGNALLED + self._signal
         return status, exit_code(status)
+
+
+def _plain_temporary_folder() -> str:
+    """A preset's paths go into variables that agents split at ` -` or `:`, or in which bash expands `$`."""
+    return own if re.fullmatch(r"[\w./+-]+", own := tempfile.gettempdir()) else "/tmp"
 
 
 def _as_in_a_shell(returncode: int) -> int:
