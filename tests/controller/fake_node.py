@@ -1,24 +1,35 @@
-"""A scheduler, a kubelet and a gateway for one pod, which act only when a test says so."""
+"""A scheduler, a kubelet and a gateway for one pod, which act only when a test says so.
+
+What the gateway makes of an order or a call is decided by the real rules.
+"""
 
 import msgspec
 
-from curfew.api.codes import Reason
+from curfew.api.codes import Kind, Reason
 from curfew.api.labels import GATEWAY_CONTAINER
-from curfew.api.wire.orders import (
-    BUDGET_ANNOTATION,
-    CHILDREN_ANNOTATION,
-    STOP_ANNOTATION,
-    STOP_REASON_ANNOTATION,
-    BudgetOrder,
-    Children,
-)
-from curfew.api.wire.plan import PLAN_VARIABLE, Plan
+from curfew.api.wire.ledger import BudgetChanged, RunHeld, RunResumed
+from curfew.api.wire.orders import Orders
+from curfew.api.wire.plan import PLAN_VARIABLE, Plan, ToolPlan
 from curfew.api.wire.state import Cause, GatewayState, Totals, termination_message
-from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, Request, RequestedBudget, SubAgentReport
+from curfew.api.wire.sub_agents import Request, RequestedBudget, SubAgentReport
 from curfew.kube import PODS
+from curfew.rules.call.admission import CallRequest, admit
+from curfew.rules.run.causes import hold_message
+from curfew.rules.run.entries import Caused, Charges, Closed, Closing
 from curfew.rules.run.grants import share_out
+from curfew.rules.run.orders import obey
 from curfew.rules.run.run_state import RunState
 from tests.controller.fake_api import stamp
+
+CALL = CallRequest(
+    kind=Kind.TOOL,
+    server="tools",
+    method="tools/call",
+    timeout=1,
+    idle_timeout=None,
+    tool="echo",
+    entry=ToolPlan(name="echo"),
+)
 
 
 class FakePod:
@@ -73,38 +84,55 @@ class FakePod:
         self.state = msgspec.structs.replace(self.state, version=self.state.version + 1, **fields)
 
     def find_cause(self, reason, message="the gateway's words"):
-        self.say(cause=self.state.cause or Cause(reason=reason, message=message, time=self._api.now))
+        self._move(Caused(cause=Cause(reason=reason, message=message, time=self._api.now)))
 
     def close(self):
-        self.say(closed_at=self.state.closed_at or self._api.now)
+        self._move(Closing())
+        self._move(Closed(time=self._api.now))
+
+    def _move(self, move):
+        if (condition := self._book.condition).allows(type(move)):
+            condition.apply(move)
+            self.say(cause=condition.cause, closed_at=condition.closed_at, hold=condition.hold)
 
     @property
-    def held_for_children(self):
+    def reserved_for_children(self):
         return sum(amount.tool_calls for amount in self._book.shares.held.values())
 
     def obey(self):
-        order = msgspec.json.decode(self.annotations.get(BUDGET_ANNOTATION, "{}"), type=BudgetOrder)
-        if order.limits and self.state and order.limits.generation > self.state.edit:
-            self.plan.ceilings = order.limits.ceilings
-            self.say(edit=order.limits.generation)
-        if STOP_ANNOTATION in self.annotations:
-            reason = Reason(self.annotations.get(STOP_REASON_ANNOTATION, "StopRequested"))
-            self.find_cause(reason, self.annotations[STOP_ANNOTATION])
-            self.close()
-        elif CHILDREN_ANNOTATION in self.annotations:
-            children = msgspec.json.decode(self.annotations[CHILDREN_ANNOTATION], type=Children)
-            self._book.shares = share_out(children, self.plan.ceilings, self._book)
-            self.say(grants=self._book.shares.grants)
+        obey(Orders.read(self.annotations), self)
+
+    def stop(self, reason, message):
+        self.find_cause(reason, message)
+        self.close()
+
+    def hold(self, annotation):
+        line = {
+            "v": 1,
+            "seq": 0,
+            "time": self._api.now,
+            "reason": Reason.HOLD_REQUESTED,
+            "run": self.plan.run,
+            "run_uid": self.plan.run_uid,
+            "namespace": "",
+        }
+        if (annotation is None) == (Reason.HOLD_REQUESTED in self._book.condition.holds):
+            self._move(RunResumed(**line) if annotation is None else RunHeld(**line, message=hold_message(annotation)))
+
+    def change_budget(self, limits):
+        if self._book.condition.allows(BudgetChanged) and limits.generation > self.state.edit:
+            self.plan.ceilings = limits.ceilings
+            self.say(edit=limits.generation)
+
+    def share_with(self, children):
+        self._book.shares = share_out(children, self.plan.ceilings, self._book)
+        self.say(grants=self._book.shares.grants)
 
     def call(self):
-        """One tool call, if the budget has room for it beside what children hold."""
-        shares, after = self._book.shares, msgspec.structs.replace(self.state.usage)
-        after.tool_calls += 1
-        most = self.plan.ceilings.tool_calls
-        taken = sum(filter(None, [shares.spent, *shares.held.values()]), after)
-        if not self.state.closed_at and (most is None or taken.tool_calls <= most):
-            self._book.usage = after
-            self.say(usage=after)
+        """One tool call, if it is admitted."""
+        if isinstance(admit(CALL, self.plan, self._book, in_flight=0, wrapping_up=False), Charges):
+            self._book.usage = msgspec.structs.replace(self.state.usage, tool_calls=self.state.usage.tool_calls + 1)
+            self.say(usage=self._book.usage)
 
     def ask(self, template, task="go", **wish):
         """Asks for a sub-agent, and returns the request's number."""
@@ -121,7 +149,7 @@ class FakePod:
 
     @property
     def news(self):
-        return msgspec.json.decode(self.annotations.get(SUB_AGENTS_ANNOTATION, "{}"), type=SubAgentReport).news
+        return (Orders.read(self.annotations).sub_agents or SubAgentReport()).news
 
     def exit(self, code, at=None):
         end = {"exitCode": code, "startedAt": stamp(self._api.now), "finishedAt": stamp(at or self._api.now)}

@@ -114,9 +114,9 @@ def test_a_childs_raise_comes_out_of_its_parents_remainder(sim):
 
     assert "other runs or calls hold it" in edit(sim, "a", toolCalls=8)["message"]
     assert "can never fit" in edit(sim, "a", toolCalls=11)["message"]
-    assert parent.held_for_children == 6
+    assert parent.reserved_for_children == 6
     assert edit(sim, "a", toolCalls=7)["status"] == edit(sim, "a", toolCalls=1)["status"] == "True"
-    assert parent.held_for_children == 10, "it may have spent them before it was lowered"
+    assert parent.reserved_for_children == 10, "it may have spent them before it was lowered"
     assert "would outlast the parent run" in edit(sim, "a", timeout="20m")["message"]
     assert "while the run has children" in edit(sim, tokens=5)["message"]
     assert edit(sim, tokens=None, timeout="30m")["status"] == edit(sim, "a", timeout="21m")["status"] == "True"
@@ -145,7 +145,7 @@ def test_two_operators_that_are_behind_never_order_more_for_children_than_their_
             else:
                 operator.listen() if step == "listen" else operator.watch(RUNS if step == "runs" else PODS)
             orders = (json.loads(child.annotations[BUDGET_ANNOTATION]).get("most") for child in children)
-            assert sum(most["toolCalls"] if most else 2 for most in orders) <= parent.held_for_children <= 10
+            assert sum(most["toolCalls"] if most else 2 for most in orders) <= parent.reserved_for_children <= 10
 
 
 def test_a_hold_is_on_the_pod_before_it_starts_and_one_put_there_by_hand_is_left(sim):

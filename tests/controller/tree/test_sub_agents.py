@@ -45,7 +45,7 @@ def test_a_request_becomes_a_child_with_its_input_and_its_output_is_the_answer(s
     child = started(sim, root, number)
     assert environment(container(child.raw["spec"], "agent"))["CURFEW_INPUT"] == "the $(task)"
     assert root.raw["spec"]["automountServiceAccountToken"] is False
-    assert (child.plan.parent.uid, root.held_for_children) == (root.plan.run_uid, 4)
+    assert (child.plan.parent.uid, root.reserved_for_children) == (root.plan.run_uid, 4)
 
     child.call()
     child.say(output="the answer")
@@ -53,7 +53,7 @@ def test_a_request_becomes_a_child_with_its_input_and_its_output_is_the_answer(s
     sim.settle()
     root.obey()
     assert (root.news[number].answer.fate, root.news[number].answer.text) == (SubAgentOutcome.SUCCEEDED, b"the answer")
-    assert (sim.status("root")["usage"]["toolCalls"], root.held_for_children) == (1, 0)
+    assert (sim.status("root")["usage"]["toolCalls"], root.reserved_for_children) == (1, 0)
     root.forget(number)
     sim.settle()
     assert root.news == {}
