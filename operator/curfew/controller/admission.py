@@ -28,7 +28,7 @@ from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.pod.annotations import RUN_UID_LABEL, TTL_ANNOTATION, Edits, PodNotes
 from curfew.controller.pod.build import build_pod
 from curfew.controller.quotas import reservations
-from curfew.controller.tree import child_budgets
+from curfew.controller.tree.child_budgets import wait_for_parent
 from curfew.kube import PODS, POLICIES, TEMPLATES, ApiError, Json, Kube, KubeError
 from curfew.rules.quotas.count import Quota
 from curfew.rules.run.causes import deadline_message
@@ -110,9 +110,17 @@ async def _admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting,
     plan = resolved.plan
     if around.is_queued:
         refs = [QuotaRef(kind=quota.id.kind, name=quota.id.name, uid=quota.id.uid) for quota in selected]
-        return Attempt(now, reservations.obstacle(quotas), _limits(plan), _queue_expiry(plan, view), refs or None, ttl)
+        queued, expiry = reservations.obstacle(quotas), _queue_expiry(plan, view)
+        return Attempt(now, queued, _limits(plan), expiry, refs or None, ttl, still_waits=_is_still_queued)
+    if parent := wait_for_parent(facts):
+        return Attempt(now, parent, _limits(plan), ttl=ttl, still_waits=lambda later: wait_for_parent(later) == parent)
     outcome = await _make_pod(kube, config, facts, resolved, ttl, now)
     return Attempt(now, outcome, _limits(plan), ttl=ttl) if isinstance(outcome, Obstacle) else outcome
+
+
+def _is_still_queued(facts: Facts) -> bool:
+    """Its quotas can admit it only once its status names them."""
+    return not facts.run.status.quotas or reservations.is_queued(facts)
 
 
 async def judge_edit(kube: Kube, config: Config, facts: Facts, spec: Json) -> Edits:
@@ -163,8 +171,6 @@ async def _make_pod(
     kube: Kube, config: Config, facts: Facts, resolved: Resolved, ttl: float | None, now: datetime
 ) -> Json | Obstacle:
     namespace, run, plan = facts.run.namespace, resolved.run, resolved.plan
-    if obstacle := child_budgets.wait_for_parent(facts):
-        return obstacle
     if plan.deadline <= now:
         late = Obstacle("NotAdmitted", "the operator did not get to the run in time")
         return facts.attempt.obstacle if facts.attempt else late

@@ -75,10 +75,8 @@ def _next_attempt(facts: Facts) -> datetime | None:
     attempt, created = facts.attempt, facts.run.created
     if attempt is None or attempt.generation != facts.run.generation:
         return causes.AT_ONCE
-    if attempt.obstacle.reason == child_budgets.WAITING_FOR_PARENT:
-        return None if attempt.obstacle == child_budgets.wait_for_parent(facts) else causes.AT_ONCE
-    if attempt.obstacle.reason == reservations.WAITING_FOR_QUOTA:
-        return None if not facts.run.status.quotas or reservations.is_queued(facts) else causes.AT_ONCE
+    if attempt.still_waits:
+        return None if attempt.still_waits(facts) else causes.AT_ONCE
     return attempt.time + min(max((attempt.time - created) / 4, _RETRY_LEAST), _RETRY_MOST)
 
 

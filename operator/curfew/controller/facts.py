@@ -4,7 +4,7 @@ Others read a run only through `ParentFacts`, `ChildFacts` and `QuotaFacts`, and
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -131,6 +131,8 @@ class Attempt:
     # For the status: the quotas that select the run, and its template's TTL.
     quotas: list[QuotaRef] | None = None
     ttl: float | None = None
+    # For a wait whose end shows in the facts. Any other obstacle is tried again after a pause.
+    still_waits: "Callable[[Facts], bool] | None" = None
     # Of the spec that was tried.
     generation: int = 1
 

@@ -17,9 +17,9 @@ from curfew.api.codes import Reason
 from curfew.api.resources.status import RunStatus
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import Wire, encode
-from curfew.api.wire.orders import CHILDREN_ANNOTATION, Children
+from curfew.api.wire.orders import Children, Orders
 from curfew.api.wire.state import GatewayState, Verdict
-from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, Request, SubAgentReport, SubAgentStatus
+from curfew.api.wire.sub_agents import Request, SubAgentReport, SubAgentStatus
 from curfew.local.environments import Environments
 from curfew.local.preparation import Prepared, prepare_sub_agent
 from curfew.local.sidecar import Sidecar
@@ -169,7 +169,7 @@ class ChildProcesses:
         self._processes = {one for one in self._processes if one.follower and not one.follower.done()}
         if self._prepared.plan.templates:
             children = Children(claims={str(number): one.claim for number, one in self._live.items()}, spent=self.spent)
-            self._sidecar.order({CHILDREN_ANNOTATION: children, SUB_AGENTS_ANNOTATION: SubAgentReport(news=self._news)})
+            self._sidecar.order(Orders(children=children, sub_agents=SubAgentReport(news=self._news)))
 
     def _make(self, number: int, request: Request) -> None:
         try:

@@ -8,7 +8,7 @@ import termios
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import RunStatus
 from curfew.api.wire.amounts import DIMENSIONS, Ceilings
-from curfew.api.wire.orders import BUDGET_ANNOTATION, BudgetOrder, EditedLimits
+from curfew.api.wire.orders import BudgetOrder, EditedLimits, Orders
 from curfew.api.wire.state import Cause
 from curfew.local.sidecar import Sidecar
 from curfew.local.terminal import tell
@@ -30,7 +30,7 @@ async def extend_when_held(sidecar: Sidecar, status: RunStatus, policies: Polici
         ceilings = Ceilings.of(budget)
         generation += 1
         limits = EditedLimits(generation=generation, timeout=status.budget.timeout, ceilings=ceilings)
-        sidecar.order({BUDGET_ANNOTATION: BudgetOrder(limits=limits)})
+        sidecar.order(Orders(budget=BudgetOrder(limits=limits)))
         status.budget = budget
 
 

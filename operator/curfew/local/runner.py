@@ -11,6 +11,7 @@ from typing import IO
 
 from curfew.api.codes import Phase, Reason
 from curfew.api.resources.status import RunStatus
+from curfew.api.wire.orders import Orders
 from curfew.local.child_processes import ChildProcesses
 from curfew.local.environments import Environments, RunFailure
 from curfew.local.extension import extend_when_held
@@ -58,9 +59,9 @@ class Runner:
             keeper = await self._start_keeper(sidecar)
             sub_agents = ChildProcesses(self._prepared, self._environments, sidecar, ledger, self._in_namespaces)
             try:
-                cause = await self._wait_for_cause(sidecar, keeper, orphans)
-                sidecar.order_stop(*cause)
-                sub_agents.stop(*cause)
+                reason, message = await self._wait_for_cause(sidecar, keeper, orphans)
+                sidecar.order(Orders(stop=message, stop_reason=reason))
+                sub_agents.stop(reason, message)
                 await _first(sidecar.closed.wait(), asyncio.shield(sidecar.supervisor), timeout=_GATEWAY_WORD_TIMEOUT)
             finally:
                 await self._end_agent(keeper)
@@ -68,7 +69,7 @@ class Runner:
                 await orphans.end()
                 await sidecar.finish()
                 await orphans.end()  # Those of stdio servers.
-        return self._conclude(sidecar, sub_agents, *cause)
+        return self._conclude(sidecar, sub_agents, reason, message)
 
     @property
     def activity(self) -> int:

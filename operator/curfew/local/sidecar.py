@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -14,14 +14,7 @@ from typing import IO
 import aiohttp
 import msgspec
 
-from curfew.api.codes import Reason
-from curfew.api.wire.base import Wire, encode
-from curfew.api.wire.orders import (
-    GROUP_FILE_SUFFIX,
-    MAX_GATEWAY_RESTARTS,
-    STOP_ANNOTATION,
-    STOP_REASON_ANNOTATION,
-)
+from curfew.api.wire.orders import GROUP_FILE_SUFFIX, MAX_GATEWAY_RESTARTS, Orders
 from curfew.api.wire.state import KEY_HEADER, GatewayState, read_termination_message
 from curfew.local import linux
 from curfew.local.environments import Environments
@@ -41,7 +34,7 @@ class Sidecar:
         self._agent_socket, self._state_socket = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
         self._process: asyncio.subprocess.Process | None = None
         self._is_ending = False
-        self._orders: dict[str, str] = {}
+        self._annotations: dict[str, str | None] = {}
         self._has_news = asyncio.Event()
         self.supervisor = asyncio.create_task(self._supervise())
         self._watcher = asyncio.create_task(self._watch(state_key))
@@ -54,16 +47,11 @@ class Sidecar:
     def process(self) -> asyncio.subprocess.Process | None:
         return self._process
 
-    def order_stop(self, reason: Reason, message: str) -> None:
-        self._order({STOP_ANNOTATION: message, STOP_REASON_ANNOTATION: reason} | self._orders)
-
-    def order(self, orders: Mapping[str, Wire]) -> None:
-        """By annotation."""
-        self._order(self._orders | {name: encode(order).decode() for name, order in orders.items()})
-
-    def _order(self, annotations: dict[str, str]) -> None:
-        self._orders, draft = annotations, self.private_files / "orders.new"
-        lines = (f"{key}={json.dumps(value, ensure_ascii=False)}\n" for key, value in annotations.items())
+    def order(self, orders: Orders) -> None:
+        """Those that it leaves unset stay as they are."""
+        self._annotations |= orders.annotations()
+        lines = (f"{key}={json.dumps(value, ensure_ascii=False)}\n" for key, value in self._annotations.items())
+        draft = self.private_files / "orders.new"
         draft.write_text("".join(lines), "utf-8")
         draft.replace(self.private_files / "orders")
 
