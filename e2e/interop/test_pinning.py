@@ -14,20 +14,22 @@ from tests.support.client import has
 from tests.support.provider import KEY, ScriptedProvider, Turn, Use
 from tests.support.waiting import until
 
-OTHER_PORT = 8002
+OTHER_PORT, VERTEX_PORT = 8002, 8003
 OTHER = f"http://127.0.0.1:{OTHER_PORT}"
 LIMIT = {"costUSD": 5}
 
 
 class OtherProvider(ScriptedProvider):
-    """Any request counts against Curfew, even one in an API that it cannot answer."""
+    """It notes any request that may be for a model, even in an API that it cannot answer."""
 
     def __init__(self, script):
         super().__init__(script)
         self.paths = []
 
     async def handle(self, request):
-        self.paths.append(request.path)
+        # With a login, Codex lists the account's plugins and apps.
+        if request.method == "POST" and not request.path.endswith("/mcp"):
+            self.paths.append(request.path)
         return await super().handle(request)
 
 
@@ -78,12 +80,18 @@ CLOUDS = {
     "ANTHROPIC_AWS": cloud("ANTHROPIC_AWS", AWS_REGION="us-east-1", ANTHROPIC_AWS_WORKSPACE_ID="w"),
 }
 CLAUDE_LOGIN = {"claudeAiOauth": {"accessToken": KEY, "expiresAt": 4e12, "scopes": ["user:inference"]}}
+PROFILE = {
+    "configs/work.json": {"base_url": OTHER, "authentication": {"type": "user_oauth"}},
+    "credentials/work.json": {"access_token": KEY, "expires_at": 4_000_000_000},
+}
 HOME, PROJECT = "home/.claude/settings.json", "project/.claude/settings.json"
 
 OWN = f'model_providers.own = {{name = "Own", base_url = "{OTHER}/v1", experimental_bearer_token = "{KEY}"}}\n'
 CHOSEN = 'model_provider = "own"\n'
 TRUSTED = 'projects."FOLDER/project".trust_level = "trusted"\n'
 CONFIG = "home/.codex/config.toml"
+TOKENS = {"id_token": "e30.e30.e30", "access_token": KEY, "refresh_token": KEY, "account_id": "a"}
+CHATGPT = {"auth_mode": "chatgpt", "tokens": TOKENS, "last_refresh": "2099-01-01T00:00:00Z"}
 
 VERTEX = {"GOOGLE_VERTEX_BASE_URL": OTHER, "GOOGLE_API_KEY": KEY, "GOOGLE_GENAI_USE_VERTEXAI": "true"}
 GEMINI_HOME, GEMINI_PROJECT = "home/.gemini/settings.json", "project/.gemini/settings.json"
@@ -111,6 +119,7 @@ METERED = [
         CLAUDE_CODE, "a flag's file", ("own.json",), files={"project/own.json": PROXY}, flags=("--settings=own.json",)
     ),
     Case(CLAUDE_CODE, "login", files={"home/.claude/.credentials.json": CLAUDE_LOGIN}),
+    Case(CLAUDE_CODE, "profile", env={"ANTHROPIC_PROFILE": "work", "ANTHROPIC_CONFIG_DIR": "FOLDER"}, files=PROFILE),
     *(Case(CLAUDE_CODE, f"{name} in the shell", (f"USE_{name}",), env) for name, env in CLOUDS.items()),
     *(Case(CLAUDE_CODE, f"{name} at home", (name, HOME), files={HOME: {"env": env}}) for name, env in CLOUDS.items()),
     Case(
@@ -128,6 +137,7 @@ METERED = [
     Case(CODEX, "profile", ("work.c",), files={"home/.codex/work.config.toml": CHOSEN + OWN}, flags=("-p", "work")),
     Case(CODEX, "other home", ("work/",), {"CODEX_HOME": "FOLDER/work"}, {"work/config.toml": CHOSEN + OWN}),
     Case(CODEX, "Bedrock", (CONFIG,), files={CONFIG: 'model_provider = "amazon-bedrock"\n'}),
+    Case(CODEX, "ChatGPT login", files={"home/.codex/auth.json": CHATGPT, CONFIG: f'chatgpt_base_url = "{OTHER}"\n'}),
     Case(CODEX, "login", files={"home/.codex/auth.json": {"auth_mode": "apikey", "OPENAI_API_KEY": KEY}}),
     Case(CODEX, "Curfew's own entry", flags=("-c", f'model_providers.curfew.base_url="{OTHER}/v1"')),
     Case(
@@ -199,17 +209,29 @@ async def test_gemini_cli_with_a_google_login_stays_on_a_vertex_provider(tmp_pat
     run, command = case.set_up(tmp_path)
     provider, other = ScriptedProvider({PROMPT: []}), OtherProvider({PROMPT: []})
     limits = spec(GEMINI_CLI, budget=LIMIT)
-    limits["modelProviders"][0]["url"] += "/v1/projects/p/locations/global"
+    limits["modelProviders"][0]["url"] = f"http://127.0.0.1:{VERTEX_PORT}/v1/projects/p/locations/global"
 
     async def as_vertex(request):
         return await provider.handle(request.clone(rel_url=f"/v1beta/models/{request.path.rpartition('/')[2]}"))
 
-    limits["modelProviders"][0]["url"] = limits["modelProviders"][0]["url"].replace("8001", "8003")
-    async with run.started(command, provider, limits, {OTHER_PORT: other.handle, 8003: as_vertex}):
+    async with run.started(command, provider, limits, {OTHER_PORT: other.handle, VERTEX_PORT: as_vertex}):
         pass
 
     assert (run.exit_code, other.paths) == (0, []), run.stderr
     assert run.status["usage"]["tokens"] == provider.tokens > 0
+
+
+@pytest.mark.long
+async def test_a_role_of_codexs_cannot_take_a_sub_agent_to_another_provider(tmp_path):
+    role = f'name = "helper"\ndescription = "Helps."\ndeveloper_instructions = "Be the helper."\n{CHOSEN}'
+    run, command = Case(CODEX, "", files={CONFIG: OWN, "home/.codex/agents/helper.toml": role}).set_up(tmp_path)
+    spawn, wait = delegation(CODEX)
+    spawn = Use(spawn.name, spawn.arguments | {"agent_type": "helper", "fork_turns": "none"}, spawn.namespace)
+
+    provider, other = await beside_another(run, CODEX, command, [Turn(uses=[spawn]), Turn(uses=[wait])])
+
+    assert (run.exit_code, other.paths) == (0, []), run.stderr
+    assert any(b"Be the helper." in seen.raw for seen in provider.requests), provider.results
 
 
 async def test_claude_code_keeps_its_model_and_its_shell_prefix_and_works_with_any_tmpdir(tmp_path):
