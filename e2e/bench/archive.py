@@ -19,7 +19,7 @@ from urllib.request import urlopen
 from sqlalchemy import ColumnElement, func, select, text
 
 from curfew.api.wire.base import encode
-from curfew.archive.collect.news import News
+from curfew.archive.collect.updates import Update
 from curfew.archive.database import Database
 from curfew.archive.questions import Scope, UsageQuestion
 from curfew.archive.schema import LineRow, RunRow, Table
@@ -72,7 +72,7 @@ def storing_rate(database: Database) -> float:
         logs += [run.sighting("Running") for run in runs]
         logs += [line for turn in zip(*(run.ledger(CALLS_EACH) for run in runs), strict=True) for line in turn]
         logs += [run.sighting("Running" if number < 3 else "Succeeded") for number, run in enumerate(runs)]
-    batch: list[News] = []
+    batch: list[Update] = []
     reader, began = LedgerReader(batch.append, verbatim=True), time.monotonic()
     for item in logs:
         reader.feed(item) if isinstance(item, bytes) else batch.append(item)

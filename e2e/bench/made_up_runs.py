@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from curfew.api.wire.base import encode
-from curfew.archive.collect.news import Sighting
+from curfew.archive.collect.updates import Sighting
 
 TEAMS = "search", "payments", "support", "ads", "mobile", "data", "security", "growth", "docs", "infra"
 TEMPLATES = "fix-flaky-test", "triage", "review", "research"

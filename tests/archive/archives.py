@@ -7,7 +7,7 @@ import msgspec
 from click.testing import CliRunner
 
 from curfew.api.wire.ledger import Record
-from curfew.archive.collect.news import Sighting
+from curfew.archive.collect.updates import Sighting
 from curfew.archive.database import Database
 from curfew.archive.writer import store
 from curfew.cli import main
@@ -43,9 +43,9 @@ class Archive(Database):
         self.location = location
         self.migrate()
 
-    def add(self, *news):
+    def add(self, *updates):
         """In one batch. A ledger stands for its lines."""
-        return store(self, [one for item in news for one in (records(item) if isinstance(item, Ledger) else [item])])
+        return store(self, [one for item in updates for one in (records(item) if isinstance(item, Ledger) else [item])])
 
     def curfew(self, command, *args, stdin=None):
         return curfew(command, "--database", self.location, *args, stdin=stdin)

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from curfew.archive.collect.news import Gone
+from curfew.archive.collect.updates import Gone
 from curfew.archive.writer import prune
 from tests.archive.archives import Archive, child_ledger, curfew, records, seen
 from tests.reports.ledgers import START, Ledger, held_ledger, order_ledger, timeline
@@ -40,17 +40,17 @@ def test_a_tree_counts_once_in_any_order_with_lines_lost_and_repeated(archive, s
         spender(child_ledger("grandchild", "child", at=90_000), 16, 32),
     )
     lines = [line for ledger in ledgers for line in records(ledger) for _ in range(chance.choice([0, 1, 1, 2]))]
-    news = [
+    updates = [
         *lines,
         seen("root", labels={"team": "search"}, cost=63),
         seen("child", at=90_000, parent="root", labels={"team": "other"}, cost=60),
         seen("grandchild", at=90_000, parent="child", cost=48),
     ]
-    chance.shuffle(news)
-    while news:
+    chance.shuffle(updates)
+    while updates:
         size = chance.randint(1, 6)
-        archive.add(*news[:size])
-        del news[:size]
+        archive.add(*updates[:size])
+        del updates[:size]
 
     assert archive.costs("day,label:team") == {"2030-01-01/search": 63}
     stored = sum({(line.run, line.seq): getattr(line, "cost_usd", 0) for line in lines}.values())

@@ -5,7 +5,7 @@ import asyncio
 from sqlalchemy import text
 
 from curfew.archive.collect import inbox
-from curfew.archive.collect.news import Gone
+from curfew.archive.collect.updates import Gone
 from tests.archive.archives import records, seen
 from tests.reports.ledgers import Ledger
 from tests.support.waiting import until

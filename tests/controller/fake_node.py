@@ -155,14 +155,14 @@ class FakePod:
         end = {"exitCode": code, "startedAt": stamp(self._api.now), "finishedAt": stamp(at or self._api.now)}
         self.report_container("agent", state={"terminated": end}, started=False, ready=False)
 
-    def end(self, code=0, *, at=None, last_word=True, **status):
+    def end(self, code=0, *, at=None, final_report=True, **status):
         """All containers exit, and the kubelet says so in one write."""
-        if last_word:
+        if final_report:
             self.close()
             self.say(final=True)
         self.is_running = False
         exited = {"finishedAt": stamp(at or self._api.now), "startedAt": stamp(self._api.now)}
-        gateway = exited | {"exitCode": 0, "message": termination_message(self.state).decode() if last_word else ""}
+        gateway = exited | {"exitCode": 0, "message": termination_message(self.state).decode() if final_report else ""}
         self.report(
             initContainerStatuses=[{"name": GATEWAY_CONTAINER, "state": {"terminated": gateway}}],
             containerStatuses=[{"name": "agent", "state": {"terminated": exited | {"exitCode": code}}}],

@@ -93,17 +93,18 @@ class Operator(Reconciler):
                 if entry.polled is not pod.state or (unready_since and entry.polled_at < unready_since):
                     self._gateway_heard(entry, pod.state)
 
-    def look(self):
-        """At the runs that were woken, or whose alarms are due."""
-        for entry, at in self._alarm_times.items():
+    def look(self, entry=None):
+        """At one run or all, if they were woken or their alarms are due."""
+        for one, at in self._alarm_times.items():
             if at and at <= self._api.now:
-                self._wake(entry)
-        while self._changed:
-            self._look_at(self._changed.popitem()[0])
+                self._wake(one)
+        while (one := entry or next(reversed(self._changed), None)) in self._changed:
+            del self._changed[one]
+            self._look_at(one)
 
     def step(self, entry):
         """The name of what it did for a run, if anything."""
-        self.look()
+        self.look(entry)
         if self._queued.pop(entry, None) is None:
             return None
         self._taken = "Read"

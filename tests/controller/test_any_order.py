@@ -40,7 +40,7 @@ def move_pod(pod, random):
         if pod.plan.run != "root":
             pod.call()
             if random.random() < 0.15:
-                pod.end(random.choice([0, 1]), last_word=random.random() < 0.8)
+                pod.end(random.choice([0, 1]), final_report=random.random() < 0.8)
 
 
 def disturb(sim, random):

@@ -110,7 +110,7 @@ def test_a_spent_budget_leaves_admitted_calls_their_time(sim, ended_by):
     assert sim.ending() == ("Stopping", "TokensExhausted", "Unknown")
 
 
-def test_with_the_port_blocked_readiness_ends_the_run_and_the_last_word_says_why(sim):
+def test_with_the_port_blocked_readiness_ends_the_run_and_the_final_report_says_why(sim):
     sim.is_port_open = False
     pod = sim.running()
     pod.find_cause(Reason.TOOL_CALLS_EXHAUSTED)
@@ -229,8 +229,8 @@ def test_a_pod_that_was_removed_by_force_proves_nothing(sim):
     assert sim.ending() == ("Failed", "PodLost", "False")
 
 
-def test_teardown_is_not_confirmed_without_the_gateways_last_word(sim):
-    sim.running().end(0, last_word=False)
+def test_teardown_is_not_confirmed_without_the_gateways_final_report(sim):
+    sim.running().end(0, final_report=False)
     sim.settle()
     assert sim.ending() == ("Succeeded", "Completed", "False")
 

@@ -82,7 +82,7 @@ def test_unknown_side_effects_come_first_and_cut_reads_only_at_the_run_s_end():
     ]
 
 
-def test_the_run_s_last_word_fills_in_for_missing_lines():
+def test_the_run_s_final_report_fills_in_for_missing_lines():
     cut = {"call": 1, "server": "crm", "method": "tools/call", "tool": "pay", **CUT_WRITE}
     text = curfew("timeline", Ledger().open("pay").end(unresolvedCalls=[cut], unresolvedCallCount=3)).stdout
     assert "#1 crm/pay  may have written" in text

@@ -231,7 +231,7 @@ spec:
                     description: What is spent, with its unit.
                     type: string
                   held:
-                    description: What is held.
+                    description: What running runs have reserved.
                     type: string
                   limit:
                     description: The limit.

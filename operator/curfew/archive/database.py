@@ -69,7 +69,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
-        """One transaction. Writers take turns, among all processes."""
+        """One transaction. One writer goes at a time, among all processes."""
         with self._errors(), Session(self._engine.execution_options(writes=True)) as session, session.begin():
             yield session
 

@@ -61,7 +61,7 @@ class Accounts(Wire, kw_only=True):
 
     # The run's own, by its `call.ended` lines and by its `run.ended`.
     itemised: Amount = msgspec.field(default_factory=Amount)
-    last_word: Amount = msgspec.field(default_factory=Amount)
+    final_report: Amount = msgspec.field(default_factory=Amount, name="lastWord")
     # With its descendants', by its status.
     reported: Amount = msgspec.field(default_factory=Amount)
     # The run's own that no stored line explains.
@@ -98,7 +98,7 @@ class RunRow(Amounts, Table):
     unresolved_writes: Mapped[int] = mapped_column(default=0)
     line_count: Mapped[int] = mapped_column(BigInteger, default=0)
     last_seq: Mapped[int] = mapped_column(BigInteger, default=0)
-    has_last_word: Mapped[bool] = mapped_column(default=False)
+    has_final_report: Mapped[bool] = mapped_column("has_last_word", default=False)
     # Its log has nothing more to give.
     is_read: Mapped[bool] = mapped_column(default=False)
     is_pruned: Mapped[bool] = mapped_column(default=False)
@@ -114,13 +114,13 @@ class RunRow(Amounts, Table):
     @hybrid_property
     def lacks_lines(self) -> bool:
         ran = self.started is not None or self.line_count > 0
-        return self.line_count < self.last_seq or (ran and not self.is_live and not self.has_last_word)
+        return self.line_count < self.last_seq or (ran and not self.is_live and not self.has_final_report)
 
     @lacks_lines.inplace.expression
     @classmethod
     def _lacks_lines(cls) -> ColumnElement[bool]:
         ran = or_(cls.started.is_not(None), cls.line_count > 0)
-        return or_(cls.line_count < cls.last_seq, and_(ran, not_(cls.is_live), not_(cls.has_last_word)))
+        return or_(cls.line_count < cls.last_seq, and_(ran, not_(cls.is_live), not_(cls.has_final_report)))
 
 
 # Sums over charges need no more of a run than this.

@@ -103,7 +103,7 @@ async def _script(_: web.Request) -> web.Response:
 class _Site:
     def __init__(self, database: Database, present: Callable[[], Awaitable[Present]] | None) -> None:
         self._database, self._present = database, present
-        self._turn = asyncio.Semaphore(_READS_AT_ONCE)
+        self._readers = asyncio.Semaphore(_READS_AT_ONCE)
 
     async def overview(self, request: web.Request) -> web.Response:
         present, now = await self._present() if self._present else Present(), datetime.now(UTC)
@@ -127,5 +127,5 @@ class _Site:
             with self._database.reading() as session:
                 return work(session)
 
-        async with self._turn:
+        async with self._readers:
             return await asyncio.to_thread(read)

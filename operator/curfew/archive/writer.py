@@ -1,4 +1,4 @@
-"""Stores news. Storing anything again changes nothing, so whoever is in doubt sends it again."""
+"""Stores updates. Storing anything again changes nothing, so whoever is in doubt sends it again."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import CallEnded, Record, RunEnded, RunStarted
 from curfew.archive import bulk
-from curfew.archive.collect.news import Gone, News, Read, Sighting
+from curfew.archive.collect.updates import Gone, Read, Sighting, Update
 from curfew.archive.database import Database
 from curfew.archive.schema import Accounts, Charge, Label, LineRow, RunRow, Status, to_columns
 from curfew.reports.wording import shown
@@ -30,10 +30,10 @@ _HELD = HELD, "True"
 _NOTHING = Amount()
 
 
-def store(database: Database, news: Sequence[News]) -> int:
+def store(database: Database, updates: Sequence[Update]) -> int:
     """In one transaction. Returns how many lines were new."""
     with database.writing() as session:
-        return _Batch(session).store(news)
+        return _Batch(session).store(updates)
 
 
 def runs_in_cluster(database: Database, namespace: str | None) -> dict[str, bool]:
@@ -66,11 +66,11 @@ class _Batch:
         self._statuses: dict[int, str] = {}
         self._labels: dict[int, dict[str, str]] = {}
 
-    def store(self, news: Sequence[News]) -> int:
-        uids = [shown(item.run_uid) for item in news]
-        self._find_runs(uids, news)
+    def store(self, updates: Sequence[Update]) -> int:
+        uids = [shown(item.run_uid) for item in updates]
+        self._find_runs(uids, updates)
         records = []
-        for uid, item in zip(uids, news, strict=True):
+        for uid, item in zip(uids, updates, strict=True):
             match item, self._runs.get(uid):
                 case Sighting() as sighting, RunRow() as run:
                     self._note_sighting(run, sighting)
@@ -89,10 +89,10 @@ class _Batch:
         self._save()
         return len(fresh)
 
-    def _find_runs(self, uids: list[str], news: Sequence[News]) -> None:
+    def _find_runs(self, uids: list[str], updates: Sequence[Update]) -> None:
         stored = self._session.scalars(select(RunRow).where(self._is_among(RunRow.uid, set(uids))))
         self._runs = {run.uid: run for run in stored}
-        for uid, item in zip(uids, news, strict=True):
+        for uid, item in zip(uids, updates, strict=True):
             if uid not in self._runs and not isinstance(item, Gone | Read):
                 time = item.time.timestamp()
                 run = RunRow(
@@ -111,7 +111,7 @@ class _Batch:
         # As under a quota, a run cannot move its spending to another team by changing its labels.
         if not run.has_status or run.phase == Phase.PENDING:
             self._labels[run.id] = sighting.labels
-        self._statuses[run.id] = sighting.status_json
+        self._statuses[run.id] = encode(status.as_json()).decode()
         run.template, run.parent_uid = sighting.template, status.parent_uid
         run.created = sighting.time.timestamp()
         run.started = status.start_time.timestamp() if status.start_time else None
@@ -121,7 +121,7 @@ class _Batch:
         run.hold = next((shown(one.reason) for one in status.conditions if (one.type, one.status) == _HELD), "")
         if status.budget and status.budget.cost_usd is not None:
             run.cost_limit_usd = float(status.budget.cost_usd)
-        if not run.has_last_word:
+        if not run.has_final_report:
             run.unresolved_writes = _writes(call.side_effect for call in status.unresolved_calls or ())
         accounts.reported = accounts.reported.at_least(status.spent)
 
@@ -151,9 +151,9 @@ class _Batch:
                 self._charges[run.id, shown(record.server, 200), model, tool] += spent
                 accounts.itemised += spent
             case RunEnded():
-                run.has_last_word = True
+                run.has_final_report = True
                 run.unresolved_writes = _writes(call.side_effect for call in record.unresolved_calls)
-                accounts.last_word = _NOTHING + (record.usage or _NOTHING)
+                accounts.final_report = _NOTHING + (record.usage or _NOTHING)
         if not run.has_status:
             run.created = min(run.created, time)
             _stand_in_for_status(run, record)
@@ -190,7 +190,7 @@ class _Batch:
     def _settle(self, run: RunRow, below: Amount) -> Amount:
         """Returns what the run and its descendants spent. What only its status knows is booked as its own."""
         accounts = self._accounts_of(run)
-        own = accounts.itemised.at_least(accounts.last_word).at_least(accounts.reported - below)
+        own = accounts.itemised.at_least(accounts.final_report).at_least(accounts.reported - below)
         if (rest := own - accounts.itemised) != accounts.rest:
             self._charges[run.id, "", "", ""] += rest - accounts.rest
         accounts.rest, accounts.total = rest, own + below

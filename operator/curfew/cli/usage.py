@@ -23,7 +23,7 @@ _FORMATS = {"csv": usage_report.usage_csv, "json": usage_report.usage_json, "foc
 )
 @click.option("-n", "--namespace", metavar="NS", help="Only this namespace. Default: all.")
 @click.option("-l", "--selector", metavar="LABELS", help="Only the trees whose root this label selector matches.")
-@click.option("--time-zone", "zone", metavar="ZONE", default="UTC", show_default=True, help="In which days turn.")
+@click.option("--time-zone", "zone", metavar="ZONE", default="UTC", show_default=True, help="Where days end.")
 @click.option("-o", "--output", type=click.Choice(["table", *_FORMATS]), default="table", help="The format.")
 @archive_source
 def command(

@@ -54,7 +54,7 @@ class Actions:
             case steps.MakeSubAgent(number):
                 made = await children.make(kube, facts, number)
                 if isinstance(made, Answer):
-                    report = children.bulletin(facts, {number: made}, now())
+                    report = children.report_for(facts, {number: made}, now())
                     await self._write_pod(steps.WritePod(PodNotes(sub_agents=report)), facts)
                 else:
                     self._world.run_seen(made)

@@ -40,7 +40,7 @@ def decide(facts: Facts, now: datetime) -> Decision:
         # An operator that was behind may have made the pod without regard to the run's quotas.
         if reservations.is_queued(facts):
             return Decision(None, wake_at)
-        if pod.limits and pod.limits.ceilings != reservations.within_holds(pod.limits.ceilings, facts):
+        if pod.limits and pod.limits.ceilings != reservations.within_reserved(pod.limits.ceilings, facts):
             return Decision(DeletePod(pod.uid, pod.version))
         # At most once: the precondition on this write lets one pod be recorded, and only that one loses its gate.
         return Decision(status.write(facts, wanted, now, Priority.START), wake_at)
@@ -49,11 +49,11 @@ def decide(facts: Facts, now: datetime) -> Decision:
     if pod.is_gated and child_budgets.may_start(facts):
         others = [{"name": gate} for gate in pod.gates if gate != GATE]
         return Decision(WritePod(spec={"schedulingGates": others or None}), wake_at)
-    # The accounts go first, so that a sub-agent's answer finds what it left unspent given back.
+    # The children's budgets go first, so that a sub-agent's answer finds what it left unspent given back.
     if step := _discount_queueing(facts) or child_budgets.write(facts):
         return Decision(step, wake_at)
-    step, news_due = children.next_step(facts, now)
-    return Decision(step or status.write(facts, wanted, now), earliest(wake_at, news_due))
+    step, report_due = children.next_step(facts, now)
+    return Decision(step or status.write(facts, wanted, now), earliest(wake_at, report_due))
 
 
 def active_deadline_seconds(start: datetime, deadline: datetime) -> int:
@@ -87,7 +87,7 @@ def _after_the_end(facts: Facts, now: datetime) -> Decision:
     if run.gone or run.deleting:
         return Decision()
     # Its quotas must first have read what it spent, and its parent what it answered.
-    is_needed = reservations.is_holding(facts) or (facts.parent and facts.parent.awaits_answer)
+    is_needed = reservations.has_reservations(facts) or (facts.parent and facts.parent.awaits_answer)
     if run.expiry and run.expiry <= now and not is_needed:
         return Decision(DeleteRun())
     # Its children end after it, and what they spent still counts as its own.

@@ -25,7 +25,7 @@ from curfew.rules.quotas.count import Quota
 from curfew.rules.run.condition import drained_at
 
 READINESS_MARGIN = timedelta(seconds=5)
-# A gateway is unready after it starts, too, and the news of its readiness may be held up with the API server.
+# A gateway is unready after it starts, too, and its readiness may be delayed in the API server.
 FIRST_READINESS_MARGIN = timedelta(seconds=60)
 
 _DURATION = TypeAdapter[float | None](Duration | None)
@@ -141,7 +141,7 @@ class Attempt:
         return self.obstacle.reason == Reason.REJECTED
 
 
-class Charge(msgspec.Struct, frozen=True):
+class FinalCost(msgspec.Struct, frozen=True):
     """What a run that has ended costs its parent or its quotas: all that was reserved, unless less is proven."""
 
     spent: Amount
@@ -179,7 +179,7 @@ class ChildFacts(msgspec.Struct, frozen=True, kw_only=True):
     edits: Edits | None
     spent: Amount
     # Once it has ended.
-    charge: Charge | None
+    final_cost: FinalCost | None
     as_sub_agent: SubAgentStatus
 
 
@@ -187,7 +187,7 @@ class QuotaFacts(msgspec.Struct, frozen=True, kw_only=True):
     """All that the quotas read of a run that they have admitted: the raise that it asks for, or what it owes."""
 
     wanted: EditedLimits | None = None
-    charge: Charge | None = None
+    final_cost: FinalCost | None = None
     # More may be learned of the run until then.
     not_before: datetime | None = None
 
@@ -208,7 +208,7 @@ class Facts:
     parent: ParentFacts | None = None
     # By UID: the children that wait for a claim or have one.
     children: Mapping[str, ChildFacts] = field(default_factory=dict)
-    # By request: the run that its bulletin names, or else one that was made for it.
+    # By request: the run that its report names, or else one that was made for it.
     sub_agents: Mapping[int, ChildFacts] = field(default_factory=dict)
     # Those in its status that still exist. None is one that this operator has not seen yet.
     quotas: Sequence[Quota | None] = ()
@@ -231,7 +231,7 @@ class Facts:
         return self.attempt.expiry if self.attempt and self.pod is None else None
 
     @property
-    def accounts(self) -> ChildBudgets:
+    def child_budgets(self) -> ChildBudgets:
         return (self.pod and self.pod.notes.children) or ChildBudgets()
 
     @property
@@ -240,7 +240,7 @@ class Facts:
         return self.limits.templates if self.limits else {}
 
     @property
-    def bulletin(self) -> SubAgentReport:
+    def sub_agent_report(self) -> SubAgentReport:
         return (self.pod and self.pod.notes.sub_agents) or SubAgentReport()
 
     @property

@@ -27,8 +27,8 @@ class StatePort:
     async def drain(self) -> None:
         """Give a reader a moment to fetch the final state, and longer for an output that only this port has whole."""
         state, timeout = self._recorder.run_state.state(self._pod_uid), _DRAIN_TIMEOUT
-        last_word = read_termination_message(termination_message(state).decode())
-        if last_word and state.output not in (last_word.output, self._output_read):
+        final_report = read_termination_message(termination_message(state).decode())
+        if final_report and state.output not in (final_report.output, self._output_read):
             self._nothing_owed.clear()
             timeout = min(_OUTPUT_TIMEOUT, self._plan.grace_period / 2)
         with suppress(TimeoutError):

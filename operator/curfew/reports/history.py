@@ -46,7 +46,7 @@ class RunHistory:
     is_deleted: bool = False
     started: RunStarted | None = None
     ended: RunEnded | None = None
-    turns: list[BudgetChanged | RunHeld | RunResumed] = field(default_factory=list)
+    changes: list[BudgetChanged | RunHeld | RunResumed] = field(default_factory=list)
     # By call number.
     starts: dict[int, CallStarted] = field(default_factory=dict)
     seqs: set[int] = field(default_factory=set)
@@ -66,7 +66,7 @@ class RunHistory:
             case RunEnded():
                 self.ended = record
             case BudgetChanged() | RunHeld() | RunResumed():
-                self.turns.append(record)
+                self.changes.append(record)
             case CallStarted():
                 # The line of a call that waits gives way to that of its start.
                 if record.call not in self.starts or self.starts[record.call].seq < record.seq:
@@ -79,7 +79,7 @@ class RunHistory:
     @property
     def budget(self) -> Ceilings | None:
         """The last that was in force."""
-        lines = [line for line in (self.started, *self.turns) if isinstance(line, RunStarted | BudgetChanged)]
+        lines = [line for line in (self.started, *self.changes) if isinstance(line, RunStarted | BudgetChanged)]
         return max(lines, key=lambda line: line.seq).budget if lines else None
 
     @property

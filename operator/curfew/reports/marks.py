@@ -23,7 +23,7 @@ def marks(history: RunHistory, origin: datetime, end: datetime) -> list[Mark]:
     found: list[Mark] = []
     # By reason, since holds for different ones may overlap.
     holds: dict[str, Mark] = {}
-    for line in sorted(history.turns, key=lambda line: line.seq):
+    for line in sorted(history.changes, key=lambda line: line.seq):
         start_ms = (line.time - origin) / _MILLISECOND
         if isinstance(line, RunHeld):
             holds[line.reason] = Mark(line, start_ms, (end - line.time) / _MILLISECOND)

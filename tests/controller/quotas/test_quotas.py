@@ -251,7 +251,7 @@ def test_a_hold_that_waits_over_midnight_for_another_quota_counts_in_the_day_tha
     ("fate", "paid"),
     [("deleted", 2), ("deleted unseen", 5), ("pod forced", 5), ("no final report", 5), ("never started", 0)],
 )
-def test_a_run_pays_what_it_spent_and_with_no_last_word_its_hold(sim, fate, paid):
+def test_a_run_pays_what_it_spent_and_with_no_final_report_its_hold(sim, fate, paid):
     sim.api.add(QUOTAS, quota(limits=dollars(10)))
     submit(sim, "run")
     sim.settle()
@@ -267,7 +267,7 @@ def test_a_run_pays_what_it_spent_and_with_no_last_word_its_hold(sim, fate, paid
         case "pod forced":
             sim.api.remove(PODS, pod.name, force=True)
         case "no final report":
-            pod.end(137, last_word=False)
+            pod.end(137, final_report=False)
         case "never started":
             sim.stop()
     if fate == "deleted unseen":

@@ -111,7 +111,7 @@ def test_a_parents_estimate_includes_its_childrens_and_what_a_lost_one_is_assume
     sim.settle()
     assert sim.status("root")["usage"]["estimatedCostUSD"] == 0.5
     known.end()
-    lost.end(last_word=False)
+    lost.end(final_report=False)
     sim.settle()
     usage = sim.status("root")["usage"]
     assert (usage["costUSD"], usage["estimatedCostUSD"]) == (5, 2.5)

@@ -14,8 +14,8 @@ from curfew.api.resources.run import Metadata
 from curfew.api.resources.status import StatusModel
 from curfew.api.wire.amounts import Ceilings, Dimension, Size
 
-# Bounds a quota's status to about 600 KiB. Further runs wait their turn.
-MAX_HOLDS = 2000
+# Bounds a quota's status to about 600 KiB. Further runs wait.
+MAX_RESERVATIONS = 2000
 
 
 class Period(StrEnum):
@@ -87,7 +87,7 @@ def _known_zone(name: str) -> str:
 class QuotaSpec(Model):
     selector: Selector | None = None
     """The runs that it counts, by the labels that they or their template were created with. Default: all."""
-    max_running: Annotated[Count, Field(le=MAX_HOLDS)] | None = None
+    max_running: Annotated[Count, Field(le=MAX_RESERVATIONS)] | None = None
     """The most runs at once, not counting children. 0 starts none. Default, and at most: 2000."""
     limits: Annotated[list[QuotaLimit], *named_list(len(Period), key="period")] = []
     """The most that the runs admitted in one period may spend together."""
@@ -132,7 +132,7 @@ class PeriodCount(StatusModel):
     """The whole budgets of its runs that have not."""
 
 
-class Hold(StatusModel):
+class Reservation(StatusModel):
     namespace: str
     """The run's namespace."""
     name: str
@@ -153,7 +153,7 @@ class Fullest(StatusModel):
     spent: str
     """What is spent, with its unit."""
     held: str
-    """What is held."""
+    """What running runs have reserved."""
     limit: str
     """The limit."""
     resets_at: datetime
@@ -173,8 +173,8 @@ class QuotaStatus(StatusModel):
     """The count for each of `spec.limits`."""
     other_periods: list[PeriodCount] = []
     """The counts for periods with no limit, so that one which is added later starts from the truth."""
-    # Atomic, or managedFields would list every hold once more.
-    holds: Annotated[dict[str, Hold], Field(json_schema_extra={"x-kubernetes-map-type": "atomic"})] = {}
+    # Atomic, or managedFields would list every reservation once more.
+    holds: Annotated[dict[str, Reservation], Field(json_schema_extra={"x-kubernetes-map-type": "atomic"})] = {}
     """By run UID: the `namespace`, `name`, `time` of admission and budget of each running run."""
     observed_generation: int | None = None
     """The generation that this status describes."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from curfew.api.labels import RUN_LABEL
 from curfew.archive.collect.follower import Follower, GatewayPod
 from curfew.archive.collect.inbox import Inbox
-from curfew.archive.collect.news import Gone, Read, Sighting
+from curfew.archive.collect.updates import Gone, Read, Sighting
 from curfew.kube import PODS, RUNS, TEMPLATES, Json, Kube, KubeError, Resource
 
 _OLD_LOGS_AT_ONCE = 8

@@ -48,7 +48,7 @@ class Follower:
         self._restarts_read = 0
         # Every line up to this one has been handed on.
         self._seq = 0
-        self._has_last_word = False
+        self._has_final_report = False
 
     def see(self, pod: GatewayPod) -> None:
         if pod != self._pod:
@@ -56,7 +56,7 @@ class Follower:
             self._changed.set()
 
     async def follow(self, backlog: asyncio.Semaphore) -> None:
-        """Returns when the log has nothing more to give. Only the logs of pods that are over wait their turn."""
+        """Returns when the log has nothing more to give. Only the logs of pods that are over are queued."""
         pause = _LEAST_PAUSE
         while True:
             self._changed.clear()
@@ -64,7 +64,7 @@ class Follower:
             try:
                 async with backlog if pod.is_over else nullcontext():
                     await self._read_containers(pod)
-                if (pod.is_over or self._has_last_word) and self._pod.restarts == self._restarts_read:
+                if (pod.is_over or self._has_final_report) and self._pod.restarts == self._restarts_read:
                     return
             except KubeError as error:
                 # A node may be slow to find a container that has just started, but never finds one that it dropped.
@@ -93,7 +93,7 @@ class Follower:
             if record.run_uid == self._run_uid and record.seq > self._seq:
                 records.append(record)
                 self._seq += record.seq == self._seq + 1
-                self._has_last_word |= isinstance(record, RunEnded)
+                self._has_final_report |= isinstance(record, RunEnded)
 
         reader = LedgerReader(keep, verbatim=True)
         async for chunk in self._kube.log(pod.namespace, pod.name, GATEWAY_CONTAINER, previous=previous, follow=follow):

@@ -1,4 +1,4 @@
-"""Holds news until the database has it."""
+"""Keeps updates until the database has them."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from curfew.api.wire.ledger import Record
 from curfew.archive import ArchiveError
-from curfew.archive.collect.news import Gone, News, Read, Sighting
+from curfew.archive.collect.updates import Gone, Read, Sighting, Update
 from curfew.archive.database import Database
 from curfew.archive.writer import MAX_BATCH, store
 
@@ -21,18 +21,18 @@ _log = logging.getLogger(__name__)
 class Inbox:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiting: list[News] = []
+        self._waiting: list[Update] = []
         # By UID. A run's newest makes the others needless, so an outage holds one for each run.
         self._sightings: dict[str, Sighting] = {}
         self._has_room = asyncio.Event()
         # Why nothing is being stored.
         self.trouble: str | None = None
 
-    def put(self, news: Sighting | Gone | Read) -> None:
-        if isinstance(news, Sighting):
-            self._sightings[news.run_uid] = news
+    def put(self, update: Sighting | Gone | Read) -> None:
+        if isinstance(update, Sighting):
+            self._sightings[update.run_uid] = update
         else:
-            self._waiting += filter(None, (self._sightings.pop(news.run_uid, None), news))
+            self._waiting += filter(None, (self._sightings.pop(update.run_uid, None), update))
 
     async def put_lines(self, records: Sequence[Record]) -> None:
         self._waiting += records

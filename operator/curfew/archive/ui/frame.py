@@ -53,11 +53,11 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Element:
     return tag("div", "scroll", tag("table", "", tag("thead", "", head), tag("tbody", "", *body)))
 
 
-def meter(spent: float, limit: float, held: float = 0) -> Element:
+def meter(spent: float, limit: float, reserved: float = 0) -> Element:
     share = min(spent / limit, 1) if limit else 1
-    tone = "error" if share >= 1 else "timeout" if spent + held >= 0.8 * limit else ""
-    held_share = min(held / limit, 1 - share) if limit else 0
-    parts = tag("i", "", style=f"width:{share:.1%}"), tag("i", "held", style=f"width:{held_share:.1%}")
+    tone = "error" if share >= 1 else "timeout" if spent + reserved >= 0.8 * limit else ""
+    reserved_share = min(reserved / limit, 1 - share) if limit else 0
+    parts = tag("i", "", style=f"width:{share:.1%}"), tag("i", "reserved", style=f"width:{reserved_share:.1%}")
     return tag("span", f"meter {tone}".strip(), *parts)
 
 

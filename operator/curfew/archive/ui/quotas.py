@@ -19,12 +19,12 @@ _UNITS: dict[Dimension, Callable[[Any], str]] = {
     TOKENS: "{:,} tokens".format,
     TOOL_CALLS: "{:,} tool calls".format,
 }
-_TITLES = "Quota", "Period", ">Spent", ">Held", ">Limit", ">Resets in", ">Running", ">Queued"
+_TITLES = "Quota", "Period", ">Spent", ">Reserved", ">Limit", ">Resets in", ">Running", ">Queued"
 
 
 @dataclass
 class _Row:
-    # Of its limit, spent or held.
+    # Of its limit, spent or reserved.
     share: float
     cells: list[Cell]
 
@@ -62,12 +62,11 @@ def _rows(quota: dict[str, Any], now: datetime) -> Iterator[_Row]:
     for count in status.limits:
         for dimension, text in _UNITS.items():
             if (most := limits.get(count.period, {}).get(dimension.name)) is not None:
-                spent, held = dimension.of(count.spent), dimension.of(count.held)
-                limit = tag("span", "", text(Decimal(most)), meter(float(spent), most, float(held)))
+                spent, reserved = dimension.of(count.spent), dimension.of(count.held)
+                limit = tag("span", "", text(Decimal(most)), meter(float(spent), most, float(reserved)))
                 left = _time_left(count.resets_at - now)
-                yield row(
-                    float(spent + held) / most if most else 1, str(count.period), text(spent), text(held), limit, left
-                )
+                share = float(spent + reserved) / most if most else 1
+                yield row(share, str(count.period), text(spent), text(reserved), limit, left)
 
 
 def _time_left(left: timedelta) -> str:

@@ -9,7 +9,7 @@ async function refresh() {
     const shown = document.querySelector("main");
     const folds = fresh.querySelectorAll("details");
     shown.querySelectorAll("details").forEach((fold, index) => folds[index]?.toggleAttribute("open", fold.open));
-    // A selection is a command that is about to be copied, or else forgotten: it gets one turn.
+    // A selection is a command that is about to be copied, or else forgotten: it puts off one refresh.
     const isSelecting = !getSelection().isCollapsed && !hasWaited;
     if (!isSelecting) shown.replaceWith(fresh);
     hasWaited = isSelecting;

@@ -37,7 +37,7 @@ class GatewayListener:
         self._session = session
         self._heard = heard
         self._following: dict[Entry, tuple[object, asyncio.Task[None]]] = {}
-        self._next_turn = 0.0
+        self._next_poll = 0.0
 
     def update(self, entry: Entry) -> None:
         """Start, restart or end the polling of a run's gateway, as its pod calls for."""
@@ -89,5 +89,5 @@ class GatewayListener:
 
     def _pause(self) -> float:
         now = asyncio.get_running_loop().time()
-        self._next_turn = max(self._next_turn, now) + 1 / _POLLS_PER_SECOND
-        return max(self._next_turn - now, _LEAST_PAUSE)
+        self._next_poll = max(self._next_poll, now) + 1 / _POLLS_PER_SECOND
+        return max(self._next_poll - now, _LEAST_PAUSE)

@@ -91,8 +91,8 @@ class World:
         if entry.run is None or is_newer or (gone and entry.run.missing_since):
             run = entry.run = view_run(raw)
             entry.namespace, entry.name = run.namespace, run.name
-            holder = self._by_name.get((run.namespace, run.name))
-            if holder is None or holder.run is None or holder.run.version < run.version:
+            namesake = self._by_name.get((run.namespace, run.name))
+            if namesake is None or namesake.run is None or namesake.run.version < run.version:
                 self._by_name[run.namespace, run.name] = entry
             if run.parent_name:
                 self._children[run.namespace, run.parent_name].add(entry)

@@ -1,4 +1,4 @@
-"""One round for all quotas: settle with ended runs, turn the periods, take raises, and admit who is next."""
+"""One round for all quotas: settle with ended runs, begin new periods, take raises, and admit who is next."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import takewhile
 
-from curfew.api.resources.quota import Hold, QuotaStatus
+from curfew.api.resources.quota import QuotaStatus, Reservation
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.orders import EditedLimits
 from curfew.controller.observe.world import World
 from curfew.controller.quotas.known import KnownQuotas
-from curfew.rules.quotas.count import Balance, Quota, QuotaId, WaitingRun, take_more, take_turns
+from curfew.rules.quotas.count import Balance, Quota, QuotaId, WaitingRun, admit_next, take_more
 
 
 @dataclass(frozen=True)
 class WriteQuota:
-    """It holds by itself, whichever other writes of its round are made."""
+    """It is right by itself, whichever other writes of its round are made."""
 
     quota: Quota
     status: QuotaStatus
@@ -31,7 +31,7 @@ class Round:
     raises: dict[str, tuple[int, str | None]] = field(default_factory=dict)
     # What must be read live before anything is decided for it.
     unseen_quotas: set[QuotaId] = field(default_factory=set)
-    unseen_runs: dict[str, Hold] = field(default_factory=dict)
+    unseen_runs: dict[str, Reservation] = field(default_factory=dict)
 
 
 def decide_quotas(world: World, now: datetime, *, recount: bool = True) -> Round:
@@ -41,24 +41,24 @@ def decide_quotas(world: World, now: datetime, *, recount: bool = True) -> Round
     begun: dict[str, WaitingRun] = {}
     raised: dict[str, EditedLimits] = {}
     for balance in balances.values():
-        for uid, hold in balance.quota.status.holds.items():
+        for uid, reservation in balance.quota.status.holds.items():
             if uid not in world.entries:
-                decided.unseen_runs[uid] = hold
+                decided.unseen_runs[uid] = reservation
             elif claim := known.claims.get(uid):
                 begun[uid] = claim
             elif run := known.admitted.get(uid):
                 if run.wanted:
                     raised[uid] = run.wanted
-                elif run.charge and (run.not_before or now) <= now:
-                    balance.settle(uid, run.charge.against(Amount.of(hold)))
-        balance.turn(unstarted=known.claims)
+                elif run.final_cost and (run.not_before or now) <= now:
+                    balance.settle(uid, run.final_cost.against(Amount.of(reservation)))
+        balance.begin_periods(unstarted=known.claims)
     for uid, limits in raised.items():
         decided.raises[uid] = limits.generation, take_more(balances.values(), uid, limits.ceilings)
 
     decided.unseen_quotas = {one for ids in known.lines for one in known.unseen(ids)}
     ready = {ids for ids in known.lines if ids and decided.unseen_quotas.isdisjoint(ids)}
     lines = [_line(known, ids, begun) for ids in ready]
-    decided.refusals = take_turns(balances, (claim for claim in begun.values() if claim.quotas in ready), lines)
+    decided.refusals = admit_next(balances, (claim for claim in begun.values() if claim.quotas in ready), lines)
 
     queued = _queue_lengths(known, balances)
     for identity, balance in balances.items():
@@ -79,6 +79,6 @@ def _queue_lengths(known: KnownQuotas, balances: dict[QuotaId, Balance]) -> Coun
     for ids, line in known.lines.items():
         lengths.update(dict.fromkeys(ids, len(line)))
     for identity, balance in balances.items():
-        holding = (known.claims[uid] for uid in balance.holds if uid in known.claims)
-        lengths[identity] -= sum(identity in claim.quotas for claim in holding)
+        admitted = (known.claims[uid] for uid in balance.reservations if uid in known.claims)
+        lengths[identity] -= sum(identity in claim.quotas for claim in admitted)
     return lengths

@@ -42,7 +42,7 @@ class QuotaKeeper:
         self._failing: set[QuotaId] = set()
 
     async def selecting(self, entry: Entry, label_sets: Sequence[Mapping[str, str]]) -> list[Quota]:
-        """The quotas that select a run by any of these labels, in the order of their holds."""
+        """The quotas that select a run by any of these labels, in the order in which it reserves."""
         scopes = (entry.namespace, "") if self._is_cluster_wide else (entry.namespace,)
         for scope in scopes:
             # The watch could miss a quota that was applied just before the run. A burst of runs shares one listing.
@@ -77,8 +77,8 @@ class QuotaKeeper:
             await asyncio.gather(*tasks, asyncio.sleep(pause))
 
     def tell_runs(self, decided: Round) -> None:
-        for uid, hold in decided.unseen_runs.items():
-            self._world.enqueue(self._world.entry(hold.namespace, hold.name, uid).uid)
+        for uid, reservation in decided.unseen_runs.items():
+            self._world.enqueue(self._world.entry(reservation.namespace, reservation.name, uid).uid)
         for uid, (generation, refusal) in decided.raises.items():
             if refusal:
                 self._world.entries[uid].refused_raise = generation, refusal
@@ -96,7 +96,7 @@ class QuotaKeeper:
             # quota's, finds it still waiting, then that cannot have happened before the version that is written over.
             if not await self._still_waits(uid):
                 return
-        changes = {uid: hold.as_json() for uid, hold in after.items() if hold is not before.get(uid)}
+        changes = {uid: one.as_json() for uid, one in after.items() if one is not before.get(uid)}
         status = step.status.model_dump(mode="json", exclude={"holds"})
         status["holds"] = changes | dict.fromkeys(before.keys() - after.keys())
         body = {"metadata": {"resourceVersion": str(quota.version)}, "status": status}

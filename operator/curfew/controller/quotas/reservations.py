@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import timedelta
 from functools import reduce
 
-from curfew.api.resources.quota import Hold
+from curfew.api.resources.quota import Reservation
 from curfew.api.wire.amounts import Amount, Ceilings
-from curfew.controller.facts import Charge, Facts, QuotaFacts
+from curfew.controller.facts import Facts, FinalCost, QuotaFacts
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.tree import child_budgets
 from curfew.rules.quotas.count import Quota, misfit, time_text
@@ -18,12 +18,12 @@ _LAST_VIEW_WAIT = timedelta(seconds=5)
 
 
 def is_queued(facts: Facts) -> bool:
-    """Whether one of its holds has not been seen."""
+    """Whether one of its reservations has not been seen."""
     return any(quota is None or facts.run.uid not in quota.status.holds for quota in facts.quotas)
 
 
-def is_holding(facts: Facts) -> bool:
-    return bool(_holds(facts))
+def has_reservations(facts: Facts) -> bool:
+    return bool(_reservations(facts))
 
 
 def obstacle(quotas: Iterable[Quota]) -> Obstacle:
@@ -42,14 +42,14 @@ def rejection(facts: Facts) -> str | None:
     return next(filter(None, (misfit(quota.spec, str(quota.id), facts.run.claimed) for quota in waited_for)), None)
 
 
-def within_holds(budget: Ceilings, facts: Facts) -> Ceilings:
+def within_reserved(budget: Ceilings, facts: Facts) -> Ceilings:
     """A template or a policy may have been raised while the run waited."""
-    return reduce(Ceilings.within, _holds(facts), budget)
+    return reduce(Ceilings.within, _reservations(facts), budget)
 
 
 def cover(budget: Ceilings, facts: Facts) -> bool:
-    """Whether a live run's holds are known to be large enough for a budget."""
-    return not is_queued(facts) and within_holds(budget, facts) == budget
+    """Whether a live run's reservations are known to be large enough for a budget."""
+    return not is_queued(facts) and within_reserved(budget, facts) == budget
 
 
 def for_quotas(facts: Facts) -> QuotaFacts | None:
@@ -60,28 +60,28 @@ def for_quotas(facts: Facts) -> QuotaFacts | None:
         return QuotaFacts(wanted=wanted) if wanted else None
     if run.status.pod_uid is None:
         if run.status.phase.is_final or run.missing_since is None:
-            return QuotaFacts(charge=Charge(Amount(), is_proven=True))
+            return QuotaFacts(final_cost=FinalCost(Amount(), is_proven=True))
         not_before = run.missing_since + _LAST_VIEW_WAIT
         if pod is None or pod.never_ran:
             # Another operator may have made and recorded a pod that this one never saw.
-            return QuotaFacts(charge=Charge(Amount(), is_proven=False), not_before=not_before)
+            return QuotaFacts(final_cost=FinalCost(Amount(), is_proven=False), not_before=not_before)
     is_confirmed = any(one.type == "TeardownConfirmed" and one.status == "True" for one in run.status.conditions)
     if pod and is_confirmed and not pod.is_over:
         return None  # Another operator has seen the pod's end, and the watch is about to bring it.
-    if pod and facts.accounts.let_start and not (run.gone or run.deleting or pod.gone or facts.pod_is_locked):
+    if pod and facts.child_budgets.let_start and not (run.gone or run.deleting or pod.gone or facts.pod_is_locked):
         return None  # Its children are about to settle with it.
-    return QuotaFacts(charge=child_budgets.charge(facts), not_before=not_before)
+    return QuotaFacts(final_cost=child_budgets.final_cost(facts), not_before=not_before)
 
 
-def _holds(facts: Facts) -> list[Hold]:
-    return [hold for quota in facts.quotas if quota and (hold := quota.status.holds.get(facts.run.uid))]
+def _reservations(facts: Facts) -> list[Reservation]:
+    return [one for quota in facts.quotas if quota and (one := quota.status.holds.get(facts.run.uid))]
 
 
 def _describe(quota: Quota) -> str:
     if quota.problem:
         return f"{quota.id} (it admits nothing: {quota.problem})"
     resets = {count.period: f", reset at {time_text(count.resets_at)}" for count in quota.status.limits}
-    terms = [] if quota.spec.max_running is None else [f"{quota.spec.max_running} at once"]
+    caps = [] if quota.spec.max_running is None else [f"{quota.spec.max_running} at once"]
     for period, dimension, most in quota.spec.caps():
-        terms.append(f"{dimension.quantity(most)} a {period.lower()}{resets.get(period, '')}")
-    return f"{quota.id} ({'; '.join(terms)})" if terms else str(quota.id)
+        caps.append(f"{dimension.quantity(most)} a {period.lower()}{resets.get(period, '')}")
+    return f"{quota.id} ({'; '.join(caps)})" if caps else str(quota.id)

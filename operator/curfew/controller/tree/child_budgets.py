@@ -9,13 +9,13 @@ The record is `ChildBudgets`, one annotation on the parent's pod, which `write` 
 4. The controller checks a grant against its own sums, and lists the child in `let_start`.
 5. Only then is the child's gate lifted. So a child that is not listed has spent nothing, and its claim may be dropped.
 6. A live child's raise is a larger claim, marked with the edit's generation, and goes through 2 and 3 again.
-7. When the child has ended, one write swaps its claim for its charge: what it provably spent, or else the whole claim.
+7. When the child has ended, one write swaps its claim for what it provably spent. With no proof, all of it counts.
 """
 
 from curfew.api.codes import Reason
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.state import Grant, Verdict
-from curfew.controller.facts import Charge, ChildFacts, Facts
+from curfew.controller.facts import ChildFacts, Facts, FinalCost
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.pod.annotations import ChildBudgets, Edits, PodNotes
 from curfew.controller.steps import WritePod
@@ -72,13 +72,13 @@ def ending_from_above(child: Facts) -> tuple[Reason, str] | None:
 def write(parent: Facts) -> WritePod | None:
     if not parent.children or parent.pod is None or parent.pod.gone or parent.pod_is_locked:
         return None
-    before = parent.accounts
+    before = parent.child_budgets
     claims, names, let_start, spent = dict(before.claims), dict(before.names), set(before.let_start), before.settled
     edited = dict(before.edits)
     for uid, child in sorted(parent.children.items(), key=lambda item: (item[1].created, item[1].name)):
         if uid in let_start and uid in claims:
-            if child.charge:
-                spent += child.charge.against(claims.pop(uid))
+            if child.final_cost:
+                spent += child.final_cost.against(claims.pop(uid))
             elif edits := _changes_its_claim(child, edited.get(uid)):
                 claims[uid], edited[uid] = _edited_claim(child, edits, parent), edits.generation
         elif not child.is_pending:
@@ -104,9 +104,9 @@ def write(parent: Facts) -> WritePod | None:
 
 def spent_below(parent: Facts) -> Amount:
     """What the run's descendants have spent so far."""
-    accounts = parent.accounts
-    live = (parent.children[uid].spent for uid in accounts.let_start if uid in parent.children)
-    return sum(live, accounts.settled)
+    budgets = parent.child_budgets
+    live = (parent.children[uid].spent for uid in budgets.let_start if uid in parent.children)
+    return sum(live, budgets.settled)
 
 
 def is_open(parent: Facts) -> bool:
@@ -117,13 +117,13 @@ def is_open(parent: Facts) -> bool:
 
 
 def grant_to(parent: Facts, uid: str) -> Grant | None:
-    return parent.polled.grants.get(uid) if parent.polled and uid in parent.accounts.claims else None
+    return parent.polled.grants.get(uid) if parent.polled and uid in parent.child_budgets.claims else None
 
 
 def _may_claim(uid: str, child: ChildFacts, parent: Facts) -> bool:
-    """A request has one run: that which the parent's bulletin names."""
+    """A request has one run: that which the parent's report names."""
     number = child.request
-    return number is None or bool((known := parent.bulletin.news.get(number)) and known.uid == uid)
+    return number is None or bool((known := parent.sub_agent_report.news.get(number)) and known.uid == uid)
 
 
 def _own_spending(run: Facts) -> Amount:
@@ -164,16 +164,16 @@ def has_ended(child: Facts) -> bool:
     return child.run.status.phase.is_final or (child.run.gone and (child.pod is None or child.pod.is_over))
 
 
-def charge(child: Facts) -> Charge:
+def final_cost(child: Facts) -> FinalCost:
     """For a run that was let start, and has ended."""
     pod, state = child.pod, child.state
     if pod and pod.is_over:
-        below = child.accounts
+        below = child.child_budgets
         claimed = sum((below.claims.get(uid, Amount()) for uid in below.let_start), Amount())
         settled_or_claimed = below.settled.assuming(below.settled + claimed)
         if pod.never_ran:
-            return Charge(settled_or_claimed, is_proven=True)
+            return FinalCost(settled_or_claimed, is_proven=True)
         # The pod's last view shows all the children that it ever let start.
         if state and state.final and (pod.ended or not pod.vanished):
-            return Charge(state.usage + settled_or_claimed, is_proven=True)
-    return Charge(child.run.status.spent, is_proven=False)
+            return FinalCost(state.usage + settled_or_claimed, is_proven=True)
+    return FinalCost(child.run.status.spent, is_proven=False)

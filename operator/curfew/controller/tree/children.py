@@ -1,7 +1,7 @@
 """Sub-agents as tools: makes a run for each request of a gateway's, and brings that gateway the run's news.
 
 The gateway's word is not trusted, since its agent could answer in its place: the templates are those of the pod's
-plan. A run starts only once the parent's bulletin names it, which is written under a precondition.
+plan. A run starts only once the parent's report names it, which is written under a precondition.
 """
 
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ _ROOM_FOR_ANSWERS = 66 * 1024
 
 
 def next_step(parent: Facts, now: datetime) -> Decision:
-    state, before = parent.polled, parent.bulletin
+    state, before = parent.polled, parent.sub_agent_report
     if not (state and parent.templates and child_budgets.is_open(parent)) or parent.pod_is_locked:
         return Decision()
     if state.version < before.version:
@@ -40,7 +40,7 @@ def next_step(parent: Facts, now: datetime) -> Decision:
             unmade[number] = never_made(objection)
         elif request.input is not None or request.cancelled is not None:
             return Decision(MakeSubAgent(number))
-    after = bulletin(parent, unmade, now)
+    after = report_for(parent, unmade, now)
     if after.news == before.news:
         return Decision()
     if before.time and _outline(after) == _outline(before) and now < before.time + _PROGRESS_GAP:
@@ -48,9 +48,9 @@ def next_step(parent: Facts, now: datetime) -> Decision:
     return Decision(WritePod(PodNotes(sub_agents=after)))
 
 
-def bulletin(parent: Facts, unmade: Mapping[int, Answer], now: datetime) -> SubAgentReport:
+def report_for(parent: Facts, unmade: Mapping[int, Answer], now: datetime) -> SubAgentReport:
     assert parent.polled
-    before, requests = parent.bulletin, _requests(parent)
+    before, requests = parent.sub_agent_report, _requests(parent)
     news = {number: known for number, known in before.news.items() if number in requests and known.answer}
     room = _ROOM_FOR_ANSWERS - sum(len(known.answer.text) for known in news.values() if known.answer)
     for number in requests:
@@ -110,9 +110,9 @@ def _objection(parent: Facts, request: Request) -> str | None:
 
 
 def _made(parent: Facts) -> int:
-    before, requests = parent.bulletin, _requests(parent)
+    before, requests = parent.sub_agent_report, _requests(parent)
     return before.made + sum(number in requests and number not in before.news for number in parent.sub_agents)
 
 
-def _outline(bulletin: SubAgentReport) -> dict[int, bool]:
-    return {number: news.answer is not None for number, news in bulletin.news.items()}
+def _outline(report: SubAgentReport) -> dict[int, bool]:
+    return {number: news.answer is not None for number, news in report.news.items()}

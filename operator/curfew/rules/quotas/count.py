@@ -1,8 +1,8 @@
 """A quota's count, and which of the runs that wait is next.
 
-A run takes a hold of its whole budget before it gets a pod, and at its end the hold becomes what it spent. Both are
-one write of the quota's status. A run under several quotas takes its holds in the one order that all runs share, and
-only once it fits in all: so none wait for each other, and a run that cannot start keeps no room from those that can.
+A run reserves its whole budget before it gets a pod, and at its end the reservation becomes what it spent. Each is
+one write of the quota's status. A run under several quotas reserves in the one order that all runs share, and only
+once it fits in all: so none wait for each other, and a run that cannot start keeps no room from those that can.
 """
 
 import heapq
@@ -13,14 +13,14 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from curfew.api.resources.quota import (
-    MAX_HOLDS,
+    MAX_RESERVATIONS,
     ClusterQuotaSpec,
     Fullest,
-    Hold,
     Period,
     PeriodCount,
     QuotaSpec,
     QuotaStatus,
+    Reservation,
     Spending,
 )
 from curfew.api.resources.status import MOST_SPENT
@@ -28,11 +28,11 @@ from curfew.api.wire.amounts import Amount, Ceilings, Size
 from curfew.rules.quotas.periods import period_around
 
 # Of one line in one round, since each costs a read before the quota's write.
-_MAX_TURNS = 20
+_MAX_ADMISSIONS = 20
 
 
 class QuotaId(NamedTuple):
-    """Their order is the one in which holds are taken."""
+    """Their order is the one in which a run reserves."""
 
     kind: str
     # Empty for a cluster's quota.
@@ -83,7 +83,7 @@ class _Count:
     since: datetime
     resets_at: datetime
     spent: Amount
-    held: Amount
+    reserved: Amount
 
 
 class Balance:
@@ -91,9 +91,9 @@ class Balance:
 
     def __init__(self, quota: Quota, now: datetime) -> None:
         status = quota.status
-        self.quota, self.holds, self._running = quota, dict(status.holds), len(status.holds)
+        self.quota, self.reservations, self._running = quota, dict(status.holds), len(status.holds)
         self.is_changed = (status.observed_generation, status.problem) != (quota.generation, quota.problem)
-        self.has_turned = False
+        self.has_new_period = False
         self._counts = {
             one.period: _Count(one.since, one.resets_at, Amount.of(one.spent), Amount.of(one.held))
             for one in (*status.limits, *status.other_periods)
@@ -105,44 +105,44 @@ class Balance:
                 self._counts[period], self.is_changed = _Count(*self._bounds(period), Amount(), Amount()), True
 
     def settle(self, uid: str, paid: Amount) -> None:
-        hold = self.holds.pop(uid)
+        reservation = self.reservations.pop(uid)
         self._running, self.is_changed = self._running - 1, True
         for count in self._counts.values():
-            if hold.time >= count.since:
-                count.spent, count.held = count.spent + paid, count.held - Amount.of(hold)
+            if reservation.time >= count.since:
+                count.spent, count.reserved = count.spent + paid, count.reserved - Amount.of(reservation)
 
-    def turn(self, unstarted: Container[str]) -> None:
-        """Begin the periods that are due. Runs that hold room and have not started move on with them."""
+    def begin_periods(self, unstarted: Container[str]) -> None:
+        """Begin the periods that are due. Runs that are admitted and have not started move on with them."""
         if self.quota.problem:
             return
         for period, count in self._counts.items():
             if count.resets_at <= self._now:
                 start, end = self._bounds(period)
                 self._counts[period] = _Count(max(start, count.resets_at), end, Amount(), Amount())
-                self.has_turned = self.is_changed = True
+                self.has_new_period = self.is_changed = True
             elif self.quota.status.observed_generation != self.quota.generation:
                 _, count.resets_at = self._bounds(period)
-        if self.has_turned:
-            moved = (uid for uid in self.holds if uid in unstarted)
-            self.holds |= {uid: self.holds[uid].model_copy(update={"time": self._now}) for uid in moved}
-            self._add_up_holds()
+        if self.has_new_period:
+            moved = (uid for uid in self.reservations if uid in unstarted)
+            self.reservations |= {uid: self.reservations[uid].model_copy(update={"time": self._now}) for uid in moved}
+            self._add_up()
 
     def lack(self, budget: Ceilings) -> str | None:
         """Why there is no room for a run now."""
-        most_running = MAX_HOLDS if self.quota.spec.max_running is None else self.quota.spec.max_running
+        most_running = MAX_RESERVATIONS if self.quota.spec.max_running is None else self.quota.spec.max_running
         if self._running >= most_running:
             return f"it has {self._running} running, and allows {most_running}"
         return self.lack_of_budget(budget)
 
-    def lack_of_budget(self, budget: Ceilings, replaced: Hold | None = None) -> str | None:
+    def lack_of_budget(self, budget: Ceilings, replaced: Reservation | None = None) -> str | None:
         for period, dimension, most in self.quota.spec.caps():
             count, own = self._counts[period], dimension.limit_in(budget)
-            left = most - dimension.of(count.spent + count.held)
-            held = dimension.of(replaced) if replaced and replaced.time >= count.since else 0
-            # A live run may lack a limit that was added later, and needs no room for what it holds.
-            if replaced and (own is None or own <= held):
+            left = most - dimension.of(count.spent + count.reserved)
+            reserved = dimension.of(replaced) if replaced and replaced.time >= count.since else 0
+            # A live run may lack a limit that was added later, and needs no room for what it has reserved.
+            if replaced and (own is None or own <= reserved):
                 continue
-            if own is None or own > (left := left + held):
+            if own is None or own > (left := left + reserved):
                 return f"it has {dimension.quantity(max(left, 0))} left for this run until {time_text(count.resets_at)}"
         return None
 
@@ -150,72 +150,73 @@ class Balance:
         """For this round only."""
         self._running += 1
         for count in self._counts.values():
-            count.held += Amount.of(budget)
+            count.reserved += Amount.of(budget)
 
-    def hold(self, claim: WaitingRun) -> None:
-        self.holds[claim.uid] = self._reservation(claim.namespace, claim.name, claim.budget)
+    def reserve(self, claim: WaitingRun) -> None:
+        self.reservations[claim.uid] = self._reservation_of(claim.namespace, claim.name, claim.budget)
         self.is_changed = True
 
     def enlarge(self, uid: str, budget: Ceilings) -> None:
         """The run then counts in today's periods, or a long one could be raised past each day's limit."""
-        self.holds[uid] = self._reservation(self.holds[uid].namespace, self.holds[uid].name, budget)
+        before = self.reservations[uid]
+        self.reservations[uid] = self._reservation_of(before.namespace, before.name, budget)
         self.is_changed = True
-        self._add_up_holds()
+        self._add_up()
 
     def status(self, queued: int) -> QuotaStatus:
-        self._add_up_holds()
+        self._add_up()
         counts = {
             period: PeriodCount(
                 period=period,
                 since=count.since,
                 resets_at=count.resets_at,
                 spent=_spending(count.spent),
-                held=_spending(count.held),
+                held=_spending(count.reserved),
             )
             for period, count in self._counts.items()
         }
         limited = [counts.pop(limit.period) for limit in self.quota.spec.limits]
         return QuotaStatus(
-            running=len(self.holds),
+            running=len(self.reservations),
             queued=queued,
             problem=self.quota.problem,
             fullest=self._fullest(),
             limits=limited,
             other_periods=list(counts.values()),
-            holds=self.holds,
+            holds=self.reservations,
             observed_generation=self.quota.generation,
         )
 
-    def _reservation(self, namespace: str, name: str, budget: Ceilings) -> Hold:
-        return Hold.model_validate({"namespace": namespace, "name": name, "time": self._now, **budget.by_name()})
+    def _reservation_of(self, namespace: str, name: str, budget: Ceilings) -> Reservation:
+        return Reservation.model_validate({"namespace": namespace, "name": name, "time": self._now, **budget.by_name()})
 
     def _bounds(self, period: Period) -> tuple[datetime, datetime]:
         return period_around(self._now, period, self.quota.spec.time_zone)
 
-    def _add_up_holds(self) -> None:
-        amounts = [(hold.time, Amount.of(hold)) for hold in self.holds.values()]
+    def _add_up(self) -> None:
+        amounts = [(reservation.time, Amount.of(reservation)) for reservation in self.reservations.values()]
         for period, count in self._counts.items():
-            held = sum((amount for time, amount in amounts if time >= count.since), Amount())
-            self._counts[period] = replace(count, held=held)
+            reserved = sum((amount for time, amount in amounts if time >= count.since), Amount())
+            self._counts[period] = replace(count, reserved=reserved)
 
     def _fullest(self) -> Fullest | None:
         shares = []
         for period, dimension, most in self.quota.spec.caps():
             count = self._counts[period]
-            spent, held = dimension.of(count.spent), dimension.of(count.held)
-            shown = {"spent": _rounded(spent), "held": _rounded(held), "limit": most}
+            spent, reserved = dimension.of(count.spent), dimension.of(count.reserved)
+            shown = {"spent": _rounded(spent), "held": _rounded(reserved), "limit": most}
             texts = {name: dimension.quantity(size) for name, size in shown.items()}
-            share = float((spent + held) / most) if most else 1.0
+            share = float((spent + reserved) / most) if most else 1.0
             shares.append((share, Fullest(period=period, resets_at=count.resets_at, **texts)))
         return max(shares, key=lambda pair: pair[0])[1] if shares else None
 
 
-def take_turns(
+def admit_next(
     balances: Mapping[QuotaId, Balance], begun: Iterable[WaitingRun], lines: Iterable[Iterator[WaitingRun]]
 ) -> dict[str, str]:
-    """Give each run that is next its next hold. Returns why others are refused, by UID.
+    """Give each run that is next its next reservation. Returns why others are refused, by UID.
 
-    `begun` are the runs that have some of their holds, and go first. Each line has the runs that wait for the same
+    `begun` have some of their reservations, and go first. Each line has the runs that wait for the same
     quotas, oldest first, and is read only as far as its runs fit: the length of a line costs nothing.
     """
     heads: list[tuple[bool, WaitingRun, int, Iterator[WaitingRun]]] = [(False, claim, 0, iter(())) for claim in begun]
@@ -223,37 +224,37 @@ def take_turns(
     heapq.heapify(heads)
     closed, refusals = set[Balance](), {}
     while heads:
-        _, claim, turns, line = heapq.heappop(heads)
+        _, claim, admitted, line = heapq.heappop(heads)
         all_of_them = [balances[one] for one in claim.quotas if one in balances]
-        needed = [balance for balance in all_of_them if claim.uid not in balance.holds]
+        needed = [balance for balance in all_of_them if claim.uid not in balance.reservations]
         lacks = {balance: lack for balance in needed if (lack := balance.lack(claim.budget))}
         shut = [balance for balance in needed if balance in lacks or balance in closed or balance.quota.problem]
-        if turns == _MAX_TURNS:
+        if admitted == _MAX_ADMISSIONS:
             closed.update(needed)
             continue
         if refuser := next((one for one in lacks if one.quota.spec.when_full == "Reject"), None):
             refusals[claim.uid] = f"{refuser.quota.id} is full, and its whenFull is Reject: {lacks[refuser]}"
         elif shut:
-            # Younger runs may pass it only while something else holds it back as well.
+            # Younger runs may pass it only while it waits for another quota as well.
             closed.update(shut if len(shut) == 1 else ())
             continue
         elif needed:
             for balance in needed:
                 balance.set_aside(claim.budget)
-            # Its earlier holds must first be written into the period in which it will start.
-            if not any(balance.has_turned for balance in all_of_them if balance not in needed):
-                needed[0].hold(claim)
+            # Its earlier reservations must first be written into the period in which it will start.
+            if not any(balance.has_new_period for balance in all_of_them if balance not in needed):
+                needed[0].reserve(claim)
         if following := next(line, None):
-            heapq.heappush(heads, (True, following, turns + 1, line))
+            heapq.heappush(heads, (True, following, admitted + 1, line))
     return refusals
 
 
 def take_more(balances: Iterable[Balance], uid: str, budget: Ceilings) -> str | None:
-    """Enlarge a live run's holds for a raise, or say why not. A raise does not queue, and a hold never shrinks."""
+    """Enlarge a live run's reservations, or say why not. A raise does not queue, and a reservation never shrinks."""
     wanted = {}
     for balance in balances:
-        if (hold := balance.holds.get(uid)) and (larger := _at_least(hold, budget)):
-            if why := balance.quota.problem or balance.lack_of_budget(larger, hold):
+        if (reservation := balance.reservations.get(uid)) and (larger := _at_least(reservation, budget)):
+            if why := balance.quota.problem or balance.lack_of_budget(larger, reservation):
                 return f"spec.budget: the raise does not fit in {balance.quota.id}: {why}"
             wanted[balance] = larger
     for balance, larger in wanted.items():
@@ -261,10 +262,10 @@ def take_more(balances: Iterable[Balance], uid: str, budget: Ceilings) -> str | 
     return None
 
 
-def _at_least(hold: Hold, budget: Ceilings) -> Ceilings | None:
-    """None if the hold covers the budget."""
-    larger = Ceilings.of(hold).raised_to(budget)
-    return None if larger == Ceilings.of(hold) else larger
+def _at_least(reservation: Reservation, budget: Ceilings) -> Ceilings | None:
+    """None if the reservation covers the budget."""
+    larger = Ceilings.of(reservation).raised_to(budget)
+    return None if larger == Ceilings.of(reservation) else larger
 
 
 def _rounded(size: Size) -> Size:

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Any, Self
 
 from curfew.api.resources.status import RunStatus
-from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import Record
 
 
@@ -20,8 +19,6 @@ class Sighting:
     labels: dict[str, str]
     template: str
     status: RunStatus
-    # As it came, with any fields that this release does not know.
-    status_json: str
 
     @classmethod
     def of(cls, body: dict[str, Any]) -> Self:
@@ -35,7 +32,6 @@ class Sighting:
             metadata.get("labels") or {},
             body["spec"].get("templateRef", {}).get("name", ""),
             RunStatus.model_validate(status),
-            encode(status).decode(),
         )
 
 
@@ -53,4 +49,4 @@ class Read:
     run_uid: str
 
 
-News = Record | Sighting | Gone | Read
+Update = Record | Sighting | Gone | Read
