@@ -21,6 +21,8 @@ REVISION = "2025-11-25"
 STAMP = re.compile(rb"stamp ([\w.-]+) (\d+\.\d+)")
 MODEL_ERROR_REASON = re.compile(rb'"(?:code|reason|curfewReason)":"([A-Z]\w+)"')
 STALL = 4
+# By a command's manner: that of another with the same text, which comes between its hook and its start.
+OVERTAKERS = {"meet a twin": "wait", "meet a job": "job"}
 
 record = os.open(f"{STEM}.agent", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 numbers = itertools.count(1)
@@ -88,7 +90,7 @@ def call(server, tool, manner="wait", delay=0, repeats=None):
             path, body = json.loads(json.dumps(story["requests"][server]).replace("MODEL", f"{tool}_{name}"))
             converse(server, body, name, manner, path)
         elif server == "shell":
-            run_command(request, name, tool)
+            run_command(request, name, tool, manner)
         elif server == "tasks":
             follow_task(request, name, manner)
         else:
@@ -126,15 +128,17 @@ def follow_task(request, name, manner):
         converse("tasks", rpc("tasks/result", {"taskId": task}, id=f"{name}/result"), name, "wait")
 
 
-def run_command(request, name, tool):
+def run_command(request, name, tool, manner):
     """As Claude Code does: a hook, the command inside the preset's wrapper, and a hook again."""
     command = "trap '' TERM; " * (tool == "stubborn") + story["command"]
-    command = command.replace("REQUEST", json.dumps(request | {"method": "shell"}))
-    if denial := (use := coder.ask("Bash", name, command=command))["denial"]:
+    if denial := (use := coder.ask("Bash", name, command=command, run_in_background=manner == "job"))["denial"]:
         if "budget." in denial and "wrapUp" not in denial:
             broke.set()
         return
-    process = coder.start(command)
+    if manner in OVERTAKERS:
+        spawn(call, "shell", "answer", OVERTAKERS[manner])
+        time.sleep(0.5)
+    process = coder.start(command, {"REQUEST": json.dumps(request | {"method": "shell"})})
     output, _ = process.communicate()
     coder.report(use, output[-200:] or "nothing", failed=bool(process.returncode))
 

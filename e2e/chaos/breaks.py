@@ -23,7 +23,7 @@ class Break:
 def _break(
     name: str,
     clause: Clause,
-    *errand: str,
+    *errand: str | float,
     fate: Fate = Fate.STOP,
     patience: int = 4,
     also: tuple[int, ...] = (),
@@ -48,6 +48,7 @@ def _break_of_sub_agent(
 
 _NO_ORPHAN = stops.no_sub_agent_outlives_its_call
 _TOLD_IN_TIME = clocks.the_server_is_told_when_a_clock_runs_out
+_TRUE_ENDING = endings.the_ending_says_what_happened
 _BOOKED = budgets.a_model_call_is_booked_as_billed_or_as_a_higher_estimate
 _WRAP_UP: dict[str, Any] = {"fate": Fate.WRAP_UP, "timeout": 60, "wrap_up": 45}
 
@@ -66,7 +67,10 @@ BREAKS = [
     _break("a-stop-leaves-tasks-running", stops.all_in_flight_is_cancelled, "tasks", "answer"),
     _break("a-late-result-leaks", lateness.nothing_sent_after_the_ending_reaches_the_agent, "sessions", "ignore"),
     _break("a-timeout-is-logged-twice", endings.each_call_is_sent_once_and_ends_once, "sessions", "hang"),
-    _break("an-error-in-a-stream-is-missed", endings.the_ending_says_what_happened, "converse", "error"),
+    # Late, so that both calls' numbers have two digits: a wrapper tries the tickets by name.
+    _break("twins-swap-calls", _TRUE_ENDING, "shell", "hang", "meet a twin", 8, patience=20, also=(1, 5)),
+    _break("a-job-takes-any-call", _TRUE_ENDING, "shell", "hang", "meet a job", 8, patience=20, also=(1, 2, 5)),
+    _break("an-error-in-a-stream-is-missed", _TRUE_ENDING, "converse", "error"),
     _break("a-cut-counts-as-stopped", claims.work_and_side_effects_are_as_the_server_saw_them, "stateless", "ignore"),
     _break("any-status-proves-no-write", claims.no_write_is_applied_twice, "sessions", "expire", "retry", also=(6,)),
     _break("a-twin-in-flight-is-let-through", claims.no_write_is_applied_twice, "sessions", "ignore", "double"),

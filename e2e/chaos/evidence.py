@@ -29,8 +29,10 @@ SERVER_FAULTS = {
 }
 AGENT_STALLS = "an agent stops reading"
 PORT_BLOCKED = "a state port is blocked"
+OVERLAPS = {manner: f"commands {manner}" for manner in stories.OVERLAPS}
 CUTS = {server: f"a call is cut: {server}" for server in (*stories.MCP, "shell", *stories.ENDPOINTS)}
 FAULTS = (*outages.OUTAGES, *Fate, *SERVER_FAULTS.values(), AGENT_STALLS, PORT_BLOCKED, *CUTS.values())
+FAULTS += tuple(OVERLAPS.values())
 
 
 def when(line: Object) -> float:
@@ -208,6 +210,7 @@ def fired(evidence: Evidence) -> Counter[str]:
         counts.update(SERVER_FAULTS[visit.tool] for visit in run.visits if visit.tool in SERVER_FAULTS)
         counts[AGENT_STALLS] += sum(call.manner == "stall" for call in run.calls if call.visit)
         counts.update(CUTS[call.server] for call in run.calls if call.lingers and call.visit.told)
+        counts.update(OVERLAPS[call.manner] for call in run.calls if call.visit and call.manner in OVERLAPS)
         counts[PORT_BLOCKED] += bool(run.visits) and run.diary.story.is_walled
         counts[Fate.WRAP_UP] += any(visit.tool == "tidy" for visit in run.visits)
         counts[Fate.DEADLINE] += bool(run.visits) and run.last_alive > evidence.deadline(run) - 1

@@ -18,6 +18,7 @@ IDLE_TIMEOUTS = {"hang": 1.5, "trickle": 1.5}
 NON_IDEMPOTENT = ("expire", "ignore")
 MODEL_TIMEOUT = 3
 SHELL_TIMEOUT, SHELL_IDLE_TIMEOUT = 600, 3
+OVERLAPS = ("meet a twin", "meet a job")
 # Every run has the first two. `shell` stands for the agent's own tools, and each endpoint for a way to ask a model.
 STREAMING = ("sessions", "stateless")
 MCP = (*STREAMING, "stdio", "tasks")
@@ -73,7 +74,10 @@ USUAL_LIMITS = Limits(30, 6000, 90_000)
 
 @dataclass
 class Errand:
-    """One call. Its manner is the agent's: wait, cancel, hang up, stall, retry, double, or ask for more time."""
+    """One call. Its manner is the agent's: wait, cancel, hang up, stall, retry, double, or ask for more time.
+
+    A command may meet a twin or a job: the same command, which the agent tries to start just before it.
+    """
 
     server: str
     tool: str
@@ -136,6 +140,7 @@ ERRANDS = [
     # The server's process dies, and takes its other calls with it.
     Errand("stdio", "reset", "retry", delay=3),
     *(Errand("shell", tool) for tool in ("answer", "fail", "hang", "stubborn")),
+    *(Errand("shell", "hang", manner) for manner in OVERLAPS),
     *(Errand(endpoint, tool) for endpoint in ENDPOINTS for tool in ("answer", "hang", "reset", "truncate", "error")),
     *(Errand(endpoint, "trickle", manner) for endpoint in ENDPOINTS for manner in ("wait", "hang up")),
     Errand("chat/completions", "flood", "stall"),
@@ -171,7 +176,7 @@ def lone(dice: random.Random, name: str, fate: Fate, *, thorough: bool = False) 
         servers=servers,
         timeout=dice.randint(20, 28) if fate in (Fate.DEADLINE, Fate.WRAP_UP) else 300,
         wrap_up=8 if fate is Fate.WRAP_UP else 0,
-        limits=Limits(80, 36_000, 440_000) if thorough else USUAL_LIMITS,
+        limits=Limits(84, 36_000, 444_000) if thorough else USUAL_LIMITS,
         spends_on=dice.choice(servers),
         ignores_sigterm=dice.random() < 0.3,
         exit_code=dice.choice((0, 0, 1)),

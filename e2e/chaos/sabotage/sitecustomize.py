@@ -56,6 +56,21 @@ def a_command_is_not_ended():
 
 
 @gateway
+def twins_swap_calls():
+    from curfew.gateway.agent.tickets import Tickets
+
+    Tickets._twin_of = lambda tickets, hook: None
+
+
+@gateway
+def a_job_takes_any_call():
+    from curfew.gateway.agent.tickets import Tickets
+
+    instead_of(Tickets, "_make")(lambda make, tickets, use, hook: hook.is_background or make(tickets, use, hook))
+    instead_of(Tickets, "_twin_of")(lambda twin_of, tickets, hook: None if hook.is_background else twin_of(tickets, hook))
+
+
+@gateway
 def wrap_up_lets_tools_in():
     from curfew.gateway.call.call import Call
     from curfew.gateway.call.deadline import Deadline
