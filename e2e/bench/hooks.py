@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
@@ -43,12 +45,16 @@ def bare_ms():
     return median(timed_ms(lambda: subprocess.run(["bash", "-c", "echo"], capture_output=True)) for _ in range(ROUNDS))
 
 
+def stand_in(gateway):
+    files = gateway.folder / "home/agent"
+    paths = {"CLAUDE_CODE_PLUGIN_DIRS": files / "plugin", "CLAUDE_CODE_SHELL_PREFIX": files / "shell-prefix"}
+    return StandIn({"PATH": "/usr/bin:/bin", **{name: str(path) for name, path in paths.items()}})
+
+
 async def claude_code_ms(**limits):
     """A pair of hooks; and the wrapper, beyond what the command takes without it."""
     async with started(agent_field={"preset": "ClaudeCode", **limits}) as gateway:
-        files = gateway.folder / "home/agent"
-        paths = {"CLAUDE_CODE_PLUGIN_DIRS": files / "plugin", "CLAUDE_CODE_SHELL_PREFIX": files / "shell-prefix"}
-        agent = StandIn({"PATH": "/usr/bin:/bin", **{name: str(path) for name, path in paths.items()}})
+        agent = stand_in(gateway)
         hooks, commands = [timed_ms(lambda: agent.use("Read")) for _ in range(ROUNDS)], []
         for _ in range(ROUNDS):
             use = agent.ask("Bash", command="echo")
@@ -56,6 +62,19 @@ async def claude_code_ms(**limits):
             agent.report(use, "")
         assert "warnings" not in await gateway.state()
     return median(hooks), median(commands) - bare_ms()
+
+
+async def timeout_cpu_ms(commands):
+    """The CPU time of each wrapper, when so many commands that ignore SIGTERM time out together."""
+    async with started(agent_field={"preset": "ClaudeCode", "timeout": "3s"}) as gateway:
+        agent, before = stand_in(gateway), os.times()
+        with ThreadPoolExecutor(commands) as pool:
+            read = list(pool.map(agent.bash, (f"trap '' TERM; sleep {600 + n}" for n in range(commands))))
+        assert all("timed out" in text for text in read)
+        after = os.times()
+    return (
+        1000 * (after.children_user + after.children_system - before.children_user - before.children_system) / commands
+    )
 
 
 async def codex_hooks_ms():
@@ -110,6 +129,9 @@ def measure():
         "The shell wrapper, watching output": asyncio.run(claude_code_ms(idleTimeout="1m"))[1],
     }
     rows = [Row(what, f"{ms:.1f} ms", f"under {TARGET_MS} ms", ms < TARGET_MS) for what, ms in added.items()]
+    few, many = (asyncio.run(timeout_cpu_ms(commands)) for commands in (10, 60))
+    measured = f"{few:.0f} ms and {many:.0f} ms of CPU each"
+    rows.append(Row("10 and 60 commands time out together", measured, "under twice as much", many < 2 * few))
     for turns in 3, 300:
         without, reading = (asyncio.run(turn_ms(turns, field)) for field in (None, {}))
         measured = f"{reading:.1f} ms with `agent: {{}}`, {without:.1f} ms without"

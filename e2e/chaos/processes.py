@@ -16,9 +16,12 @@ def stdio_command(port: int) -> list[str]:
 
 
 def shell_command(port: int) -> str:
-    """The request is in a variable, so that all commands have one text. It prints all that comes, and fails unless the tool succeeded."""
+    """The request is in a variable, so that all commands have one text.
+
+    It prints all that comes, and fails unless the tool succeeded.
+    """
     return (
-        f"exec 3<>/dev/tcp/127.0.0.1/{port}; echo \"$REQUEST\" >&3; "
+        f'exec 3<>/dev/tcp/127.0.0.1/{port}; echo "$REQUEST" >&3; '
         "while read -r line <&3; do echo $line; last=$line; done; [[ $last == *isError??\\ false* ]]"
     )
 

@@ -222,6 +222,19 @@ async def test_a_restart_of_the_gateway_ends_the_command_and_keeps_the_counts(pr
     assert "its maxCalls is 2" in agent.bash("echo once more")
 
 
+async def test_a_command_does_not_start_without_the_gateway_that_admitted_it(preset):
+    gateway, agent = await preset()
+    agent.ask("Bash", command="echo ran")
+    gateway.process.kill()
+    gateway.process.wait()
+    assert "was not run: the gateway" in agent.start("echo ran").communicate(timeout=PATIENCE)[0]
+
+    await gateway.restart()
+
+    assert "was not run, since the gateway restarted" in agent.start("echo ran").communicate(timeout=PATIENCE)[0]
+    assert agent.bash("echo ran") == "ran\n"
+
+
 async def test_wrap_up_ends_and_refuses_all_but_the_tools_that_are_allowed_then(preset):
     gateway, agent = await preset(budget={"wrapUp": "5m"}, tools=[{"name": "Write", "allowDuringWrapUp": True}])
     await gateway.restart(time_left=303)

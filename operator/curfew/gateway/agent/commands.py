@@ -65,7 +65,7 @@ class Command:
         self._loop, self._pipes = asyncio.get_running_loop(), dict[str, int]()
         self._next_measure: asyncio.TimerHandle | None = None
         self._measured_at, self._ticks = self._loop.time(), 0
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         try:
             os.write(self._open("ticket", os.O_RDWR), b"y" + b"n" * 500)
             self._open("orders", os.O_RDWR)
@@ -73,9 +73,9 @@ class Command:
             if copies_output:
                 self._loop.add_reader(self._open("output", os.O_RDWR), self._note_output)
             if is_background:
-                self._publish("background", "")
+                _publish(folder / "background", "")
             # Last, since it is what the wrapper looks for.
-            self._publish("key", f"{key.opening}\0{key.rest}\0{key.folder}\0")
+            _publish(folder / "key", f"{key.opening}\0{key.rest}\0{key.folder}\0")
         except OSError:
             self.close()
             raise
@@ -99,7 +99,7 @@ class Command:
         self._order(f"{grace} {text}")
         if not self.has_started:
             with suppress(OSError):
-                self._publish("ended", text)
+                _publish(self._folder / "ended", text)
 
     def close_unless_started(self) -> None:
         if not self.is_running:
@@ -119,12 +119,10 @@ class Command:
             self._loop.remove_reader(pipe := self._pipes.popitem()[1])
             os.close(pipe)
 
-    def _publish(self, name: str, text: str) -> None:
-        (draft := self._folder / "draft").write_text(text, "utf-8")
-        draft.rename(self._folder / name)
-
     def _open(self, name: str, mode: int) -> int:
-        os.mkfifo(path := self._folder / name)
+        with suppress(FileExistsError):  # From before a restart.
+            os.mkfifo(self._folder / name)
+        path = self._folder / name
         path.chmod(0o666)  # The agent is another user.
         self._pipes[name] = os.open(path, mode | os.O_NONBLOCK)
         return self._pipes[name]
@@ -184,3 +182,27 @@ class Command:
         self.ended.set()
         self._listener.command_ended()
         self.close()
+
+
+class _Nobody:
+    def command_started(self) -> None: ...
+
+    def command_progressed(self) -> None: ...
+
+    def command_ended(self) -> None: ...
+
+
+def left_by_a_restart(folder: Path, text: str) -> Command | None:
+    """Its call has ended. A command that is still to start would have no clock, so it is told `text` instead."""
+    try:
+        opening, rest, start, _ = (folder / "key").read_bytes().decode().split("\0")
+        _publish(folder / "ended", text)
+        return Command(folder, CommandKey(opening, rest, start), _Nobody(), is_background=False, copies_output=False)
+    except (OSError, ValueError):
+        shutil.rmtree(folder, ignore_errors=True)
+        return None
+
+
+def _publish(path: Path, text: str) -> None:
+    (draft := path.with_name("draft")).write_text(text, "utf-8")
+    draft.rename(path)

@@ -206,6 +206,7 @@ class Hooks:
             self._calls.give_output(hook.last_message, is_last_message=True)
         self._bypass.turn_ended(hook)
         self._jobs.set_awaited(True)
+        self._tickets.turn_ended()
         for id, hooked in list(self._hooked.items()):
             if hooked.maker is None and not hooked.use.is_running_a_command:
                 use = self._hooked.pop(id).use

@@ -8,13 +8,21 @@ TIMED_OUT=124 NOT_RUN=126
 # A daemon can leave its parent, its session and its environment, but it has no reason to change that.
 printf -v mark '7%05d%05d%05d' $RANDOM $RANDOM $RANDOM
 
+refuse() {
+  echo "Curfew: this command was not run: $1." >&93
+  exit $NOT_RUN
+}
+
 take_ticket() {
-  read -rn1 -t1 ticket <>"$call/ticket" && [[ $ticket == y ]]
+  local ticket=
+  read -rn1 -t1 ticket <>"$call/ticket"
+  [[ $ticket || ! -p $call/ticket ]] || refuse 'the gateway that would keep its clock went away. Try again in a few seconds'
+  [[ $ticket == y ]]
 }
 
 # Sets `call` to this command's own. Returns 1 if no call waits for it, and 2 if it cannot tell which does.
 claim() {
-  local opening rest folder ticket best= longest=0 first= first_key= are_several=
+  local opening rest folder best= longest=0 first= first_key= are_several=
   for call in "$calls"/*; do
     { IFS= read -rd '' opening; IFS= read -rd '' rest; IFS= read -rd '' folder; } <"$call/key" || continue
     [[ ! $folder || $folder -ef . ]] || continue
@@ -132,10 +140,7 @@ for ((tries = 0; tries < 40; tries++)); do
     *) call=; sleep 0.05 ;;
   esac
 done
-if [[ ! $call ]]; then
-  echo 'Curfew: this command was not run: a hook rewrote it, and several were due at once. Run it again by itself.' >&93
-  exit $NOT_RUN
-fi
+[[ $call ]] || refuse 'a hook rewrote it, and several were due at once. Run it again by itself'
 # Opened both ways first, so that no open waits for a gateway that is gone.
 exec 90<>"$call/orders" 91<"$call/orders" 90>&- 92<>"$call/reports"
 

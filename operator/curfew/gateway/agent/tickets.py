@@ -7,7 +7,7 @@ two calls with the same text must not wait for their commands at once.
 import asyncio
 
 from curfew.api.codes import Outcome, Reason
-from curfew.gateway.agent.commands import Command
+from curfew.gateway.agent.commands import Command, left_by_a_restart
 from curfew.gateway.agent.jobs import Jobs
 from curfew.gateway.agent.presets.preset import Before, Preset
 from curfew.gateway.agent.uses import Use
@@ -15,12 +15,19 @@ from curfew.rules.call.lifecycle import Ending, Event
 
 # A command starts within milliseconds of its hook, unless it was denied or a person is asked about it.
 _START_TIMEOUT = 10.0
+_RESTARTED = "Curfew: this command was not run, since the gateway restarted before it began. Run it again."
 
 
 class Tickets:
     def __init__(self, preset: Preset, jobs: Jobs) -> None:
         self._preset, self._jobs = preset, jobs
-        self._due: list[Command] = []
+        left = (left_by_a_restart(folder, _RESTARTED) for folder in list((preset.folder / "calls").iterdir()))
+        self._left_over = list(filter(None, left))
+        self._due = list(self._left_over)
+
+    def turn_ended(self) -> None:
+        while self._left_over:
+            self._left_over.pop().close()
 
     async def issue(self, use: Use, hook: Before) -> None:
         """Or refuse the call. Its clocks stand still until the command starts."""
@@ -28,7 +35,11 @@ class Tickets:
         while not (use.call.ending or use.command):
             if not (twin := self._twin_of(hook)):
                 self._make(use, hook)
-            elif not (self._preset.starts_commands_at_once and await _starts_in_time(twin, use)):
+            elif self._preset.starts_commands_at_once and await _starts_in_time(twin, use):
+                continue
+            elif twin in self._left_over:
+                twin.close()
+            else:
                 _refuse(use, "the same command is about to start for another call, and the two could not be told apart")
 
     def _twin_of(self, hook: Before) -> Command | None:
@@ -36,7 +47,7 @@ class Tickets:
         for command in self._due:
             # With no ids, nothing tells two equal calls apart, and each is simply the one whose ticket it takes.
             is_equal = not self._preset.gives_ids and command.is_background == hook.is_background
-            if command.key == hook.command_key and not is_equal:
+            if command.key == hook.command_key and (not is_equal or command in self._left_over):
                 return command
         return None
 

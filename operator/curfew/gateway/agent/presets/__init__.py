@@ -1,7 +1,6 @@
 """One file for each agent that Curfew can set up, and the folder of files through which it does."""
 
 import os
-import shutil
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -25,7 +24,6 @@ _PRESETS: dict[PresetName, type[Preset]] = {
 def install(name: PresetName, plan: Plan, folder: Path, address: str) -> Preset:
     """Write the preset's files. After a restart they are left as they are, since the agent may be reading them."""
     preset = _PRESETS[name](plan, folder, address)
-    shutil.rmtree(folder / "calls", ignore_errors=True)
     (folder / "calls").mkdir(parents=True, exist_ok=True)
     if not (folder / LAUNCH_FILE).exists():
         scripts = {name: (_SCRIPTS / f"{name}.sh").read_text("utf-8") for name in ("hook", "shell", "launch")}
