@@ -8,6 +8,7 @@ from curfew.api.text import INCOMPLETE, cost_text, dollar_text, duration_text, p
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import CallEnded, RunHeld
+from curfew.api.wire.plan import AGENT_SERVER
 from curfew.api.wire.state import CutCall
 from curfew.reports.folding import Fold
 from curfew.reports.marks import Mark
@@ -155,6 +156,11 @@ def _ending(known: CallEnded | CutCall, call: TimelineCall | None) -> str:
     return f"{known.outcome} ({known.reason})" if known.reason else known.outcome.value
 
 
+def _is_dropped_when_late(ended: CallEnded) -> bool:
+    """The result of one of the agent's own tools does not pass the gateway, so the model may have read it."""
+    return ended.server != AGENT_SERVER
+
+
 def call_notes(call: TimelineCall) -> list[str]:
     ended, notes = call.ended, []
     if call.line.retry_of is not None:
@@ -165,7 +171,7 @@ def call_notes(call: TimelineCall) -> list[str]:
         if ended.message and not ended.clock and ended.reason is not Reason.RETRY_BLOCKED:
             notes.append(shown(ended.message))
         if ended.late_result:
-            notes.append("late result dropped")
+            notes.append("late result dropped" if _is_dropped_when_late(ended) else "returned late")
         if ended.task_id:
             notes.append(shown(f"task {ended.task_id} {ended.task_status or ''}".rstrip()))
         notes += _charges(ended)
@@ -208,7 +214,9 @@ def evidence(item: Unresolved) -> list[str]:
     if not isinstance(item.cut, CutCall):
         return ["the ledger has its start but no ending", *recorded]
     after = f" after {span_text(call.duration_ms)}" if call and call.ended else ""
-    late = ", and its late result was dropped" if call and call.ended and call.ended.late_result else ""
+    late = ""
+    if call and call.ended and call.ended.late_result:
+        late = ", and its late result was dropped" if _is_dropped_when_late(call.ended) else ", and it returned late"
     work = _WORK.get(item.cut.work, f"the server's work is {item.cut.work}")
     return [shown(f"{_ending(item.cut, call)}{after}; {work}{late}"), *recorded]
 

@@ -6,6 +6,7 @@ import subprocess
 import tomllib
 
 from tests.support.client import has, text_of
+from tests.support.manifests import CURFEW
 from tests.support.waiting import PATIENCE
 
 
@@ -68,6 +69,9 @@ async def test_the_late_result_of_a_tool_that_cannot_be_ended_is_withheld_or_els
     assert re.search("timed out.* It has returned since", agent.report(edit, "edited")["additionalContext"])
     assert re.search("timed out.* is withheld", agent.report(own, "worked")["updatedToolOutput"])
     assert has(await gateway.line("call.settled"), work="Completed", sideEffect="Applied", lateResult=True)
+    await gateway.terminate()
+    timeline = subprocess.check_output([*CURFEW, "timeline", "--ledger", gateway.folder / "ledger"], text=True)
+    assert "returned late" in timeline and "dropped" not in timeline
 
 
 async def test_a_call_with_no_second_hook_ends_with_the_agents_turn(preset):
