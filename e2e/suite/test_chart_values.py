@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 
 import pytest
 import yaml
@@ -126,3 +127,15 @@ def test_a_second_release_shares_no_object_with_the_first(cluster, render):
         return {(item["kind"], item["metadata"]["name"]) for item in objects if item}
 
     assert names(render()) & names(others) == set()
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_it_serves_as_a_subchart_with_a_condition(cluster, tmp_path, is_enabled):
+    version = yaml.safe_load((CHART / "Chart.yaml").read_text())["version"]
+    dependency = {"name": "curfew", "version": version, "condition": "curfew.enabled"}
+    parent = {"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]}
+    (tmp_path / "Chart.yaml").write_text(json.dumps(parent))
+    shutil.copytree(CHART, tmp_path / "charts/curfew")
+    values = json.dumps({"curfew": {"enabled": is_enabled, "image": IMAGE}})
+    text = cluster.helm("template", "platform", str(tmp_path), "--values=-", stdin=values)
+    assert ("kind: Deployment" in text) is is_enabled
