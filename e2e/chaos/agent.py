@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from contextlib import closing, suppress
+from functools import partial
 from http.client import HTTPConnection, HTTPException
 
 STEM = sys.argv[1]
@@ -275,6 +276,8 @@ if "shell" in story["servers"]:
     from coding_agent import StandIn
 
     coder = StandIn(os.environ)
+    # No model asks for these commands, so they go as a user's own. Else the run would end as GatewayBypassed.
+    coder.hook = partial(coder.hook, original_request_name="story")
 cues = {"spend": spend, "delegate": lambda: delegate_all(last_minute=True), "exit": lambda: leave(story["exit_code"])}
 spawn(act)
 while True:

@@ -33,6 +33,8 @@ def manifest(story: Story, stem: Path, servers: Servers, image: str, placement: 
     agent = {"name": "agent", "image": image, "command": ["python", "-S", "-I", str(HERE / "agent.py"), str(stem)]}
     times = {"timeout": f"{story.timeout}s", "gracePeriod": f"{stories.GRACE}s", "wrapUp": f"{story.wrap_up}s"}
     used = {providers.provider_of(server) for server in story.servers if server in stories.ENDPOINTS}
+    # Under a limit on dollars, a preset needs a provider.
+    used |= {"anthropic"} if "shell" in story.servers else set()
     spec = {
         "budget": times | budget(story.limits) | ({"onExhausted": "Hold"} if story.fate is Fate.EXTEND else {}),
         "toolServers": [_tool_server(name, story, servers, image) for name in story.servers if name in stories.MCP],
