@@ -55,3 +55,29 @@ def test_a_preset_works_in_a_locked_down_pod_and_survives_a_restart_of_the_gatew
 def test_a_field_that_needs_a_preset_is_refused_at_apply_without_one(start, field):
     with pytest.raises(Refused, match=rf"spec\.agent\.{next(iter(field))}.*needs a preset"):
         start("", agent_field=field)
+
+
+def test_an_agent_that_goes_around_the_gateway_fails_and_one_that_cannot_be_metered_never_starts(start):
+    def limited(name, api):
+        return start(
+            "",
+            name,
+            agent_field={"preset": "ClaudeCode"},
+            agent={
+                "command": python("coding_agent.py", "echo ran"),
+                "env": [{"name": "CLAUDE_CODE_USE_VERTEX", "value": "1"}],
+            },
+            budget={"costUSD": 1},
+            modelProviders=[{"name": "models", "api": api, "url": "http://127.0.0.1:9"}],
+        )
+
+    # The stand-in asks no model, so nothing explains its command.
+    around, unmetered = limited("around", "Anthropic"), limited("unmetered", "OpenAI")
+
+    status = around.finished()
+    assert ending(status) == ("Failed", "GatewayBypassed")
+    assert (status["usage"]["toolCalls"], status["usage"]["incomplete"]) == (0, True)
+    assert "CLAUDE_CODE_USE_VERTEX in the agent's environment" in status["warnings"][0]["message"]
+    status = unmetered.finished()
+    assert ending(status) == ("Failed", "Rejected")
+    assert "add one with `api: Anthropic`" in status["message"] and "warnings" not in status
