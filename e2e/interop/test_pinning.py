@@ -356,3 +356,30 @@ async def test_a_resumed_conversation_a_sub_agent_and_a_restart_raise_no_alarm(a
     assert b"echo one" in provider.requests[-1].raw
     assert {path.name for path in run.project.iterdir()} >= {"below", "later", "last"}
     assert "incomplete" not in run.status["usage"] and built_in(run)
+
+
+@pytest.mark.long
+async def test_claude_code_may_resume_at_a_tool_that_an_earlier_run_deferred(tmp_path):
+    defer = json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "defer"}})
+    hook = {"type": "command", "command": f"[ -e FOLDER/asked ] || {{ touch FOLDER/asked; echo '{defer}'; }}"}
+    run, command = Case(CLAUDE_CODE, "", files={HOME: {"hooks": {"PreToolUse": [{"hooks": [hook]}]}}}).set_up(tmp_path)
+    await beside_another(run, CLAUDE_CODE, command, shell_turns(CLAUDE_CODE, "touch made"))
+    assert not (run.project / "made").exists()
+    (tmp_path / "ledger").unlink()
+
+    await beside_another(run, CLAUDE_CODE, [*command[:-1], "--continue"], [])
+
+    assert (run.exit_code, run.status.get("warnings")) == (0, None), run.stderr
+    assert (run.project / "made").exists()
+
+
+@pytest.mark.long
+async def test_a_claude_code_that_the_agent_starts_stays_on_the_gateway_too(tmp_path):
+    run, command = Case(CLAUDE_CODE, "", files={HOME: PROXY}).set_up(tmp_path)
+    turns = shell_turns(CLAUDE_CODE, "env | grep -E '^(ANTHROPIC|CLAUDE)'; claude -p Hello </dev/null")
+
+    provider, other = await beside_another(run, CLAUDE_CODE, command, turns)
+
+    assert (run.exit_code, other.paths) == (0, []), provider.results
+    assert "Done." in provider.results[0] and f"{URL}=http://127.0.0.1:" in provider.results[0], provider.results
+    assert OTHER not in provider.results[0]

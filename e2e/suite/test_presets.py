@@ -67,7 +67,7 @@ def test_an_agent_that_goes_around_the_gateway_fails_and_one_that_cannot_be_mete
                 "command": python("coding_agent.py", "echo ran"),
                 "env": [{"name": "CLAUDE_CODE_USE_VERTEX", "value": "1"}],
             },
-            budget={"costUSD": 1},
+            budget={"timeout": "5m", "costUSD": 1},
             modelProviders=[{"name": "models", "api": api, "url": "http://127.0.0.1:9"}],
         )
 
