@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from curfew.rules.spec.environment import PLACEHOLDER_KEY
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, GEMINI_CLI, PATIENCE, PROMPT, Agent, Run
 from e2e.interop.orders import ORDERS, TOOLS_PORT, orders
 from e2e.interop.test_presets import SUB_TASK, built_in, order, shell_turns, spec
@@ -234,21 +235,23 @@ async def test_a_role_of_codexs_cannot_take_a_sub_agent_to_another_provider(tmp_
     assert any(b"Be the helper." in seen.raw for seen in provider.requests), provider.results
 
 
-async def test_claude_code_keeps_its_model_and_its_shell_prefix_and_works_with_any_tmpdir(tmp_path):
+async def test_claude_code_keeps_its_model_variables_and_shell_prefix_and_works_with_any_tmpdir(tmp_path):
     audit, temporary = tmp_path / "my audit", tmp_path / "Me - My: $Files"
-    own = {"ANTHROPIC_MODEL": "claude-haiku-4-5", "CLAUDE_CODE_SHELL_PREFIX": f"{audit} --log"}
+    own = {"ANTHROPIC_MODEL": "claude-haiku-4-5", "CLAUDE_CODE_SHELL_PREFIX": f"{audit} --log", "AWS_PROFILE": "dev"}
     flags = ("--settings", json.dumps({"env": {"GREETING": "hello"}}))
     case = Case(CLAUDE_CODE, "", env={"TMPDIR": str(temporary)}, files={HOME: {"env": own}}, flags=flags)
     run, command = case.set_up(tmp_path)
     temporary.mkdir()
     audit.write_text(f'#!/bin/bash\necho "$1 $2" >> {tmp_path}/audited\nexec bash -c "$2"\n')
     audit.chmod(0o755)
-    provider = ScriptedProvider({PROMPT: shell_turns(CLAUDE_CODE, "echo $GREETING; tail -f /dev/null")})
+    provider = ScriptedProvider(
+        {PROMPT: shell_turns(CLAUDE_CODE, "echo $GREETING $AWS_PROFILE $ANTHROPIC_API_KEY; tail -f /dev/null")}
+    )
 
     await run.to_its_end(command, provider, spec(CLAUDE_CODE, {"idleTimeout": "3s"}))
 
     assert (run.exit_code, run.status.get("warnings")) == (0, None), run.stderr
-    assert "hello" in provider.results[0] and "timed out" in provider.results[0]
+    assert f"hello dev {PLACEHOLDER_KEY}" in provider.results[0] and "timed out" in provider.results[0]
     assert (audited := (tmp_path / "audited").read_text()).startswith("--log ") and "echo $GREETING" in audited
     assert {seen.body["model"] for seen in provider.requests} == {"claude-haiku-4-5"}
 
@@ -376,10 +379,9 @@ async def test_claude_code_may_resume_at_a_tool_that_an_earlier_run_deferred(tmp
 @pytest.mark.long
 async def test_a_claude_code_that_the_agent_starts_stays_on_the_gateway_too(tmp_path):
     run, command = Case(CLAUDE_CODE, "", files={HOME: PROXY}).set_up(tmp_path)
-    turns = shell_turns(CLAUDE_CODE, "env | grep -E '^(ANTHROPIC|CLAUDE)'; claude -p Hello </dev/null")
+    turns = shell_turns(CLAUDE_CODE, "claude -p Hello </dev/null")
 
     provider, other = await beside_another(run, CLAUDE_CODE, command, turns)
 
     assert (run.exit_code, other.paths) == (0, []), provider.results
-    assert "Done." in provider.results[0] and f"{URL}=http://127.0.0.1:" in provider.results[0], provider.results
-    assert OTHER not in provider.results[0]
+    assert "Done." in provider.results[0]

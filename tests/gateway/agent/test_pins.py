@@ -69,6 +69,19 @@ def test_the_users_headers_go_only_to_the_server_that_they_were_written_for(url,
     assert "ANTHROPIC_MODEL;x" not in made.env
 
 
+def test_commands_keep_the_users_cloud_and_proxy_but_get_no_key_or_route_of_a_model():
+    kept = {"AWS_PROFILE": "it's $mine", "https_proxy": OTHER}
+    gone = dict.fromkeys(("GOOGLE_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "ANTHROPIC_API_KEY", URL), "secret-key")
+    line = pin(ClaudeCode, "claude", {PROJECT: {"env": kept | gone}}).env["CURFEW_FOR_COMMANDS"]
+    shown = subprocess.check_output(["/bin/sh", "-c", f"{line}; /usr/bin/env"], env={}, text=True)
+    assert all(f"{name}={value}\n" in shown for name, value in kept.items()) and "secret-key" not in shown
+
+
+def test_claude_code_itself_keeps_the_users_proxy_and_takes_none_from_a_project():
+    made = pin(ClaudeCode, "claude", {HOME: {"env": {"HTTPS_PROXY": OURS}}, PROJECT: {"env": {"HTTP_PROXY": OTHER}}})
+    assert made.env["HTTPS_PROXY"] == OURS and "HTTP_PROXY" not in made.env
+
+
 @pytest.mark.parametrize("flag", ["-c model_provider=own", "-cmodel_provider=own", "--config=model_provider='own'"])
 def test_codex_gets_the_runs_provider_after_the_users(flag, tmp_path):
     made = pin(Codex, f"timeout 9 codex exec {flag}")

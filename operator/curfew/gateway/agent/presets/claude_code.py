@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from shlex import quote
+from shlex import join, quote
 from typing import Any
 
 from curfew.api.codes import ModelAPI
@@ -22,10 +22,12 @@ from curfew.gateway.agent.presets.preset import (
 from curfew.gateway.agent.settings.base import IN_THE_SHELL, Invocation
 from curfew.gateway.agent.settings.claude_code import BEDROCK, CLOUDS, SETTINGS_FLAG, ClaudeCodeSettings
 from curfew.gateway.agent.uses import entry_for
+from curfew.rules.spec.environment import DEFAULTED_VARIABLES
 
 # It is handed the command lines of hooks and stdio servers too. A tool's ends by noting its working folder.
 _SHELL_PREFIX = """\
 #!/bin/sh
+eval "$CURFEW_FOR_COMMANDS"
 case $1 in
   *' && eval '*' && pwd -P >| '*) exec bash -p {shell} "$1" {tools_shell} "$1" ;;
   *) exec {others_shell} "$1" ;;
@@ -34,6 +36,10 @@ esac
 _PREFIX_VARIABLE = "CLAUDE_CODE_SHELL_PREFIX"
 # The pin makes Claude Code skip these in its settings too, although they choose no server.
 _MODEL_CHOICE = re.compile(r"ANTHROPIC_\w*MODEL\w*|CLAUDE_CODE_SUBAGENT_MODEL", re.ASCII)
+# And these, which the agent's commands need, as for S3.
+_CLOUD = re.compile(r"(AWS|AZURE|GOOGLE|GCLOUD|CLOUDSDK|CLOUD_ML)_\w+", re.ASCII)
+_NETWORK = re.compile(r"(?i:(HTTPS?|ALL)_PROXY)|\w*(CA_CERTS|CA_BUNDLE)|SSL_CERT_\w+", re.ASCII)
+_MODEL_KEY = re.compile(r".*(API_KEY|BEDROCK).*")
 _ELSEWHERE_FLAGS = ("--cloud", "--remote")
 _OWN_CLOCKS = (
     "API_TIMEOUT_MS",
@@ -86,13 +92,24 @@ class ClaudeCode(Preset):
         pin.env["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
         pin.env |= dict.fromkeys((*CLOUDS, "ANTHROPIC_UNIX_SOCKET")) | {BEDROCK: "1" if is_bedrock else None}
         kept = {name for name in settings.variables() if _MODEL_CHOICE.fullmatch(name)}
+        # For its own WebFetch. A project's would take effect before the user has trusted it.
+        kept |= {name for name in settings.variables() if _NETWORK.fullmatch(name) and not settings.is_projects(name)}
         # Headers may hold a secret, which is only for the server that they were written for.
         if pin.overridden:
             pin.env["ANTHROPIC_CUSTOM_HEADERS"] = None
         else:
             kept.add("ANTHROPIC_CUSTOM_HEADERS")
         pin.env |= {name: str(found.value) for name in sorted(kept) if (found := settings.find("env", name))}
+        pin.env["CURFEW_FOR_COMMANDS"] = self._for_commands(settings)
         return pin
+
+    def _for_commands(self, settings: ClaudeCodeSettings) -> str:
+        """A line of sh that gives the agent's commands back what the pin makes Claude Code keep from them."""
+        names = (name for name in settings.variables() if _CLOUD.fullmatch(name) or _NETWORK.fullmatch(name))
+        found = {name: settings.find("env", name) for name in sorted(names) if not _MODEL_KEY.fullmatch(name)}
+        env = {name: str(setting.value) for name, setting in found.items() if setting}
+        env |= {name: value for name, value in self.variables.items() if name not in DEFAULTED_VARIABLES}
+        return f"export {join(f'{name}={value}' for name, value in env.items())}"
 
     def _outrank_prefix(self, settings: ClaudeCodeSettings, pin: Pin) -> None:
         """Only `--settings` beats the settings files. The last one counts, so it must hold the user's own too."""

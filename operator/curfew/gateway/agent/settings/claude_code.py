@@ -56,5 +56,10 @@ class ClaudeCodeSettings(Settings):
     def variables(self) -> set[str]:
         return {name for env in self.find_all("env") if isinstance(env.value, dict) for name in env.value}
 
+    def is_projects(self, variable: str) -> bool:
+        """Whether its value comes from the project's files."""
+        found = self.find("env", variable)
+        return bool(found and PurePath(found.place).parent == self.invocation.folder / ".claude")
+
     def _given(self) -> str:
         return ["", *self.option(SETTINGS_FLAG)][-1].strip()
