@@ -13,7 +13,7 @@ from e2e.clusters.standin import rotate_log
 from e2e.clusters.workloads import Run
 from tests.support.polling import until
 from tests.support.postgres import PASSWORD
-from tests.support.providers import GPT, KEY, MockProviders
+from tests.support.provider import GPT, KEY, MockProvider
 
 on_sqlite = pytest.mark.parametrize("archive", ["sqlite"], indirect=True)
 
@@ -197,13 +197,13 @@ async def test_usage_agrees_with_the_provider_s_bill_and_the_quotas_over_trees_t
         archive.curfew.json("timeline", "lone", holds=is_whole)
         namespace.kubectl("delete", "agentruns", "--all", "--cascade=foreground")
 
-    async with MockProviders() as mock:
+    async with MockProvider() as mock:
         await asyncio.to_thread(campaign, mock.entries()[:1])
     usage = archive.curfew.json("usage", "--since", "1d", "--by", "label:team,model")
-    billed = {("search", GPT): mock.cost * 3 / 4, ("ads", GPT): mock.cost / 4}
+    billed = {("search", GPT): mock.cost_usd * 3 / 4, ("ads", GPT): mock.cost_usd / 4}
     assert {(row["label:team"], row["model"]): Decimal(str(row["costUSD"])) for row in usage["rows"]} == billed
     assert (usage["total"]["tokens"], usage["total"]["estimatedCostUSD"], usage["warnings"]) == (mock.tokens, 0, [])
-    assert mock.cost > Decimal("0.05")
+    assert mock.cost_usd > Decimal("0.05")
     for row in usage["rows"]:
         status = namespace.wait("agentrunquotas", row["label:team"], lambda quota: not quota["status"].get("running"))
         spent = status["status"]["limits"][0]["spent"]

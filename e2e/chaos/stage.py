@@ -19,7 +19,7 @@ from e2e.clusters.api import NotFound, Object, Refused
 from e2e.clusters.cluster import Cluster
 from e2e.clusters.workloads import condition, json_lines
 from tests.support.polling import until
-from tests.support.providers import SECRETS
+from tests.support.provider import SECRETS
 
 T = TypeVar("T")
 API_FAILURES = (Refused, OSError, HTTPException)

@@ -48,7 +48,7 @@ async def test_a_task_of_30_turns_is_booked_as_it_is_billed(agent, tmp_path):
     assert run.exit_code == 0 and len(provider.results) >= 30 and "All read." in run.stdout, run.stderr[-2000:]
     assert booked(run) == provider.cost_usd and run.status["usage"]["tokens"] == provider.tokens
     assert not run.status["usage"]["estimatedCostUSD"] and "warnings" not in run.status
-    assert sum(seen.cache_read for seen in provider.requests) > 0.8 * provider.tokens
+    assert sum(seen.usage.cache_read for seen in provider.requests) > 0.8 * provider.tokens
     sizes = [seen.tokens for seen in provider.requests]
     shrinks = sum(after < before / 2 for before, after in zip(sizes[-20:], sizes[-19:], strict=False))
     assert shrinks == (agent is CODEX), sizes
@@ -65,7 +65,7 @@ async def test_streams_that_fail_pay_little_and_never_less_than_their_bill(agent
     run, provider = Run(tmp_path), ScriptedProvider({PROMPT: [*turns, Turn("Slowly", stall=99)]}, PRICES)
     async with run.started(agent.by_hand, provider, spec(agent, 20, idleTimeout="2s")):
         await until(lambda: len(provider.results) == 3 or run.sealed.process.returncode is not None, timeout=150)
-        await until(lambda: provider.requests[-1].output)
+        await until(lambda: provider.requests[-1].usage.output)
         run.sealed.process.send_signal(signal.SIGINT)
 
     estimates = run.ledger(event="call.ended", estimated=True)

@@ -1,4 +1,4 @@
-"""google-genai, boto3, AnthropicBedrock and AzureOpenAI under `curfew run`, sealed off with the mock providers."""
+"""google-genai, boto3, AnthropicBedrock and AzureOpenAI under `curfew run`, sealed off with the mock provider."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ import pytest
 
 from e2e.interop.coding_agents import CLAUDE_CODE, PROMPT, PROVIDER_PORT, Run
 from tests.support.manifests import from_secret
-from tests.support.providers import BEDROCK, DEPLOYMENT, GEMINI, GEMINI_EMBEDDER, SECRETS, Behaviour, MockProviders
+from tests.support.provider import BEDROCK, DEPLOYMENT, GEMINI, GEMINI_EMBEDDER, SECRETS, MockProvider, Turn
 
 CLIENTS = [sys.executable, Path(__file__).parent / "clients/clouds.py", GEMINI, GEMINI_EMBEDDER, BEDROCK, DEPLOYMENT]
 URL = f"http://127.0.0.1:{PROVIDER_PORT}"
@@ -23,7 +23,7 @@ SECRET_VARIABLES = {name.partition("/")[2]: value for name, value in SECRETS.ite
 
 @pytest.fixture
 def mock():
-    made = MockProviders()
+    made = MockProvider()
     made.url = URL
     return made
 
@@ -44,7 +44,7 @@ async def test_every_call_works_and_is_booked_as_it_is_billed(google, tmp_path, 
     assert results.pop("gemini embedding") == [0.5, 0.25]
     assert results == {name: " word" * (4 if "gemini" in name else 5) for name in results}
     usage = run.status["usage"]
-    assert (usage["tokens"], usage["costUSD"], usage["estimatedCostUSD"]) == (mock.tokens, float(mock.cost), 0)
+    assert (usage["tokens"], usage["costUSD"], usage["estimatedCostUSD"]) == (mock.tokens, float(mock.cost_usd), 0)
 
 
 async def test_a_refusal_is_raised_as_the_apis_own_error_and_not_retried(tmp_path, mock):
@@ -58,7 +58,7 @@ async def test_a_refusal_is_raised_as_the_apis_own_error_and_not_retried(tmp_pat
 
 
 async def test_a_stream_that_times_out_raises(tmp_path, mock):
-    mock.default = Behaviour(hang_after=3)
+    mock.default = Turn(output=5, hang_after=3)
     run, results = await outcomes(tmp_path, mock, mock.cloud_entries(idleTimeout="1s")[2:], {})
 
     streams = {name: result for name, result in results.items() if "stream" in name}
@@ -67,7 +67,7 @@ async def test_a_stream_that_times_out_raises(tmp_path, mock):
 
 
 async def test_claude_code_runs_on_bedrock(tmp_path, mock):
-    run, mock.default = Run(tmp_path, env=SECRET_VARIABLES), Behaviour(word=" Bedrock")
+    run, mock.default = Run(tmp_path, env=SECRET_VARIABLES), Turn(output=5, word=" Bedrock")
     spec = {"agent": {"preset": "ClaudeCode"}, "modelProviders": mock.cloud_entries()[-1:], "budget": {"costUSD": 5}}
     await run.to_its_end([*CLAUDE_CODE.command, "--model", BEDROCK], mock, spec)
 
@@ -76,4 +76,4 @@ async def test_claude_code_runs_on_bedrock(tmp_path, mock):
     assert run.status["usage"]["tokens"] == mock.tokens and "warnings" not in run.status
     # It also tries a token on other models, of which the mock has no price.
     booked = sum(line["costUSD"] for line in run.ledger(event="call.ended", model=BEDROCK))
-    assert booked == pytest.approx(float(sum(one.cost for one in mock.received if one.model == BEDROCK)))
+    assert booked == pytest.approx(float(sum(one.cost_usd for one in mock.received if one.model == BEDROCK)))

@@ -1,5 +1,5 @@
 from tests.support.manifests import from_secret, manifest
-from tests.support.providers import KEY, MockProviders
+from tests.support.provider import KEY, MockProvider
 
 SCRIPT = """
 for method, path in ("GET", "files"), ("DELETE", "files/f-1"), ("GET", "models"):
@@ -12,7 +12,7 @@ for method, path in ("GET", "files"), ("DELETE", "files/f-1"), ("GET", "models")
 
 
 async def test_by_default_an_agent_cannot_reach_the_accounts_files(start):
-    async with MockProviders() as mock:
+    async with MockProvider() as mock:
         provider = mock.entries(apiKey=from_secret("models", "MODEL_KEY"))[0]
         run = start(SCRIPT, file=manifest(modelProviders=[provider]), env={"MODEL_KEY": KEY})
         assert await run.exit_code() == 0

@@ -8,7 +8,7 @@ import aiohttp
 from yarl import URL
 
 from curfew.rules.spec.environment import PLACEHOLDER_KEY
-from tests.support.providers import BEDROCK, CLAUDE, DEPLOYMENT, GEMINI, GPT, behaviour
+from tests.support.provider import BEDROCK, CLAUDE, DEPLOYMENT, GEMINI, GPT, behaviour
 
 ENDPOINTS = ("chat/completions", "responses", "messages")
 _MODEL = f"bedrock/model/{quote(BEDROCK, safe='')}"
@@ -91,7 +91,7 @@ class ModelAgent:
         return URL(f"http://{self._gateway.address}/models/{path}", encoded=True)
 
     def open(self, endpoint, *arguments, how=None, **fields):
-        """The response, to read at leisure. `how` holds the fields of a mock's Behaviour."""
+        """The response, to read at leisure. `how` holds the fields of the mock's Turn."""
         url = self.url(PATHS[endpoint][-1 if fields.get("stream") else 0])
         return self.session.post(
             url, json=request_body(endpoint, *arguments, **fields), headers=how and behaviour(**how)

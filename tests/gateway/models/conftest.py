@@ -1,12 +1,12 @@
 import pytest
 
 from tests.support.model_agent import ModelAgent
-from tests.support.providers import SECRETS, MockProviders
+from tests.support.provider import SECRETS, MockProvider
 
 
 @pytest.fixture
 async def mock():
-    async with MockProviders() as providers:
+    async with MockProvider() as providers:
         yield providers
 
 

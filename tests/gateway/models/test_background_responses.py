@@ -6,7 +6,7 @@ async def begin(agent, **options):
 
 
 async def cancelled(mock):
-    await until(lambda: mock.responses["resp_1"]["status"] == "cancelled", "the cancellation")
+    await until(lambda: mock.responses["resp_0001"].status == "cancelled", "the cancellation")
 
 
 async def test_it_is_in_flight_until_it_ends_though_nobody_polls(run, mock):
@@ -56,10 +56,10 @@ async def test_one_that_is_cut_before_its_id_is_known_is_cancelled_when_it_is(ru
 async def test_a_late_result_never_reaches_the_agent(run, mock):
     gateway, agent = await run(timeout="1s")
     await agent.ask("responses", background=True, how={"hang_after": 0})
-    mock.complete("resp_1")
+    mock.complete("resp_0001")
     mock.release.set()
     assert (await gateway.line("call.settled", lateResult=True))["work"] == "Completed"
-    response = (await agent.send("GET", "responses/resp_1")).json
+    response = (await agent.send("GET", "responses/resp_0001")).json
     assert (response["status"], response["output"], response["error"]["code"]) == ("failed", [], "TotalTimeout")
 
 
@@ -67,7 +67,7 @@ async def test_a_poll_that_is_under_way_ends_with_it(run, mock):
     gateway, agent = await run(timeout="3s")
     await begin(agent)
     await until(lambda: len(mock.received) > 1, "the gateway's first poll")
-    poll = await agent.send("GET", "responses/resp_1", headers={"Mock-Behaviour": '{"hang_after": 0}'})
+    poll = await agent.send("GET", "responses/resp_0001", headers={"Mock-Behaviour": '{"hang_after": 0}'})
     assert poll.status in (200, 504) and "timed out" in poll.message
     assert all(line["durationMs"] < 3000 for line in gateway.ledger(event="call.ended", call=2))
 
@@ -88,4 +88,4 @@ async def test_a_restarted_gateway_cancels_and_charges_it(run, mock):
     await gateway.restart()
     await cancelled(mock)
     line = await gateway.line()
-    assert (line["reason"], line["estimated"], line["taskId"]) == ("GatewayRestarted", True, "resp_1")
+    assert (line["reason"], line["estimated"], line["taskId"]) == ("GatewayRestarted", True, "resp_0001")

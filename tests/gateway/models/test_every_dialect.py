@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 from tests.support.model_agent import PATHS, tool_result
-from tests.support.providers import KEY, cap_of
+from tests.support.provider import KEY, Use
 from tests.support.waiting import until
 
 GREEDY = {"output": 10**6}
@@ -32,7 +32,7 @@ async def test_what_is_booked_is_what_is_billed(run, mock):
         for stream in (False, True):
             assert (await agent.ask(endpoint, PROSE, stream=stream)).status == 200, endpoint
             usage = await usage_at_rest(gateway)
-            assert (usage["tokens"], usage["costUSD"]) == (mock.tokens, float(mock.cost)), endpoint
+            assert (usage["tokens"], usage["costUSD"]) == (mock.tokens, float(mock.cost_usd)), endpoint
     assert (usage["estimatedCostUSD"], usage["unpricedCalls"]) == (0, 0)
 
 
@@ -67,7 +67,7 @@ async def test_a_stream_that_breaks_pays_for_the_little_that_it_can_have_made(ru
         answers.append(await agent.open(endpoint, PROSE, cap=2000, stream=True, how=GREEDY | {fault: 8}))
     for call, (case, answer, billed) in enumerate(zip(cases, answers, mock.received, strict=True), 1):
         text, line = await answer.read(), await gateway.line(call=call)
-        assert line["estimated"] and line["costUSD"] >= billed.cost > 0, case
+        assert line["estimated"] and line["costUSD"] >= billed.cost_usd > 0, case
         assert billed.usage.output <= line["outputTokens"] <= max(50, line["durationMs"] / 4 + 1), case
         assert KEY.encode() not in text and (b"[redacted]" if "error_after" in case else b"Curfew:") in text, case
     usage = await usage_at_rest(gateway)
@@ -89,17 +89,17 @@ async def test_a_prompt_that_fits_only_in_tokens_is_counted_where_the_api_can(ru
     for endpoint in ("gemini", "invoke"):
         _, agent = await run({"tokens": 22_000}, clouds=True)
         assert (await agent.ask(endpoint, PROSE * 900)).status == 200
-        assert mock.received[-1].usage.input > 19_000 and cap_of(endpoint, mock.received[-1].body) == 100
+        assert mock.received[-1].usage.input > 19_000 and mock.received[-1].cap == 100
 
 
 async def test_tool_calls_are_read_from_the_traffic(run, mock):
     gateway, agent = await run(clouds=True, spec={"agent_field": {}})
     for count, (endpoint, stream) in enumerate(((one, two) for one in PATHS for two in (False, True)), 1):
         name = f"weather_{count}"
-        await agent.ask(endpoint, stream=stream, how={"tool": name})
+        await agent.ask(endpoint, stream=stream, how={"uses": [Use(name, {"city": "Oslo"})]})
         assert (await gateway.line("call.started", tool=name))["server"] == "@agent"
         assert not gateway.ledger(event="call.ended", tool=name)
-        result = tool_result(endpoint, f"call_resp_{len(mock.responses)}", name, "Rain.")
+        result = tool_result(endpoint, f"call_{len(mock.responses):04}_00", name, "Rain.")
         for _ in range(2):
             await agent.ask(endpoint, [result], stream=stream)
         assert (await gateway.line(tool=name))["outcome"] == "Completed"
@@ -111,7 +111,7 @@ async def test_the_bill_is_within_what_is_booked_and_that_within_the_budget(run,
     gateway, agent = await run({budget: limit, "gracePeriod": "5m"}, clouds=True, idleTimeout="1s")
     dice = random.Random(seed)
     faults = (
-        *({}, {}, {"status": 429}, {"status": 504, "billed": True}, {"reports_usage": False}),
+        *({}, {}, {"status": 429}, {"status": 504, "billed": True}, {"usage": {}}),
         *({fault: after} for fault in ("drop_after", "error_after", "end_after") for after in (0, 5)),
     )
 
@@ -143,6 +143,6 @@ async def test_the_bill_is_within_what_is_booked_and_that_within_the_budget(run,
     while "cause" not in await gateway.state():
         await asyncio.gather(*(any_call() for _ in range(dice.choice([1, 5, 30]))))
         usage = await usage_at_rest(gateway)
-        assert mock.tokens <= usage["tokens"] and float(mock.cost) <= usage["costUSD"]
+        assert mock.tokens <= usage["tokens"] and float(mock.cost_usd) <= usage["costUSD"]
         assert usage[budget] <= limit
     assert len(mock.received) > 20

@@ -11,7 +11,7 @@ from yarl import URL
 
 from curfew.gateway.buffers import MAX_MESSAGE_BYTES
 from tests.support.model_agent import PATHS, request_body
-from tests.support.providers import KEY, behaviour
+from tests.support.provider import KEY, Use, behaviour
 from tests.support.waiting import until
 
 # The differences that docs/providers.md lists.
@@ -36,11 +36,11 @@ def headers_of(message, left_out):
 async def test_provider_and_client_see_what_they_would_see_without_the_gateway(run, mock):
     for budget in (None, {"costUSD": 5}):
         _, agent = await run(budget, clouds=True)
-        for endpoint, stream, status in ((a, b, c) for a in PATHS for b in (False, True) for c in (None, 429)):
+        for endpoint, stream, status in ((a, b, c) for a in PATHS for b in (False, True) for c in (200, 429)):
             path = PATHS[endpoint][-stream]
             data = json.dumps(request_body(endpoint, stream=stream, **ODD), indent=1).encode()
             padding = ": keep going\nid: 7\n" + ("" if "chat" in path else "\n")
-            how = behaviour(status=status, tool="look", padding=padding)
+            how = behaviour(status=status, uses=[Use("look", {"city": "Oslo"})], padding=padding)
             headers, seen = how | {"Content-Type": "application/json", "X-Custom": "kept"}, []
             for url, more in (
                 (URL(f"{mock.url}/{path.partition('/')[2]}", encoded=True), DIRECT),
@@ -91,7 +91,7 @@ async def test_a_compressed_request_is_metered_and_relayed(run, mock):
         for data, status in ((b"not compressed", 400), (compress(b" " * (MAX_MESSAGE_BYTES + 1)), 413)):
             async with aiohttp.request("POST", agent.url("messages"), data=io.BytesIO(data), headers=headers) as bad:
                 assert (bad.status, (await bad.json())["type"]) == (status, "error")
-    assert len(mock.received) == 2 and (await gateway.state())["usage"]["costUSD"] == float(mock.cost)
+    assert len(mock.received) == 2 and (await gateway.state())["usage"]["costUSD"] == float(mock.cost_usd)
 
 
 async def test_a_change_that_the_server_rejects_is_taken_back(run, mock):
@@ -146,7 +146,7 @@ async def test_codexs_compaction_and_search_run_under_a_budget(run, mock):
     gateway, agent = await run({"costUSD": 1})
     body = request_body("responses", cap=None)
     assert (await agent.send("POST", "responses/compact", json=body)).status == 200
-    assert mock.received[0].body == body and (await gateway.line(call=1))["costUSD"] == float(mock.cost)
+    assert mock.received[0].body == body and (await gateway.line(call=1))["costUSD"] == float(mock.cost_usd)
     assert (await agent.send("POST", "alpha/search", json={"commands": {}})).status == 200
     search = await gateway.line(call=2)
     assert (search["costUSD"], search["estimated"]) == (0.05, True)

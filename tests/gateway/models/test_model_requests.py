@@ -10,7 +10,7 @@ import pytest
 from curfew.gateway.buffers import MAX_MESSAGE_BYTES
 from curfew.rules.spec.environment import PLACEHOLDER_KEY
 from tests.support.model_agent import request_body
-from tests.support.providers import GPT, KEY
+from tests.support.provider import GPT, KEY
 
 
 async def test_the_key_replaces_the_placeholder_and_never_comes_back(run, mock):

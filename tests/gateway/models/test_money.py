@@ -15,7 +15,7 @@ GREEDY = {"output": 10**6}
 
 
 def spent(mock, budget):
-    return mock.tokens if budget == "tokens" else float(mock.cost)
+    return mock.tokens if budget == "tokens" else float(mock.cost_usd)
 
 
 async def test_fifty_calls_at_once_with_budget_for_three(run, mock):
@@ -49,7 +49,7 @@ async def test_calls_that_fail_or_disconnect_leak_no_reservation(run, mock):
 
 async def test_a_call_that_may_have_been_billed_pays_its_reservation(run, mock):
     gateway, agent = await run({"tokens": 10_000})
-    faults = ({"status": 504, "billed": True}, {"drop_after": 0}, {"reports_usage": False})
+    faults = ({"status": 504, "billed": True}, {"drop_after": 0}, {"usage": {}})
     for number, (fault, status) in enumerate(zip(faults, (504, 502, 200), strict=True), 1):
         assert (await agent.ask("chat/completions", how=fault | GREEDY)).status == status
         assert (await gateway.line(call=number))["estimated"]

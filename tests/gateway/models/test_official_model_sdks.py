@@ -4,7 +4,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.support.providers import CLAUDE, EMBEDDER, GPT, KEY, behaviour
+from tests.support.provider import CLAUDE, EMBEDDER, GPT, KEY, behaviour
 
 HELLO = [{"role": "user", "content": "Hello"}]
 TEXT = " word" * 5
@@ -58,7 +58,7 @@ async def test_every_endpoint_works_and_is_billed_as_the_provider_bills_it(sdks,
     assert (await claude.messages.count_tokens(model=CLAUDE, messages=HELLO)).input_tokens == 8
 
     usage = (await gateway.state())["usage"]
-    assert (usage["tokens"], usage["costUSD"], usage["toolCalls"]) == (mock.tokens, float(mock.cost), 0)
+    assert (usage["tokens"], usage["costUSD"], usage["toolCalls"]) == (mock.tokens, float(mock.cost_usd), 0)
     await gateway.terminate()
     endings = gateway.ledger(event="call.ended")
     assert [(line["kind"], line["outcome"], "estimated" in line) for line in endings] == [

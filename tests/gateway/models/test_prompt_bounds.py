@@ -11,7 +11,7 @@ from curfew.api.wire.amounts import Ceilings
 from curfew.rules.bills.prompts import Prompts
 from curfew.rules.dialects.document import BadRequest
 from tests.support.estimates import CHAT, CONVERSE, GEMINI, MESSAGES, RESPONSES, estimate_of
-from tests.support.providers import count_tokens
+from tests.support.provider.prompts import count_tokens
 
 PLENTY = Ceilings(cost_usd=Decimal(100))
 

@@ -10,7 +10,7 @@ from curfew.api.wire.plan import PricePlan
 from curfew.gateway.models.prices import PriceList
 from curfew.rules.dialects import dialect_of
 from tests.support.manifests import plan
-from tests.support.providers import CLAUDE, GPT, OPUS
+from tests.support.provider import CLAUDE, GPT, OPUS
 from tests.support.waiting import until
 
 MILLION_IN = {"input_tokens": 1_000_000}
@@ -86,7 +86,7 @@ async def test_written_prices_have_cache_rates(run):
     rates = {"cacheReadUSDPerMillionTokens": 0.5, "cacheWriteUSDPerMillionTokens": 6.25}
     gateway, agent = await run({"costUSD": 5}, prices=[price("claude-*", 5) | rates])
     usage = {"input_tokens": 1000, "cache_read_input_tokens": 100_000, "cache_creation_input_tokens": 10_000}
-    await agent.ask("messages", how={"says": {"usage": usage}})
+    await agent.ask("messages", how={"usage": usage})
     assert (await gateway.line())["costUSD"] == pytest.approx(0.005 + 0.05 + 0.0625)
 
 
@@ -108,12 +108,12 @@ async def test_five_calls_that_each_ask_for_128000_tokens_run_together(run, mock
     await until(lambda: mock.in_flight == 5)
     mock.release.set()
     assert {answer.status for answer in await calls} == {200}
-    assert min(one.usage.output for one in mock.received) >= 8192 and 4 < mock.cost <= 5
+    assert min(one.usage.output for one in mock.received) >= 8192 and 4 < mock.cost_usd <= 5
 
 
 async def test_a_model_that_has_cost_more_than_it_reserved_takes_one_call_at_a_time(run, mock):
     _, agent = await run({"tokens": 1_000_000})
-    await agent.ask("messages", how={"says": {"usage": {"input_tokens": 5000, "output_tokens": 5}}})
+    await agent.ask("messages", how={"usage": {"input_tokens": 5000, "output_tokens": 5}})
     await asyncio.gather(*(agent.ask("messages", how={"delay": 0.05}) for _ in range(4)))
     assert mock.most_in_flight == 1
     others = asyncio.gather(*(agent.ask("messages", model=OPUS, how={"hang_after": 0}) for _ in range(4)))

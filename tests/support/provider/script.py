@@ -1,81 +1,44 @@
-"""What a test tells the provider to say, and what it finds out afterwards."""
+"""A provider that leads real agents through whole conversations."""
 
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from decimal import Decimal
+from collections.abc import Callable, Iterable, Mapping
 
-BYTES_PER_TOKEN = 4
+from tests.support.provider.bill import Price
+from tests.support.provider.prompts import typical
+from tests.support.provider.seen import Seen
+from tests.support.provider.server import MockProvider
+from tests.support.provider.turn import Turn
 
+_DONE = Turn("Done.")
 
-@dataclass(frozen=True)
-class Use:
-    """A tool call. Text for `arguments` makes it a call of one of OpenAI's custom tools."""
-
-    name: str
-    arguments: dict | str = field(default_factory=dict)
-    namespace: str | None = None
-
-    @property
-    def text(self) -> str:
-        return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
+# A function gets the request that it is to answer.
+Turns = Iterable[Turn | Callable[[Seen], Turn]]
 
 
-@dataclass(frozen=True)
-class Turn:
-    text: str = ""
-    uses: Sequence[Use] = ()
-    # Seconds of silence before the response's headers, and after its text.
-    delay: float = 0
-    stall: float = 0
-    # The type of an error event that ends the stream after its text, such as `overloaded_error`.
-    error: str | None = None
-    # Refuses the request, at no charge.
-    status: int = 200
+class ScriptedProvider(MockProvider):
+    """`script` has the turns of each conversation, under words of its prompt. Each request takes the next, a retry too.
 
+    A request that offers no tools, such as one for a title, takes none. `prices` are by a model's name or glob.
+    """
 
-@dataclass
-class Seen:
-    """One request, and its bill so far. `input` leaves out what was read from the cache or written to it."""
-
-    path: str
-    headers: Mapping[str, str]
-    raw: bytes
-    body: dict
-    conversation: str | None = None
-    input: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    output: int = 0
-    cost_usd: Decimal = Decimal(0)
-    is_open: bool = True
+    def __init__(self, script: Mapping[str, Turns], prices: Mapping[str, Price] | None = None) -> None:
+        super().__init__(prices or {"*": Price()}, typical)
+        self._script = {words: iter(turns) for words, turns in script.items()}
+        # By the call's id. Ids sort in the order of their making.
+        self._results: dict[str, str] = {}
 
     @property
-    def tokens(self) -> int:
-        return self.input + self.cache_read + self.cache_write + self.output
+    def results(self) -> list[str]:
+        """What the model read of each tool call."""
+        return [text for _, text in sorted(self._results.items())]
 
-
-@dataclass(frozen=True)
-class Answer:
-    """A turn as far as the request's output cap lets it go."""
-
-    id: str
-    text: str
-    uses: dict[str, Use]
-    is_capped: bool
-    error: str | None
-
-
-def tokens_in(text: str) -> int:
-    return -(-len(text.encode()) // BYTES_PER_TOKEN)
-
-
-def pieces(text: str, size: int = 400) -> list[str]:
-    return [text[start : start + size] for start in range(0, len(text), size)]
-
-
-def text_of(content: str | list | None) -> str:
-    """The text in a message's or a result's content."""
-    if isinstance(content, list):
-        return "\n".join(part["text"] for part in content if "text" in part)
-    return content or ""
+    def turn_for(self, seen: Seen) -> Turn:
+        self._results |= seen.dialect.results(seen.body)
+        said = seen.dialect.user_text(seen.body)
+        # The last, since a sub-agent may inherit its parent's conversation.
+        words = max(self._script, key=said.rfind, default=None)
+        offers_tools = seen.dialect.tools(seen.body) or b'"additional_tools"' in seen.raw
+        if words is None or words not in said or not offers_tools:
+            return _DONE
+        seen.conversation = words
+        turn = next(self._script[words], _DONE)
+        return turn if isinstance(turn, Turn) else turn(seen)

@@ -1,13 +1,23 @@
-"""How the mock providers tell who is calling. SigV4 is worked out here from its specification."""
+"""How the mock provider tells who is calling. SigV4 is worked out here from its specification."""
 
 import hmac
 import re
 from hashlib import sha256
 from urllib.parse import quote
 
+from tests.support.manifests import from_secret
+
 KEY = "sk-the-real-key"
 AWS_KEY_ID, AWS_SESSION, REGION = "AKIAMADEUP", "a-made-up-session", "eu-west-1"
 OAUTH_TOKEN = "a-token-from-the-issuer"
+SECRETS = {"models/KEY": KEY, "models/KEY_ID": AWS_KEY_ID, "models/SESSION": AWS_SESSION}
+KEY_SOURCE = from_secret("models", "KEY")
+AWS = {
+    "region": REGION,
+    "accessKeyID": from_secret("models", "KEY_ID"),
+    "secretAccessKey": KEY_SOURCE,
+    "sessionToken": from_secret("models", "SESSION"),
+}
 _SIGNED = re.compile(r"AWS4-HMAC-SHA256 Credential=(\w+)/([^,]+), SignedHeaders=([^,]+), Signature=(\w+)")
 
 
@@ -17,7 +27,7 @@ def wrong_credential(request, body):
     authorization = headers.get("Authorization", "")
     if authorization == f"Bearer {OAUTH_TOKEN}" or _is_signed(request, body):
         return None
-    if "/models/gemini" in path:
+    if "/models/gemini" in path or path.startswith("/v1beta/"):
         given = headers.get("X-Goog-Api-Key")
     elif path.startswith("/openai/"):
         given = headers.get("Api-Key")
