@@ -195,6 +195,8 @@ class Messages(Endpoint):
     def write_cap(self, request: Document, intent: Intent, tokens: int) -> None:
         request.lower("max_tokens", tokens)
         lower_thinking(request, request.count("max_tokens") or tokens)
+        if not intent.other_models:
+            return
         if any(one.members for one in request.objects("fallbacks")):
             fallbacks = list(request.objects("fallbacks"))
             for fallback in fallbacks:

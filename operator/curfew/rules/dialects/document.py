@@ -18,6 +18,7 @@ _MAX_KEYS = 1000
 
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
 _elements = msgspec.json.Decoder(list[Raw]).decode
+_value = msgspec.json.Decoder().decode
 # For the names that dialects ask for, which are few.
 _folded = cache(fold)
 
@@ -32,6 +33,8 @@ class Document:
     It raises BadRequest wherever a server could read something else: for a key that is given twice, in one spelling
     or two, and for a name that is asked for and is there in another spelling.
     """
+
+    __slots__ = ("_keys", "is_changed", "members")
 
     def __init__(self, raw: Raw | None) -> None:
         self.members: dict[str, Raw] = {}
@@ -83,7 +86,7 @@ class Document:
         if len(raw) > _MAX_SETTING_BYTES:
             raise BadRequest(f"{name} may have {_MAX_SETTING_BYTES // 1024} KiB at most")
         try:
-            return msgspec.json.decode(raw)
+            return _value(raw)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise BadRequest(f"{name} cannot be read ({error})") from error
 
