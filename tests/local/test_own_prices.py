@@ -3,8 +3,7 @@
 import sys
 
 from tests.support.manifests import manifest, write_manifest
-from tests.support.provider_credentials import KEY
-from tests.support.providers import GPT, MockProviders
+from tests.support.provider import GPT, KEY, MockProvider, Turn
 from tests.support.teams import policy
 
 FREE = {"model": "*", "inputUSDPerMillionTokens": 0, "outputUSDPerMillionTokens": 0}
@@ -21,8 +20,8 @@ except OSError as refusal:
 
 
 async def test_prices_of_zero_do_not_undo_a_policys_maximum_on_dollars(start, tmp_path):
-    async with MockProviders() as mock:
-        mock.default.output = 1000
+    async with MockProvider() as mock:
+        mock.default = Turn(output=1000)
         openai = next(entry for entry in mock.entries(prices=[FREE]) if entry["api"] == "OpenAI")
         spender = manifest(agent={"command": [sys.executable, "-S", "-c", SPENDER]}, modelProviders=[openai])
         file = write_manifest(tmp_path / "run.yaml", spender, policy(max={"budget": {"costUSD": 0.05}}))
@@ -30,4 +29,4 @@ async def test_prices_of_zero_do_not_undo_a_policys_maximum_on_dollars(start, tm
         assert await run.exit_code() == 124
 
     assert run.status()["reason"] == "CostExhausted"
-    assert 0.03 < mock.cost <= 0.05 and run.status()["usage"]["costUSD"] == float(mock.cost)
+    assert 0.03 < mock.cost_usd <= 0.05 and run.status()["usage"]["costUSD"] == float(mock.cost_usd)
