@@ -25,7 +25,7 @@ from curfew.controller import edits
 from curfew.controller.config import Config
 from curfew.controller.facts import Attempt, Facts, RunView
 from curfew.controller.observe.pod_view import Obstacle
-from curfew.controller.pod.annotations import RUN_UID_LABEL, TTL_ANNOTATION, Edits, PodNotes
+from curfew.controller.pod.annotations import RUN_UID_LABEL, Edits, PodNotes
 from curfew.controller.pod.build import build_pod
 from curfew.controller.quotas import reservations
 from curfew.controller.tree.child_budgets import wait_for_parent
@@ -177,9 +177,7 @@ async def _make_pod(
     try:
         pod = build_pod(run, facts.run.pod_name, plan, config.gateway, now)
         unedited = Edits(accepted=facts.run.asked, seen=facts.run.asked)
-        pod["metadata"]["annotations"] |= PodNotes(budget=unedited).annotations()
-        if ttl is not None:
-            pod["metadata"]["annotations"][TTL_ANNOTATION] = str(ttl)
+        pod["metadata"]["annotations"] |= PodNotes(budget=unedited, ttl=ttl).annotations()
         return await kube.create(PODS, namespace, pod, strict=True)
     except ApiError as error:
         # Another operator made it, or this one did and missed the answer.

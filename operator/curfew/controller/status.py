@@ -91,7 +91,7 @@ def _observed(facts: Facts) -> RunStatus:
         if limits:
             status = _changed(status, deadline=limits.deadline, budget=_budget(limits, facts))
         if pod:
-            status = _changed(status, pod_name=pod.name, pod_uid=pod.uid, ttl_after_finished=pod.ttl)
+            status = _changed(status, pod_name=pod.name, pod_uid=pod.uid, ttl_after_finished=pod.notes.ttl)
         elif attempt := facts.attempt:
             ttl = status.ttl_after_finished if attempt.ttl is None else attempt.ttl
             status = _changed(status, quotas=status.quotas or attempt.quotas, ttl_after_finished=ttl)

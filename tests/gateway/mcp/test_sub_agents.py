@@ -11,7 +11,6 @@ from curfew.api.wire.base import encode
 from curfew.api.wire.orders import STOP_ANNOTATION
 from curfew.api.wire.sub_agents import (
     MAX_SUB_AGENTS,
-    SUB_AGENTS_ANNOTATION,
     Answer,
     SubAgentOutcome,
     SubAgentReport,
@@ -45,7 +44,7 @@ def tell(gateway, number, fate=None, text="", activity=0, **annotations):
         progress=f"step {activity}",
         answer=answer,
     )
-    gateway.annotate({SUB_AGENTS_ANNOTATION: encode(SubAgentReport(news={number: news})).decode(), **annotations})
+    gateway.annotate({"curfew.dev/sub-agents": encode(SubAgentReport(news={number: news})).decode(), **annotations})
 
 
 @pytest.mark.parametrize("mode", ["legacy", MODERN])

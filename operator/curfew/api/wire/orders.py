@@ -1,6 +1,7 @@
 """How a gateway is told things: by its pod's annotations, which RBAC governs."""
 
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from functools import cache
 from typing import Any, Self, get_args
 
@@ -9,7 +10,7 @@ from msgspec import DecodeError, convert, field, json, structs, to_builtins
 from curfew.api.codes import Reason
 from curfew.api.wire.amounts import Amount, Ceilings, check_amounts
 from curfew.api.wire.base import Wire, encode
-from curfew.api.wire.sub_agents import SUB_AGENTS_ANNOTATION, SubAgentReport
+from curfew.api.wire.sub_agents import SubAgentReport
 
 # People put these two on a run, and the controller passes them on to its pod.
 STOP_ANNOTATION = "curfew.dev/stop"
@@ -31,6 +32,9 @@ MAX_STOP_TEXT_BYTES = 300
 
 # A gateway that is down again after so many restarts fails its run, in a pod and under `curfew run` alike.
 MAX_GATEWAY_RESTARTS = 3
+
+# An annotation has these as they are, and all else as JSON.
+_Text = str | datetime
 
 
 class Children(Wire, kw_only=True):
@@ -67,7 +71,7 @@ class BudgetOrder(Wire, kw_only=True):
 
 
 class Orders(Wire, kw_only=True):
-    """All that a gateway is told, and the annotation that carries each. A struct goes as JSON, and text as it is."""
+    """All that a gateway is told, and the annotation that carries each."""
 
     # Any value stops the run, and is the reason that tools and logs see.
     stop: str | None = field(default=None, name=STOP_ANNOTATION)
@@ -77,7 +81,7 @@ class Orders(Wire, kw_only=True):
     hold: str | None = field(default=None, name=HOLD_ANNOTATION)
     budget: BudgetOrder | None = field(default=None, name=BUDGET_ANNOTATION)
     children: Children | None = field(default=None, name=CHILDREN_ANNOTATION)
-    sub_agents: SubAgentReport | None = field(default=None, name=SUB_AGENTS_ANNOTATION)
+    sub_agents: SubAgentReport | None = field(default=None, name="curfew.dev/sub-agents")
 
     @classmethod
     def read(cls, annotations: Mapping[str, str], on_error: Callable[[str, Exception], None] | None = None) -> Self:
@@ -86,7 +90,7 @@ class Orders(Wire, kw_only=True):
         for name, order, kind in _table(cls):
             if (text := annotations.get(name)) is not None:
                 try:
-                    orders[order] = json.decode(text, type=kind) if issubclass(kind, Wire) else convert(text, kind)
+                    orders[order] = convert(text, kind) if issubclass(kind, _Text) else json.decode(text, type=kind)
                 except (DecodeError, RecursionError) as error:
                     if on_error:
                         on_error(name, error)
@@ -95,7 +99,7 @@ class Orders(Wire, kw_only=True):
     def annotations(self, before: "Orders | None" = None) -> dict[str, str | None]:
         """Those that differ from `before`. None takes one away, as in a merge patch."""
         return {
-            name: encode(value).decode() if isinstance(value, Wire) else to_builtins(value)
+            name: to_builtins(value) if isinstance(value, _Text | None) else encode(value).decode()
             for name, order, _ in _table(type(self))
             if (value := getattr(self, order)) != getattr(before, order, None)
         }

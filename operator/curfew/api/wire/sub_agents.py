@@ -13,8 +13,6 @@ from curfew.api.codes import Code
 from curfew.api.wire.amounts import Ceilings, check_amounts
 from curfew.api.wire.base import Wire
 
-# On a parent's pod: `SubAgentReport`, as JSON.
-SUB_AGENTS_ANNOTATION = "curfew.dev/sub-agents"
 # On a sub-agent's run: the number of the request that it was made for.
 REQUEST_ANNOTATION = "curfew.dev/request"
 

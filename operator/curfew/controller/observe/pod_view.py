@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,7 +15,6 @@ from curfew.controller.pod import annotations
 from curfew.controller.pod.annotations import PodNotes
 
 Raw = Mapping[str, Any]
-T = TypeVar("T")
 
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing", "SchedulingGated")
 _MAX_DETAIL_BYTES = 600
@@ -89,7 +88,6 @@ class PodView(msgspec.Struct, kw_only=True):
     # Whether the gateway is known to have passed that probe since it last started.
     was_ready: bool = False
     termination_state: GatewayState | None = None
-    ttl: float | None = None
 
     @property
     def is_gated(self) -> bool:
@@ -115,10 +113,9 @@ def vanished_pod(name: str, uid: str, now: datetime) -> PodView:
 
 def view_pod(pod: Raw, now: datetime, before: PodView | None = None) -> PodView:
     metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
-    written = metadata.get("annotations", {})
-    notes = PodNotes.read(written)
+    notes = PodNotes.read(metadata.get("annotations", {}))
     main, init = _by_name(status.get("containerStatuses")), _by_name(status.get("initContainerStatuses"))
-    agent_name = written.get(annotations.AGENT_ANNOTATION) or spec["containers"][0]["name"]
+    agent_name = notes.agent or spec["containers"][0]["name"]
     gateway = _container(GATEWAY_CONTAINER, init, now)
     unready = gateway.running_since and gateway.started and not gateway.ready
     running = any("running" in container.get("state", {}) for container in (*init.values(), *main.values()))
@@ -134,7 +131,7 @@ def view_pod(pod: Raw, now: datetime, before: PodView | None = None) -> PodView:
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
         node=spec.get("nodeName"),
         ip=status.get("podIP"),
-        start_time=_parse(status.get("startTime"), datetime),
+        start_time=_time(status.get("startTime")),
         active_deadline_seconds=spec.get("activeDeadlineSeconds"),
         obstacle=_obstacle(status, init | main),
         agent=_container(agent_name, main, now),
@@ -147,11 +144,10 @@ def view_pod(pod: Raw, now: datetime, before: PodView | None = None) -> PodView:
         ended=status.get("phase") in ("Succeeded", "Failed") and not running,
         # The first sight has the true time: the last step of a deletion overwrites it.
         loss=(before and before.loss) or _loss(metadata, status, now),
-        deletion_deadline=_parse(metadata.get("deletionTimestamp"), datetime),
+        deletion_deadline=_time(metadata.get("deletionTimestamp")),
         unready_since=((before and before.unready_since) or now) if unready else None,
         was_ready=_was_ready(gateway, status, before),
         termination_state=_termination_state(init.get(GATEWAY_CONTAINER, {})),
-        ttl=_decode(written.get(annotations.TTL_ANNOTATION), float),
     )
 
 
@@ -159,7 +155,7 @@ def _was_ready(gateway: ContainerView, status: Raw, before: PodView | None) -> b
     if gateway.ready or (before and before.was_ready and before.gateway.restarts == gateway.restarts):
         return True
     # An operator that has just started has only the pod's own record.
-    lost = _parse(_condition(status, "Ready", "False").get("lastTransitionTime"), datetime)
+    lost = _time(_condition(status, "Ready", "False").get("lastTransitionTime"))
     return bool(lost and gateway.running_since and lost > gateway.running_since)
 
 
@@ -172,7 +168,7 @@ def _container(name: str, statuses: dict[str, Raw], now: datetime) -> ContainerV
     state = status.get("state", {})
     return ContainerView(
         name=name,
-        running_since=(_parse(state["running"].get("startedAt"), datetime) or now) if "running" in state else None,
+        running_since=(_time(state["running"].get("startedAt")) or now) if "running" in state else None,
         exit=_exit(state, now),
         previous_exit=_exit(status.get("lastState", {}), now),
         restarts=status.get("restartCount", 0),
@@ -190,8 +186,8 @@ def _exit(state: Raw, now: datetime) -> Exit | None:
     details = ("" if reason in ("Completed", "Error") else reason, "" if last_line.startswith("{") else last_line)
     return Exit(
         code=end["exitCode"],
-        started_at=None if reason == "StartError" else _parse(end.get("startedAt"), datetime),
-        time=_parse(end.get("finishedAt"), datetime) or now,
+        started_at=None if reason == "StartError" else _time(end.get("startedAt")),
+        time=_time(end.get("finishedAt")) or now,
         detail=_sentence(*details),
     )
 
@@ -217,12 +213,12 @@ def _loss(metadata: Raw, status: Raw, now: datetime) -> Cause | None:
     # The condition alone only says that the pod may be ended.
     disruption = _condition(status, "DisruptionTarget", "True")
     why = disruption or status
-    if deadline := _parse(metadata.get("deletionTimestamp"), datetime):
+    if deadline := _time(metadata.get("deletionTimestamp")):
         time = deadline - timedelta(seconds=metadata.get("deletionGracePeriodSeconds", 0))
         message = _sentence("the pod was deleted", disruption.get("reason", ""), disruption.get("message", ""))
     elif status.get("phase") == "Failed" and why.get("reason") not in (None, "DeadlineExceeded"):
         # A kubelet tells of its own eviction only after the containers have exited, so it comes before any exit.
-        time = _parse(metadata.get("creationTimestamp"), datetime) or now
+        time = _time(metadata.get("creationTimestamp")) or now
         message = _sentence("the pod was ended", why["reason"], why.get("message", ""))
     else:
         return None
@@ -240,23 +236,15 @@ def _termination_state(gateway: Raw) -> GatewayState | None:
 
 def _limits(spec: Raw) -> RunLimits | None:
     gateway = _by_name(spec.get("initContainers")).get(GATEWAY_CONTAINER, {})
-    return _decode(_by_name(gateway.get("env")).get(PLAN_VARIABLE, {}).get("value"), RunLimits)
+    try:
+        return msgspec.json.decode(_by_name(gateway.get("env")).get(PLAN_VARIABLE, {}).get("value", ""), type=RunLimits)
+    except msgspec.DecodeError:
+        return None  # Anyone may put a run's label on a pod.
 
 
 def _sentence(*parts: str) -> str:
     return clip(printable(": ".join(filter(None, parts))), _MAX_DETAIL_BYTES)
 
 
-# People can edit a pod's annotations, so what does not parse counts as absent.
-def _parse(text: str | None, kind: type[T]) -> T | None:
-    try:
-        return msgspec.convert(text, kind) if text else None
-    except msgspec.ValidationError:
-        return None
-
-
-def _decode(text: str | None, kind: type[T]) -> T | None:
-    try:
-        return msgspec.json.decode(text, type=kind) if text else None
-    except msgspec.DecodeError:
-        return None
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None

@@ -12,8 +12,6 @@ from curfew.api.wire.orders import BUDGET_ANNOTATION, CHILDREN_ANNOTATION, Budge
 RUN_UID_LABEL = "curfew.dev/run-uid"
 # The agent's container, since a webhook may put others before it.
 AGENT_ANNOTATION = "curfew.dev/agent"
-# In seconds: the `ttlAfterFinished` that the run's template had when the pod was made.
-TTL_ANNOTATION = "curfew.dev/ttl"
 
 GATE = "curfew.dev/recorded"
 STATE_PORT = 7472
@@ -68,6 +66,9 @@ class PodNotes(Orders, kw_only=True):
 
     budget: Edits | None = field(default=None, name=BUDGET_ANNOTATION)
     children: ChildBudgets | None = field(default=None, name=CHILDREN_ANNOTATION)
+    agent: str | None = field(default=None, name=AGENT_ANNOTATION)
+    # In seconds: the `ttlAfterFinished` that the run's template had when the pod was made.
+    ttl: float | None = field(default=None, name="curfew.dev/ttl")
     # With it, a hold that was put on the pod itself is left alone.
     hold_copy: HoldCopy | None = field(default=None, name="curfew.dev/hold-copy")
     # When the gateway was told to stop, and when the kubelet was.

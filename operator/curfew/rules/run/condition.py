@@ -18,9 +18,7 @@ from curfew.api.wire.amounts import DIMENSIONS
 from curfew.api.wire.base import Wire
 from curfew.api.wire.ledger import BudgetChanged, RunEnded, RunHeld, RunResumed
 from curfew.api.wire.state import Cause
-from curfew.rules.run.entries import Caused, Closed, Closing, Finishing
-
-Move = RunHeld | RunResumed | Finishing | BudgetChanged | Caused | Closing | Closed | RunEnded
+from curfew.rules.run.entries import Caused, Closed, Closing, Finishing, Move
 
 EXHAUSTED = tuple(dimension.exhausted for dimension in DIMENSIONS)
 

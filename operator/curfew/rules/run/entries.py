@@ -159,33 +159,9 @@ class Shares(_Entry, kw_only=True):
     grants: dict[str, Grant] = {}
 
 
-Entry = (
-    RunStarted
-    | CallWaiting
-    | Opened
-    | Rehandled
-    | Ended
-    | CallSettled
-    | Caused
-    | Closing
-    | Closed
-    | Reported
-    | OutputGiven
-    | ToolAskedFor
-    | Bypassed
-    | Warned
-    | Returned
-    | Looped
-    | Listed
-    | LimitsNear
-    | Noticed
-    | Turned
-    | Finishing
-    | BudgetChanged
-    | RunHeld
-    | RunResumed
-    | ChildRequestsChanged
-    | Progressed
-    | Shares
-    | RunEnded
-)
+# What `condition.py` decides on.
+Move = RunHeld | RunResumed | Finishing | BudgetChanged | Caused | Closing | Closed | RunEnded
+_OfCalls = CallWaiting | Opened | Rehandled | Ended | CallSettled | Returned | Looped | Progressed
+_OfBudgets = LimitsNear | Noticed | Turned | Shares
+_OfTheAgent = Reported | OutputGiven | ToolAskedFor | Bypassed | ChildRequestsChanged
+Entry = RunStarted | Move | _OfCalls | _OfBudgets | _OfTheAgent | Listed | Warned
