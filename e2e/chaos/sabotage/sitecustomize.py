@@ -66,10 +66,10 @@ def twins_swap_calls():
 def a_job_takes_any_call():
     from curfew.gateway.agent.tickets import Tickets
 
-    instead_of(Tickets, "_make")(lambda make, tickets, use, hook: hook.is_background or make(tickets, use, hook))
-    instead_of(Tickets, "_twin_of")(
-        lambda twin_of, tickets, hook: None if hook.is_background else twin_of(tickets, hook)
-    )
+    @instead_of(Tickets, "issue")
+    async def none_for_a_job(issue, tickets, use, hook):
+        if not hook.is_background:
+            await issue(tickets, use, hook)
 
 
 @gateway
