@@ -77,7 +77,7 @@ def test_a_changed_annotation_reaches_its_file_quoted_as_go_does(namespace, shel
     assert namespace.logs("pod") == r'note="é \"a\"\n\\\x1b\u200b"' + "\n"
 
 
-def test_variables_are_expanded_and_a_long_last_word_is_cut(namespace, shell, create):
+def test_variables_are_expanded_and_a_long_termination_message_is_cut(namespace, shell, create):
     env = [{"name": "A", "value": "a"}, {"name": "B", "value": "$(A) $$(A) $(C)"}]
     script = 'echo "$B"; printf %05000d 7 >/dev/termination-log; exit 3'
     create(shell("main", script, env=env))

@@ -111,7 +111,7 @@ def test_what_a_child_leaves_goes_back_and_its_parent_counts_what_it_spent(start
     below.finished()
     root.wait(lambda status: status["usage"]["toolCalls"] == 3)
     second = start("call('echo')", name="second", budget=calls(7), **use, **under("root"))
-    waiting = second.wait(lambda status: "other runs or calls hold it" in status["message"])
+    waiting = second.wait(lambda status: "is reserved for others" in status["message"])
     assert waiting["reason"] == "WaitingForGrant"
     first.stop()
     assert second.finished()["phase"] == "Succeeded"

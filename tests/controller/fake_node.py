@@ -134,9 +134,9 @@ class FakePod:
             self._book.usage = msgspec.structs.replace(self.state.usage, tool_calls=self.state.usage.tool_calls + 1)
             self.say(usage=self._book.usage)
 
-    def ask(self, template, task="go", **wish):
+    def ask(self, template, task="go", **budget):
         """Asks for a sub-agent, and returns the request's number."""
-        request = Request(template=template, input=task.encode(), budget=RequestedBudget(**wish))
+        request = Request(template=template, input=task.encode(), budget=RequestedBudget(**budget))
         self.say(sub_agents=self.state.sub_agents | {self.state.version + 1: request})
         return self.state.version
 
@@ -148,8 +148,8 @@ class FakePod:
         self.say(sub_agents={other: request for other, request in self.state.sub_agents.items() if other != number})
 
     @property
-    def news(self):
-        return (Orders.read(self.annotations).sub_agents or SubAgentReport()).news
+    def statuses(self):
+        return (Orders.read(self.annotations).sub_agents or SubAgentReport()).statuses
 
     def exit(self, code, at=None):
         end = {"exitCode": code, "startedAt": stamp(self._api.now), "finishedAt": stamp(at or self._api.now)}

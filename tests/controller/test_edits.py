@@ -112,7 +112,7 @@ def test_a_childs_raise_comes_out_of_its_parents_remainder(sim):
     sim.running("a", "run", budget={"toolCalls": 3, "maxTimeout": "1h"})
     sim.running("b", "run", budget={"toolCalls": 3})
 
-    assert "other runs or calls hold it" in edit(sim, "a", toolCalls=8)["message"]
+    assert "is reserved for others" in edit(sim, "a", toolCalls=8)["message"]
     assert "can never fit" in edit(sim, "a", toolCalls=11)["message"]
     assert parent.reserved_for_children == 6
     assert edit(sim, "a", toolCalls=7)["status"] == edit(sim, "a", toolCalls=1)["status"] == "True"

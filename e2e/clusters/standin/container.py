@@ -99,12 +99,12 @@ class Container:
             probing = asyncio.create_task(self._probe())
             self.exit_code = await self.process.wait()
             probing.cancel()
-            reason, text = "Error" if self.exit_code else "Completed", self._last_words(message, log)
+            reason, text = "Error" if self.exit_code else "Completed", self._termination_message(message, log)
         ended = {"exitCode": self.exit_code, "reason": reason, "message": text, "startedAt": began}
         self._report(state={"terminated": ended | {"finishedAt": now()}}, started=False, ready=False)
         self.idle.set()
 
-    def _last_words(self, message: Path, log: Path) -> str:
+    def _termination_message(self, message: Path, log: Path) -> str:
         text = message.read_bytes()[-MESSAGE_BYTES:]
         if not text and self.exit_code and self.spec["terminationMessagePolicy"] == "FallbackToLogsOnError":
             text = b"".join(log.read_bytes()[-2048:].splitlines(keepends=True)[-80:])

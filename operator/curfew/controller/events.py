@@ -46,7 +46,7 @@ class Announcer:
         for warning in after.warnings or ():
             if warning not in (before.warnings or ()):
                 self._post(run, warning.reason, warning.message, now)
-        for reason, message in _news_of_the_budget(before, after):
+        for reason, message in _budget_events(before, after):
             self._post(run, reason, message, now)
         if before.phase.is_final or (before.phase, before.reason) == (after.phase, after.reason):
             return
@@ -93,7 +93,7 @@ class Announcer:
         self._backlog.put_nowait((run.namespace, event))
 
 
-def _news_of_the_budget(before: RunStatus, after: RunStatus) -> Iterator[tuple[str, str]]:
+def _budget_events(before: RunStatus, after: RunStatus) -> Iterator[tuple[str, str]]:
     known = {(one.type, one.reason, one.message) for one in before.conditions}
     for one in after.conditions:
         if one.type in (HELD, BUDGET_IN_FORCE) and (one.type, one.reason, one.message) not in known:

@@ -1,4 +1,4 @@
-"""The run's requests for sub-agents. The state port lists them, and the pod's annotations bring their news.
+"""The run's requests for sub-agents. The state port lists them, and the pod's annotations say how they fare.
 
 They are not journaled. A restarted gateway ends all calls, and the controller stops a run that is no longer listed.
 """
@@ -22,22 +22,22 @@ _INPUTS_AT_ONCE = 16
 @dataclass
 class _Open:
     request: Request
-    on_news: Callable[[SubAgentStatus], None]
+    on_status: Callable[[SubAgentStatus], None]
     answer: asyncio.Future[Answer]
-    news: SubAgentStatus | None = None
+    status: SubAgentStatus | None = None
 
 
 class ChildRequests:
     def __init__(self, recorder: Recorder, descriptions: Mapping[str, str]) -> None:
         self._recorder, self.descriptions = recorder, descriptions
         self._open: dict[int, _Open] = {}
-        self.turns = asyncio.Semaphore(MAX_SUB_AGENTS)
+        self.slots = asyncio.Semaphore(MAX_SUB_AGENTS)
 
-    async def run(self, request: Request, on_news: Callable[[SubAgentStatus], None]) -> Answer:
-        """Take one of `turns` first."""
+    async def run(self, request: Request, on_status: Callable[[SubAgentStatus], None]) -> Answer:
+        """Take one of `slots` first."""
         self._recorder.write(ChildRequestsChanged())
         number = self._recorder.run_state.version
-        self._open[number] = _Open(request, on_news, asyncio.get_running_loop().create_future())
+        self._open[number] = _Open(request, on_status, asyncio.get_running_loop().create_future())
         try:
             return await self._open[number].answer
         finally:
@@ -51,19 +51,19 @@ class ChildRequests:
             request.input, request.cancelled = None, reason
             self._recorder.write(ChildRequestsChanged())
 
-    def hear(self, bulletin: SubAgentReport) -> None:
-        for number, news in bulletin.news.items():
-            if not (asked := self._open.get(number)) or news == asked.news:
+    def hear(self, report: SubAgentReport) -> None:
+        for number, status in report.statuses.items():
+            if not (asked := self._open.get(number)) or status == asked.status:
                 continue
-            if asked.news is None:
+            if asked.status is None:
                 asked.request.input = None
                 self._recorder.write(ChildRequestsChanged())
-            asked.news = news
-            if news.name:
-                asked.on_news(news)
-            if news.answer:
+            asked.status = status
+            if status.name:
+                asked.on_status(status)
+            if status.answer:
                 with suppress(asyncio.InvalidStateError):
-                    asked.answer.set_result(news.answer)
+                    asked.answer.set_result(status.answer)
 
     def requests(self) -> dict[int, Request]:
         listed = {number: asked.request for number, asked in self._open.items()}

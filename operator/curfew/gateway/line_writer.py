@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 MAX_WAITING_BYTES = 16 * 1024 * 1024
-# Each turn takes the interpreter's lock from the event loop, so under load lines go out in batches.
+# Each write takes the interpreter's lock from the event loop, so under load lines go out in batches.
 _PAUSE = 0.02
 
 

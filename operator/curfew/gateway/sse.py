@@ -11,7 +11,7 @@ from curfew.gateway.buffers import Lease
 CONTENT_TYPE = "text/event-stream"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 # A flood of small events must not keep clocks from firing.
-_EVENTS_PER_TURN = 64
+_EVENTS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +87,6 @@ async def read_events(stream: StreamReader, parser: Parser, lease: Lease) -> Asy
         lease.hold(parser.held + len(chunk))
         for count, event in enumerate(parser.feed(chunk), 1):
             yield event
-            if count % _EVENTS_PER_TURN == 0:
+            if count % _EVENTS_AT_ONCE == 0:
                 await asyncio.sleep(0)
         lease.set(parser.held)

@@ -55,7 +55,7 @@ class _SubAgent:
         self._stop: asyncio.Future[tuple[Reason, str]] = asyncio.Future()
 
     @property
-    def news(self) -> SubAgentStatus:
+    def reported(self) -> SubAgentStatus:
         plan, status = self.prepared.plan, self.status
         answer = trees.answer_of(plan.run, status) if status.phase.is_final else None
         return SubAgentStatus(name=plan.run, activity=self.activity, progress=trees.progress_of(status), answer=answer)
@@ -117,7 +117,7 @@ class ChildProcesses:
         self._heritage = Heritage(environments, os.dup(ledger.fileno()), in_namespaces)
         # By request. A sub-agent leaves the first when it is settled, and the second when its gateway has the answer.
         self._live: dict[int, _SubAgent] = {}
-        self._news: dict[int, SubAgentStatus] = {}
+        self._statuses: dict[int, SubAgentStatus] = {}
         self._processes: set[_SubAgent] = set()
         self._ending: str | None = None
         self._listener = asyncio.create_task(self._listen())
@@ -157,25 +157,25 @@ class ChildProcesses:
         if not (state := self._sidecar.state):
             return
         for number, request in state.sub_agents.items():
-            if number not in self._news and (request.input is not None or request.cancelled is not None):
+            if number not in self._statuses and (request.input is not None or request.cancelled is not None):
                 self._make(number, request)
         for number, sub_agent in list(self._live.items()):
             self._steer(number, sub_agent, state)
-            self._news[number] = sub_agent.news
+            self._statuses[number] = sub_agent.reported
             if sub_agent.status.phase.is_final:
                 del self._live[number]
                 self.spent += sub_agent.charge
-        self._news = {number: news for number, news in self._news.items() if number in state.sub_agents}
+        self._statuses = {number: status for number, status in self._statuses.items() if number in state.sub_agents}
         self._processes = {one for one in self._processes if one.follower and not one.follower.done()}
         if self._prepared.plan.templates:
             children = Children(claims={str(number): one.claim for number, one in self._live.items()}, spent=self.spent)
-            self._sidecar.order(Orders(children=children, sub_agents=SubAgentReport(news=self._news)))
+            self._sidecar.order(Orders(children=children, sub_agents=SubAgentReport(statuses=self._statuses)))
 
     def _make(self, number: int, request: Request) -> None:
         try:
             prepared = prepare_sub_agent(self._prepared, number, request, datetime.now(UTC))
         except Rejection as rejection:
-            self._news[number] = SubAgentStatus(answer=trees.never_made(str(rejection)))
+            self._statuses[number] = SubAgentStatus(answer=trees.never_made(str(rejection)))
         else:
             claim = prepared.plan.ceilings.claim_on(self._prepared.plan.ceilings)
             self._live[number] = _SubAgent(prepared, claim, self._review)

@@ -35,7 +35,7 @@ class Sidecar:
         self._process: asyncio.subprocess.Process | None = None
         self._is_ending = False
         self._annotations: dict[str, str | None] = {}
-        self._has_news = asyncio.Event()
+        self._has_changed = asyncio.Event()
         self.supervisor = asyncio.create_task(self._supervise())
         self._watcher = asyncio.create_task(self._watch(state_key))
 
@@ -57,8 +57,8 @@ class Sidecar:
 
     async def state_where(self, condition: Callable[[GatewayState], bool]) -> GatewayState:
         while not (self.state and condition(self.state)):
-            self._has_news.clear()
-            await self._has_news.wait()
+            self._has_changed.clear()
+            await self._has_changed.wait()
         return self.state
 
     async def finish(self) -> None:
@@ -130,7 +130,7 @@ class Sidecar:
         if state and (not self.state or state.version > self.state.version):
             self.state = state
             self.ready.set()
-            self._has_news.set()
+            self._has_changed.set()
             if state.closed_at:
                 self.closed.set()
 

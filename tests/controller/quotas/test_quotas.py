@@ -230,7 +230,7 @@ def test_a_team_that_is_out_of_money_keeps_no_shared_room_from_another(sim):
     assert admitted(sim)[2:] == ["b2"]
 
 
-def test_a_hold_that_waits_over_midnight_for_another_quota_counts_in_the_day_that_it_starts(sim):
+def test_a_reservation_that_waits_over_midnight_for_another_quota_counts_in_the_day_that_it_starts(sim):
     sim.api.add(QUOTAS, quota(limits=dollars(5)))
     sim.api.add(CLUSTER_QUOTAS, cluster_quota())
     submit(sim, "first")
@@ -248,18 +248,18 @@ def test_a_hold_that_waits_over_midnight_for_another_quota_counts_in_the_day_tha
 
 
 @pytest.mark.parametrize(
-    ("fate", "paid"),
+    ("end", "paid"),
     [("deleted", 2), ("deleted unseen", 5), ("pod forced", 5), ("no final report", 5), ("never started", 0)],
 )
-def test_a_run_pays_what_it_spent_and_with_no_final_report_its_hold(sim, fate, paid):
+def test_a_run_pays_what_it_spent_and_with_no_final_report_all_that_it_reserved(sim, end, paid):
     sim.api.add(QUOTAS, quota(limits=dollars(10)))
     submit(sim, "run")
     sim.settle()
     pod = sim.pod()
-    if fate != "never started":
+    if end != "never started":
         pod.start().say(usage=Totals(cost_usd=Decimal(2)))
         sim.settle()
-    match fate:
+    match end:
         case "deleted" | "deleted unseen":
             sim.api.remove(RUNS, "run")
             sim.api.remove(PODS, pod.name)
@@ -270,7 +270,7 @@ def test_a_run_pays_what_it_spent_and_with_no_final_report_its_hold(sim, fate, p
             pod.end(137, final_report=False)
         case "never started":
             sim.stop()
-    if fate == "deleted unseen":
+    if end == "deleted unseen":
         sim.restart_operator()
     sim.settle()
     sim.settle(after=10)

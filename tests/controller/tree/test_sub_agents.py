@@ -34,7 +34,7 @@ def started(sim, parent, number):
     sim.settle()
     parent.obey()
     sim.settle()
-    child = sim.pod(parent.news[number].name).start()
+    child = sim.pod(parent.statuses[number].name).start()
     sim.settle()
     return child
 
@@ -52,11 +52,14 @@ def test_a_request_becomes_a_child_with_its_input_and_its_output_is_the_answer(s
     child.end()
     sim.settle()
     root.obey()
-    assert (root.news[number].answer.fate, root.news[number].answer.text) == (SubAgentOutcome.SUCCEEDED, b"the answer")
+    assert (root.statuses[number].answer.fate, root.statuses[number].answer.text) == (
+        SubAgentOutcome.SUCCEEDED,
+        b"the answer",
+    )
     assert (sim.status("root")["usage"]["toolCalls"], root.reserved_for_children) == (1, 0)
     root.forget(number)
     sim.settle()
-    assert root.news == {}
+    assert root.statuses == {}
 
 
 def test_a_call_may_ask_for_less_and_never_for_more(sim):
@@ -64,7 +67,7 @@ def test_a_call_may_ask_for_less_and_never_for_more(sim):
     less, more = root.ask("helper", tool_calls=2, timeout="1m"), root.ask("helper", tool_calls=5)
     plan = started(sim, root, less).plan
     assert (plan.ceilings.tool_calls, plan.timeout) == (2, 60)
-    assert b"spec.budget.toolCalls" in root.news[more].answer.text
+    assert b"spec.budget.toolCalls" in root.statuses[more].answer.text
     assert len(sim.pods()) == 2
 
 
@@ -80,7 +83,7 @@ def test_a_failed_child_answers_with_its_reason_and_usage(sim):
     child.call()
     child.end(3)
     sim.settle()
-    answer = root.news[number].answer
+    answer = root.statuses[number].answer
     assert answer.fate is SubAgentOutcome.FAILED and b"AgentFailed" in answer.text and b"tool calls: 1," in answer.text
 
 
@@ -92,10 +95,10 @@ def test_a_cancelled_call_stops_its_child_and_is_answered_only_after_the_teardow
     child.obey()
     sim.settle()
     assert child.state.cause.message == "the parent root no longer waits for this run: it took too long"
-    assert root.news[number].answer is None
+    assert root.statuses[number].answer is None
     child.end(143)
     sim.settle()
-    assert root.news[number].answer.fate is SubAgentOutcome.STOPPED
+    assert root.statuses[number].answer.fate is SubAgentOutcome.STOPPED
 
 
 def test_a_child_on_a_lost_node_is_not_said_to_have_stopped(sim):
@@ -106,7 +109,7 @@ def test_a_child_on_a_lost_node_is_not_said_to_have_stopped(sim):
     child.is_running = False
     for _ in range(3):
         sim.settle(after=100)
-    assert root.news[number].answer.fate is SubAgentOutcome.UNCONFIRMED
+    assert root.statuses[number].answer.fate is SubAgentOutcome.UNCONFIRMED
 
 
 def test_a_request_that_a_restart_dropped_leaves_no_orphan(sim):
@@ -119,7 +122,7 @@ def test_a_request_that_a_restart_dropped_leaves_no_orphan(sim):
     assert child.state.cause.message == "the parent root no longer waits for this run"
 
 
-def test_a_childs_activity_is_news_once_a_second_at_most(sim):
+def test_a_childs_activity_is_reported_once_a_second_at_most(sim):
     root = parent_of(sim)
     child = started(sim, root, number := root.ask("helper"))
     sim.settle(after=1)
@@ -128,7 +131,7 @@ def test_a_childs_activity_is_news_once_a_second_at_most(sim):
         child.call()
         child.say()
         sim.settle(after=0.1)
-        seen.append(root.news[number].activity)
+        seen.append(root.statuses[number].activity)
     assert 3 <= len(set(seen)) <= 4 and seen == sorted(seen)
 
 
@@ -138,7 +141,7 @@ def test_a_child_outlives_its_ttl_until_its_answer_is_passed_on(sim):
     child.say(output="kept")
     child.end()
     sim.settle()
-    assert root.news[number].answer.text == b"kept"
+    assert root.statuses[number].answer.text == b"kept"
     assert list(sim.api.objects[RUNS]) == ["root"] and len(made(sim)) == 1
 
 
@@ -148,8 +151,8 @@ def test_a_refusal_by_the_api_server_is_the_answer(sim):
     number = root.ask("helper")
     sim.settle()
     assert (
-        root.news[number].answer.fate is SubAgentOutcome.NEVER_MADE
-        and b"exceeded quota" in root.news[number].answer.text
+        root.statuses[number].answer.fate is SubAgentOutcome.NEVER_MADE
+        and b"exceeded quota" in root.statuses[number].answer.text
     )
 
 
@@ -172,8 +175,8 @@ def test_large_answers_take_turns_within_the_limit_on_annotations(sim):
     while numbers:
         sim.settle()
         assert sum(len(key) + len(value) for key, value in root.annotations.items()) < 128 * 1024
-        answered = {number for number, news in root.news.items() if news.answer}
-        assert {root.news[number].answer.text for number in answered} == {b"\x01" * 16384}
+        answered = {number for number, statuses in root.statuses.items() if statuses.answer}
+        assert {root.statuses[number].answer.text for number in answered} == {b"\x01" * 16384}
         for number in answered:
             root.forget(number)
         numbers -= answered
@@ -185,7 +188,9 @@ class TestAnAgentInItsGatewaysPlace:
         sim.api.add(TEMPLATES, template_of(manifest(), "admin"))
         number = root.ask("admin")
         sim.settle()
-        assert root.news[number].answer.fate is SubAgentOutcome.NEVER_MADE and list(sim.api.objects[RUNS]) == ["root"]
+        assert root.statuses[number].answer.fate is SubAgentOutcome.NEVER_MADE and list(sim.api.objects[RUNS]) == [
+            "root"
+        ]
 
     def test_its_grants_count_only_as_far_as_the_budget_goes(self, sim):
         root = parent_of(sim)
@@ -196,19 +201,19 @@ class TestAnAgentInItsGatewaysPlace:
         sim.settle()
         assert (len(made(sim)), sum(pod.can_start for pod in sim.pods())) == (10, 2)
 
-    @pytest.mark.parametrize("wish", [{"timeout": "soon"}, {"timeout": "1h"}, {"tool_calls": 5}])
-    def test_a_budget_that_the_template_does_not_allow_starts_nothing(self, sim, wish):
+    @pytest.mark.parametrize("asked", [{"timeout": "soon"}, {"timeout": "1h"}, {"tool_calls": 5}])
+    def test_a_budget_that_the_template_does_not_allow_starts_nothing(self, sim, asked):
         root = parent_of(sim, budget={"toolCalls": 10, "timeout": "2h"})
-        number = root.ask("helper", **wish)
+        number = root.ask("helper", **asked)
         sim.settle()
-        assert b"spec.budget" in root.news[number].answer.text and len(sim.pods()) == 1
+        assert b"spec.budget" in root.statuses[number].answer.text and len(sim.pods()) == 1
 
 
 def move_parent(root, random):
     root.obey()
     asked = list(root.state.sub_agents)
     for number in asked:
-        if number in root.news and root.news[number].answer:
+        if number in root.statuses and root.statuses[number].answer:
             root.forget(number)
     match random.choices(["ask", "cancel", "restart", "wait"], [5, 1, 0.5, 10])[0]:
         case "ask" if len(asked) < 3:

@@ -72,8 +72,8 @@ async def test_an_exact_entry_beats_the_first_glob_which_beats_the_server(run, s
 async def test_the_tool_gets_the_time_left_and_the_agent_can_only_shorten_it(run, server):
     _, agent = await run(timeout="5m")
 
-    async def time_left(**wish):
-        agent.call(**wish)
+    async def time_left(**asked):
+        agent.call(**asked)
         request = await server.next()
         assert request.headers.getall("Curfew-Timeout-Ms") == [str(request.meta["dev.curfew/timeoutMs"])]
         return request.meta["dev.curfew/timeoutMs"]

@@ -38,13 +38,15 @@ async def requests(gateway, count=1, having="template"):
 
 def tell(gateway, number, fate=None, text="", activity=0, **annotations):
     answer = fate and Answer(fate=fate, text=text.encode())
-    news = SubAgentStatus(
+    status = SubAgentStatus(
         name=None if fate is SubAgentOutcome.NEVER_MADE else "child",
         activity=activity,
         progress=f"step {activity}",
         answer=answer,
     )
-    gateway.annotate({"curfew.dev/sub-agents": encode(SubAgentReport(news={number: news})).decode(), **annotations})
+    gateway.annotate(
+        {"curfew.dev/sub-agents": encode(SubAgentReport(statuses={number: status})).decode(), **annotations}
+    )
 
 
 @pytest.mark.parametrize("mode", ["legacy", MODERN])

@@ -42,14 +42,14 @@ REPORTS = {
     "cut": (lambda call: call.cut(TIMED_OUT), {Outcome.TIMED_OUT}),
 }
 PROGRESS = {"progress", "pending", "applied"}
-LAST_WORDS = {"result", "tool error", "invalid", "stopped"}
+ENDINGS = {"result", "tool error", "invalid", "stopped"}
 
 
 def possible_after(history):
     """A server says nothing of a request that never left, and nothing after its answer."""
     endings = [name for name in history if REPORTS[name][1]]
     has_left = "sent" in history and not (endings and history.index(endings[0]) < history.index("sent"))
-    is_over = set(history) & (LAST_WORDS | {"403", "unreachable"})
+    is_over = set(history) & (ENDINGS | {"403", "unreachable"})
     return list(REPORTS) if has_left and not is_over else ["sent", "unreachable", "lost", "cut"]
 
 
@@ -82,9 +82,9 @@ def play(driver, history, semantics):
         never_began = not any(may_send) or (bool(seen & {"403", "invalid", "unreachable"}) and not seen & PROGRESS)
         assert {
             Work.NOT_STARTED: never_began,
-            Work.COMPLETED: bool(seen & LAST_WORDS - {"stopped"}),
+            Work.COMPLETED: bool(seen & ENDINGS - {"stopped"}),
             Work.STOPPED: "stopped" in seen,
-            Work.UNKNOWN: any(may_send) and not seen & LAST_WORDS,
+            Work.UNKNOWN: any(may_send) and not seen & ENDINGS,
         }[line.work]
         has_applied = "applied" in seen or (writes and "result" in seen)
         assert {

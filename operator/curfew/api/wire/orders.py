@@ -38,7 +38,7 @@ _Text = str | datetime
 
 
 class Children(Wire, kw_only=True):
-    """All that a run's children hold or have spent.
+    """All that a run's children have reserved or spent.
 
     A child that ends leaves `claims` and adds to `spent` in one write, so the gateway can neither miss
     nor repeat a settlement, whichever versions of the annotation it gets to see.

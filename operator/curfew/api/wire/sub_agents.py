@@ -1,4 +1,4 @@
-"""Sub-agents as tools: what a gateway asks for in its state, and the news that it gets in an annotation.
+"""Sub-agents as tools: what a gateway asks for in its state, and the report that it gets in an annotation.
 
 A request's number is the version of the gateway's state that first listed it. So numbers never repeat, and a state
 of that version or later which lacks the request shows that it is over. Text goes as bytes, which JSON writes in
@@ -16,7 +16,7 @@ from curfew.api.wire.base import Wire
 # On a sub-agent's run: the number of the request that it was made for.
 REQUEST_ANNOTATION = "curfew.dev/request"
 
-# Of one run at a time. Further calls wait their turn.
+# Of one run at a time. Further calls wait.
 MAX_SUB_AGENTS = 64
 MAX_INPUT_BYTES = 32 * 1024
 
@@ -66,7 +66,7 @@ class SubAgentStatus(Wire, kw_only=True):
 
 class SubAgentReport(Wire, kw_only=True):
     # By request.
-    news: dict[int, SubAgentStatus] = {}
+    statuses: dict[int, SubAgentStatus] = msgspec.field(default_factory=dict, name="news")
     # The gateway passes over these: the version of its state that this replies to, when, and all runs made so far.
     version: int = 0
     time: datetime | None = None

@@ -229,13 +229,13 @@ class World:
         """By request, for those that have no answer yet."""
         if not (entry.polled and entry.polled.sub_agents and entry.pod) or entry.has_ended:
             return {}
-        news = entry.pod.notes.sub_agents.news if entry.pod.notes.sub_agents else {}
+        statuses = entry.pod.notes.sub_agents.statuses if entry.pod.notes.sub_agents else {}
         named = {
             number: self.entry(entry.namespace, known.name, known.uid)
-            for number, known in news.items()
+            for number, known in statuses.items()
             if known.name and known.uid and not known.answer
         }
-        unnamed = entry.polled.sub_agents.keys() - news.keys()
+        unnamed = entry.polled.sub_agents.keys() - statuses.keys()
         for child in self._naming(entry) if unnamed else ():
             if child.run and child.run.request in unnamed and child.run.owner_uid == entry.uid:
                 named[child.run.request] = child

@@ -123,7 +123,7 @@ def grant_to(parent: Facts, uid: str) -> Grant | None:
 def _may_claim(uid: str, child: ChildFacts, parent: Facts) -> bool:
     """A request has one run: that which the parent's report names."""
     number = child.request
-    return number is None or bool((known := parent.sub_agent_report.news.get(number)) and known.uid == uid)
+    return number is None or bool((known := parent.sub_agent_report.statuses.get(number)) and known.uid == uid)
 
 
 def _own_spending(run: Facts) -> Amount:

@@ -1,4 +1,4 @@
-"""Sub-agents as tools: makes a run for each request of a gateway's, and brings that gateway the run's news.
+"""Sub-agents as tools: makes a run for each request of a gateway's, and brings that gateway the run's status.
 
 The gateway's word is not trusted, since its agent could answer in its place: the templates are those of the pod's
 plan. A run starts only once the parent's report names it, which is written under a precondition.
@@ -34,14 +34,14 @@ def next_step(parent: Facts, now: datetime) -> Decision:
         return Decision()  # Another operator has heard more.
     unmade = {}
     for number, request in _requests(parent).items():
-        if number in before.news or number in parent.sub_agents:
+        if number in before.statuses or number in parent.sub_agents:
             continue
         if objection := _objection(parent, request):
             unmade[number] = never_made(objection)
         elif request.input is not None or request.cancelled is not None:
             return Decision(MakeSubAgent(number))
     after = report_for(parent, unmade, now)
-    if after.news == before.news:
+    if after.statuses == before.statuses:
         return Decision()
     if before.time and _outline(after) == _outline(before) and now < before.time + _PROGRESS_GAP:
         return Decision(None, before.time + _PROGRESS_GAP)
@@ -51,22 +51,22 @@ def next_step(parent: Facts, now: datetime) -> Decision:
 def report_for(parent: Facts, unmade: Mapping[int, Answer], now: datetime) -> SubAgentReport:
     assert parent.polled
     before, requests = parent.sub_agent_report, _requests(parent)
-    news = {number: known for number, known in before.news.items() if number in requests and known.answer}
-    room = _ROOM_FOR_ANSWERS - sum(len(known.answer.text) for known in news.values() if known.answer)
+    statuses = {number: known for number, known in before.statuses.items() if number in requests and known.answer}
+    room = _ROOM_FOR_ANSWERS - sum(len(known.answer.text) for known in statuses.values() if known.answer)
     for number in requests:
-        if number in news:
+        if number in statuses:
             continue
         if child := parent.sub_agents.get(number):
             # Another operator may have heard more of the child's gateway.
-            seen, known = child.as_sub_agent, before.news.get(number, SubAgentStatus())
-            news[number] = msgspec.structs.replace(seen, activity=max(seen.activity, known.activity), answer=None)
+            seen, known = child.as_sub_agent, before.statuses.get(number, SubAgentStatus())
+            statuses[number] = msgspec.structs.replace(seen, activity=max(seen.activity, known.activity), answer=None)
             answer = seen.answer
         else:
             answer = unmade.get(number)
         if answer and len(answer.text) <= room:
-            news[number] = msgspec.structs.replace(news.get(number, SubAgentStatus()), answer=answer)
+            statuses[number] = msgspec.structs.replace(statuses.get(number, SubAgentStatus()), answer=answer)
             room -= len(answer.text)
-    return SubAgentReport(news=news, version=parent.polled.version, time=now, made=_made(parent))
+    return SubAgentReport(statuses=statuses, version=parent.polled.version, time=now, made=_made(parent))
 
 
 async def make(kube: Kube, parent: Facts, number: int) -> Json | Answer:
@@ -111,8 +111,8 @@ def _objection(parent: Facts, request: Request) -> str | None:
 
 def _made(parent: Facts) -> int:
     before, requests = parent.sub_agent_report, _requests(parent)
-    return before.made + sum(number in requests and number not in before.news for number in parent.sub_agents)
+    return before.made + sum(number in requests and number not in before.statuses for number in parent.sub_agents)
 
 
 def _outline(report: SubAgentReport) -> dict[int, bool]:
-    return {number: news.answer is not None for number, news in report.news.items()}
+    return {number: one.answer is not None for number, one in report.statuses.items()}

@@ -22,7 +22,7 @@ def as_parent(parent: Facts, child: RunView, lineage: Sequence[str]) -> ParentFa
         ending = Reason.PARENT_ENDED, f"the ancestor {run.name} was deleted"
     if child.request and is_open:
         request = parent.polled.sub_agents.get(child.request) if parent.polled else None
-        known, is_unwanted = parent.sub_agent_report.news.get(child.request), _is_passed_over(child, parent)
+        known, is_unwanted = parent.sub_agent_report.statuses.get(child.request), _is_passed_over(child, parent)
         awaits_answer = not (is_unwanted or (known and known.answer))
         if is_unwanted or (request and request.cancelled is not None):
             ending = ending or (Reason.STOP_REQUESTED, trees.call_ended(run.name, request))
@@ -64,7 +64,7 @@ def _is_passed_over(sub_agent: RunView, parent: Facts) -> bool:
     """Whether its request is over, or belongs to another run."""
     number, state = sub_agent.request, parent.polled
     assert number
-    if (known := parent.sub_agent_report.news.get(number)) and known.uid != sub_agent.uid:
+    if (known := parent.sub_agent_report.statuses.get(number)) and known.uid != sub_agent.uid:
         return True
     return bool(state and state.version >= number and number not in state.sub_agents)
 

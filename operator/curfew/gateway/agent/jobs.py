@@ -86,6 +86,6 @@ class _BackgroundJob:
             why = f"it made no progress for {duration_text(clocks.idle_timeout or 0)}"
         else:
             why = f"it ran on for {duration_text(clocks.timeout)}"
-        news = f"the background job of call {self._number} timed out: {why} after the agent had finished its turn"
-        self._warn("BackgroundJobTimedOut", news)
-        self.command.order_end(f"Curfew: {news}. Do not start it again unless you still need it.", GRACE)
+        message = f"the background job of call {self._number} timed out: {why} after the agent had finished its turn"
+        self._warn("BackgroundJobTimedOut", message)
+        self.command.order_end(f"Curfew: {message}. Do not start it again unless you still need it.", GRACE)

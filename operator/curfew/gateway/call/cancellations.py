@@ -19,27 +19,27 @@ _STALL = 0.025
 class Cancellations:
     def __init__(self, tasks: Tasks) -> None:
         self.tasks = tasks
-        self._turns, self._width = asyncio.Semaphore(_AT_ONCE), _AT_ONCE
+        self._slots, self._width = asyncio.Semaphore(_AT_ONCE), _AT_ONCE
         self._owed = self._delivered = 0
         self._watchdog: asyncio.TimerHandle | None = None
 
     def send(self, delivery: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = self.tasks.spawn(self._in_turn(delivery))
+        task = self.tasks.spawn(self._in_a_slot(delivery))
         self.tasks.bound(task, CANCEL_TIMEOUT)
         return task
 
-    async def _in_turn(self, delivery: Coroutine[Any, Any, None]) -> None:
+    async def _in_a_slot(self, delivery: Coroutine[Any, Any, None]) -> None:
         self._owed += 1
         if self._owed > self._width and not self._watchdog:
             self._watch()
         try:
             with closing(delivery):
-                async with self._turns:
+                async with self._slots:
                     await delivery
         finally:
             self._owed, self._delivered = self._owed - 1, self._delivered + 1
             if not self._owed and self._width > _AT_ONCE:
-                self._turns, self._width = asyncio.Semaphore(_AT_ONCE), _AT_ONCE
+                self._slots, self._width = asyncio.Semaphore(_AT_ONCE), _AT_ONCE
 
     def _watch(self) -> None:
         self._delivered = 0
@@ -50,6 +50,6 @@ class Cancellations:
         if self._owed > self._width:
             if self._delivered < self._width:
                 for _ in range(self._width):
-                    self._turns.release()
+                    self._slots.release()
                 self._width *= 2
             self._watch()

@@ -51,8 +51,8 @@ class Catalog:
         )
         if request.method == "tools/call":
             self._describe_tool_call(wanted, request.params)
-        if (wish := _agents_timeout(request, route)) < wanted.timeout:
-            wanted.timeout, wanted.timeout_is_agents = wish, True
+        if (asked := _agents_timeout(request, route)) < wanted.timeout:
+            wanted.timeout, wanted.timeout_is_agents = asked, True
         return wanted
 
     def learn(self, method: str | None, answer: Message) -> None:
@@ -139,8 +139,8 @@ def _plain_number(number: float) -> int | float:
 
 def _agents_timeout(request: Message, route: Addressing) -> float:
     in_meta, in_header = read(request.meta, TIMEOUT_KEY, float), route.headers.get(TIMEOUT_HEADER, "")
-    wishes = (math.inf if in_meta is None else in_meta, float(in_header) if in_header.isdecimal() else math.inf)
-    return max(min(wishes), 1) / 1000
+    timeouts = (math.inf if in_meta is None else in_meta, float(in_header) if in_header.isdecimal() else math.inf)
+    return max(min(timeouts), 1) / 1000
 
 
 def _trace_context(request: Message, route: Addressing) -> dict[str, str] | None:

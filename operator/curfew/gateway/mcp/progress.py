@@ -29,11 +29,11 @@ class Pacer:
         self._loop = asyncio.get_running_loop()
         self._allowance = float(BURST)
         self._counted_at = self._loop.time()
-        self._held: Message | None = None
+        self._latest: Message | None = None
         self._timer: asyncio.TimerHandle | None = None
 
     def offer(self, notification: Message) -> None:
-        self._held = notification
+        self._latest = notification
         if not self._timer:
             self._refill()
             if self._allowance >= 1:
@@ -42,17 +42,17 @@ class Pacer:
                 self._timer = self._loop.call_later((1 - self._allowance) / PER_SECOND, self.flush)
 
     def flush(self) -> None:
-        held = self._held
+        latest = self._latest
         self.discard()
-        if held:
+        if latest:
             self._refill()
             self._allowance -= 1
-            self._deliver(held)
+            self._deliver(latest)
 
     def discard(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._held = self._timer = None
+        self._latest = self._timer = None
 
     def _refill(self) -> None:
         now = self._loop.time()

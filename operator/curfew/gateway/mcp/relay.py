@@ -19,7 +19,7 @@ from curfew.gateway.mcp.upstreams.base import Addressing, Stray, Upstream, ask_a
 from curfew.rules.run.entries import Opened
 
 _TASK_METHODS = ("tasks/get", "tasks/result", "tasks/update", "tasks/cancel")
-_TASK_NEWS = ("notifications/tasks/status", "notifications/tasks")
+_TASK_NOTIFICATIONS = ("notifications/tasks/status", "notifications/tasks")
 # Requests of the server's that a tool makes as part of its work.
 _TOOL_QUESTIONS = ("sampling/createMessage", "elicitation/create")
 _SESSION_END_TIMEOUT = 1.0
@@ -112,7 +112,7 @@ class Relay:
             return
         task_id = _task_named_in(message)
         owner = self._exchanges.get(source.token) if isinstance(source, Leg) else self._owner_of(task_id)
-        if message.method in _TASK_NEWS and (followed := self._owner_of(task_id)) and followed.task:
+        if message.method in _TASK_NOTIFICATIONS and (followed := self._owner_of(task_id)) and followed.task:
             followed.task.observe(message.params)
         is_late = (owner and owner.call.is_cut) or (task_id and self.server.cut_task(task_id))
         if is_late or self.calls.closing.is_set():
@@ -185,7 +185,7 @@ class Relay:
 
 
 def _task_named_in(message: Message) -> str | None:
-    if message.method in _TASK_NEWS:
+    if message.method in _TASK_NOTIFICATIONS:
         return read(message.params, "taskId", str)
     return read(members(message.meta.get(RELATED_TASK_KEY)), "taskId", str)
 

@@ -38,7 +38,7 @@ class Task:
         self.id = call.evidence.task_id
         self._call, self._upstream, self._route, self._conclude = call, upstream, route, conclude
         self._interval = _DEFAULT_POLL_INTERVAL
-        self._last_news: tuple[str | None, ...] = ()
+        self._last_update: tuple[str | None, ...] = ()
         self._look_now = asyncio.Event()
         self._is_paused = False
         self.is_over = False
@@ -66,8 +66,8 @@ class Task:
             return
         self._note_pace(task)
         words = read(task, "statusMessage", str)
-        if (news := (status, words, read(task, "lastUpdatedAt", str))) != self._last_news:
-            self._last_news = news
+        if (update := (status, words, read(task, "lastUpdatedAt", str))) != self._last_update:
+            self._last_update = update
             self._call.progress(words)
         if (needs_input := status == "input_required") != self._is_paused:
             self._is_paused = needs_input

@@ -1,4 +1,4 @@
-"""Large requests wait their turn: for memory before they are read, and for the event loop while they are measured."""
+"""Large requests wait: for memory before they are read, and for the event loop while they are measured."""
 
 import asyncio
 import time
@@ -16,19 +16,19 @@ _SLICE = 0.002
 
 class MemoryGate:
     def __init__(self) -> None:
-        self._held = 0
-        self._line, self._loop_turn, self._freed = asyncio.Lock(), asyncio.Lock(), asyncio.Event()
+        self._taken = 0
+        self._line, self._loop_slot, self._freed = asyncio.Lock(), asyncio.Lock(), asyncio.Event()
 
     async def take(self, size: int) -> None:
         if size > SMALL_BYTES:
             async with self._line:
-                while self._held and self._held + size > MAX_REQUEST_BYTES:
+                while self._taken and self._taken + size > MAX_REQUEST_BYTES:
                     self._freed.clear()
                     await self._freed.wait()
-        self._held += size
+        self._taken += size
 
     def give_back(self, size: int) -> None:
-        self._held -= size
+        self._taken -= size
         self._freed.set()
 
     async def work_through(self, steps: Iterator[None]) -> None:
@@ -36,24 +36,24 @@ class MemoryGate:
         if _is_done_in_a_slice(steps):
             return
         while True:
-            async with self._loop_turn:
+            async with self._loop_slot:
                 await asyncio.sleep(0)
                 if _is_done_in_a_slice(steps):
                     return
 
 
-class Turn:
+class MemoryShare:
     """One request's share of memory."""
 
-    def __init__(self, turns: MemoryGate) -> None:
-        self._turns, self._size = turns, 0
+    def __init__(self, memory: MemoryGate) -> None:
+        self._memory, self._size = memory, 0
 
     async def wait(self, size: int) -> None:
-        await self._turns.take(size)
+        await self._memory.take(size)
         self._size = size
 
     def resize(self, size: int) -> None:
-        self._turns.give_back(self._size - size)
+        self._memory.give_back(self._size - size)
         self._size = size
 
 

@@ -11,7 +11,7 @@ from curfew.gateway.models.background import BackgroundExchange, Onlooker, Store
 from curfew.gateway.models.counting import Counting
 from curfew.gateway.models.estimate import Estimate
 from curfew.gateway.models.exchange import ModelExchange, Outbound, ProviderLink
-from curfew.gateway.models.memory_gate import ASSUMED_BYTES, MemoryGate, Turn
+from curfew.gateway.models.memory_gate import ASSUMED_BYTES, MemoryGate, MemoryShare
 from curfew.gateway.models.metered import MeteredExchange
 from curfew.gateway.models.prices import PriceList
 from curfew.gateway.models.refusals import Refusals
@@ -32,16 +32,16 @@ _JSON_TYPES = ("application/json", "application/json; charset=utf-8")
 
 
 def make_providers(calls: Calls, network: Network, observer: ToolObserver | None = None) -> dict[str, "Provider"]:
-    turns = MemoryGate()
-    return {plan.name: Provider(plan, calls, network, turns, observer) for plan in calls.plan.providers}
+    memory = MemoryGate()
+    return {plan.name: Provider(plan, calls, network, memory, observer) for plan in calls.plan.providers}
 
 
 class Provider:
     def __init__(
-        self, plan: ProviderPlan, calls: Calls, network: Network, turns: MemoryGate, observer: ToolObserver | None
+        self, plan: ProviderPlan, calls: Calls, network: Network, memory: MemoryGate, observer: ToolObserver | None
     ) -> None:
         self.path = f"/models/{plan.name}"
-        self._plan, self._calls, self._turns, self._dialect = plan, calls, turns, dialect_of(plan)
+        self._plan, self._calls, self._memory, self._dialect = plan, calls, memory, dialect_of(plan)
         self._link = ProviderLink(self._dialect, ProviderUpstream(network, self._dialect), calls, observer)
         self._prices, self._prompts = PriceList(self._dialect, calls.plan), Prompts()
         self._background: dict[str, BackgroundExchange] = {}
@@ -51,12 +51,12 @@ class Provider:
         if request.headers.get("Upgrade", "").lower() == "websocket":
             # On this status Codex falls back to HTTP.
             return self._turn_away(426, "WebSocket APIs are not relayed; use HTTP")
-        upstream, turn = self._link.upstream, Turn(self._turns)
+        upstream, share = self._link.upstream, MemoryShare(self._memory)
         with upstream.network.buffers.lease() as lease:
 
             def let_go() -> None:
                 lease.set(0)
-                turn.resize(0)
+                share.resize(0)
 
             try:
                 path = request.rel_url.raw_path.removeprefix(self.path).removeprefix("/")
@@ -69,7 +69,7 @@ class Provider:
                 headers = upstream.headers_for(request.headers)
                 outbound = Outbound(request.method, url, headers, ModelReply(request, self._dialect), lease, let_go)
                 if request.method not in METHODS_WITHOUT_BODY:
-                    await _read_body(request, outbound, turn)
+                    await _read_body(request, outbound, share)
                 estimate = await self._estimate(route.endpoint, route, outbound, request) if route.endpoint else None
                 exchange = self._open(route, outbound, estimate)
                 exchange.start()
@@ -86,7 +86,7 @@ class Provider:
             except (TooLarge, Overloaded) as problem:
                 return self._turn_away(413 if isinstance(problem, TooLarge) else 503, str(problem))
             finally:
-                turn.resize(0)
+                share.resize(0)
 
     async def cancel_orphan(self, opened: Opened) -> None:
         """Any other call was cancelled when its connection died with the gateway."""
@@ -97,7 +97,7 @@ class Provider:
         self, endpoint: Endpoint, route: Route, outbound: Outbound, request: web.BaseRequest
     ) -> Estimate:
         calls, estimate = self._calls, Estimate(endpoint, route, self._plan, self._prices, self._prompts)
-        await self._turns.work_through(estimate.read(outbound.body or b""))
+        await self._memory.work_through(estimate.read(outbound.body or b""))
         outbound.body, outbound.is_streamed = None, estimate.intent.is_streamed
         # In another charset, such as UTF-7, the same bytes would be another request.
         if outbound.headers.get("Content-Type", "").lower() not in _JSON_TYPES:
@@ -152,10 +152,10 @@ class Provider:
         return error_response(self._dialect, status, f"Curfew: {problem}.")
 
 
-async def _read_body(request: web.BaseRequest, outbound: Outbound, turn: Turn) -> None:
+async def _read_body(request: web.BaseRequest, outbound: Outbound, share: MemoryShare) -> None:
     declared = request.content_length
     check_size(declared or 0)
     is_known = declared is not None and "Content-Encoding" not in request.headers
-    await turn.wait(declared or 0 if is_known else ASSUMED_BYTES)
+    await share.wait(declared or 0 if is_known else ASSUMED_BYTES)
     outbound.body = await outbound.lease.read(request.content, declared)
-    turn.resize(len(outbound.body))
+    share.resize(len(outbound.body))

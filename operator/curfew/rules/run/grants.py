@@ -9,7 +9,7 @@ from curfew.rules.run.run_state import RunState
 
 def share_out(children: Children, ceilings: Ceilings, run_state: RunState) -> Shares:
     """Answer each claim, oldest first. A grant stands for as long as its claim does."""
-    # A claim that an edit has changed holds what it had, until all of it fits.
+    # A claim that an edit has changed keeps what it had, until all of it fits.
     held = {
         uid: amount.at_most(children.claims[uid])
         for uid, amount in run_state.shares.held.items()
@@ -33,7 +33,7 @@ def share_out(children: Children, ceilings: Ceilings, run_state: RunState) -> Sh
                 f"{budget.usage_text(ceilings, spent)}; write {left} or less"
             )
         elif budget := (ceilings - committed).overrun(more):
-            message = f"{budget.number(more)} of the parent's {budget.label} is needed, and other runs or calls hold it"
+            message = f"{budget.number(more)} of the parent's {budget.label} is needed, and is reserved for others"
         else:
             held[uid], verdict = claim, Verdict.GRANTED
             committed += more

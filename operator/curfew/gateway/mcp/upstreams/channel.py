@@ -146,7 +146,7 @@ class Channel:
     async def close(self) -> None:
         await self._tasks.cancel()
         if self._link:
-            await self._end(self._link, Fault(f"the session with {self._label} was closed"), is_news=False)
+            await self._end(self._link, Fault(f"the session with {self._label} was closed"), is_unexpected=False)
 
     def _live_link(self) -> Link:
         if not self._link:
@@ -232,10 +232,10 @@ class Channel:
             self._hear(message)
         return False
 
-    async def _end(self, link: Link, fault: Fault, *, is_news: bool = True) -> None:
+    async def _end(self, link: Link, fault: Fault, *, is_unexpected: bool = True) -> None:
         if self._link is not link:
             return
-        if is_news:
+        if is_unexpected:
             logger.warning("%s; the next call starts it again", fault)
         self._link, self._welcome, self._has_spoken = None, None, False
         for answer, _ in self._waiting.values():

@@ -119,9 +119,9 @@ class RunsUpstream:
         pass
 
     async def _run(self, request_id: RequestId, request: Request, leg: Leg) -> Answer:
-        async with self._sub_agents.turns:
+        async with self._sub_agents.slots:
             if not leg.sending():
-                raise Unreachable("the call ended before its turn came")
+                raise Unreachable("the call ended while it waited for other sub-agents to finish")
             self._requests[request_id] = request
             try:
                 return await self._sub_agents.run(request, _progress_to(leg))
@@ -132,12 +132,12 @@ class RunsUpstream:
 def _progress_to(leg: Leg) -> Callable[[SubAgentStatus], None]:
     steps = count(1)
 
-    def report(news: SubAgentStatus) -> None:
+    def report(status: SubAgentStatus) -> None:
         step = next(steps)
         if step == 1:
             # The ledger then names the call's run.
-            leg.call.accepted(news.name or "", leg.call.request.handle)
-        params = {"progressToken": leg.token, "progress": step, "message": news.progress}
+            leg.call.accepted(status.name or "", leg.call.request.handle)
+        params = {"progressToken": leg.token, "progress": step, "message": status.progress}
         leg.hear(_parsed(jsonrpc.notification("notifications/progress", params)))
 
     return report
