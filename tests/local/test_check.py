@@ -33,7 +33,7 @@ def test_each_limit_is_shown_with_its_source_and_policies_come_from_any_file(tmp
     tools = [{"name": "export_*", "timeout": "5m"}]
     run = manifest(
         toolServers=[{"name": "crm", "http": {"url": "http://crm/mcp"}, "tools": tools}],
-        agent={"env": [{"name": "OPENAI_API_KEY", "value": "sk-written-out"}]},
+        agent={"env": [{"name": "CRM_API_KEY", "value": "sk-written-out"}]},
     )
     run["metadata"]["namespace"] = "ours"
     policies = (
@@ -50,7 +50,7 @@ def test_each_limit_is_shown_with_its_source_and_policies_come_from_any_file(tmp
         "crm (others) 20s AgentRunPolicy team none",
     } <= set(words_of(result.stdout))
     assert "spec.toolServers[0].timeout: is not written" in result.stderr
-    assert "OPENAI_API_KEY looks like a key in the agent's own container" in result.stderr
+    assert "CRM_API_KEY looks like a key in the agent's own container" in result.stderr
     assert "sk-written-out" not in result.output
 
 

@@ -180,6 +180,15 @@ async def test_no_agent_of_a_tree_sees_a_key_of_any_of_its_gateways(start_tree, 
     assert server.all("tools/call")[0].headers["X-Key"] == "hush-hush"
 
 
+async def test_a_sub_agent_under_a_limit_on_models_gets_a_provider_for_the_shells_key(start_tree):
+    helper = template("helper", "answer(os.environ['OPENAI_API_KEY'])", budget={"tokens": 10})
+    shell = {"OPENAI_API_KEY": "hush-hush", "OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}
+    run = start_tree("print(text(ask('helper', 'go')))", helper, env=shell, budget={"tokens": 20})
+
+    assert await run.exit_code() == 0
+    assert run.read("out") == "curfew-holds-the-key\n"
+
+
 async def test_a_listed_template_that_the_files_lack_is_named_before_anything_runs(start):
     run = start(file=manifest(toolServers=[team("absent")]))
     assert await run.exit_code() != 0

@@ -17,6 +17,7 @@ from curfew.local.review import ignored_without_a_cluster
 from curfew.local.runner import Runner
 from curfew.local.terminal import tell
 from curfew.rules.run.exit_codes import OWN_FAILURE, summary_lines
+from curfew.rules.spec.keys import offered_by
 from curfew.rules.spec.limits import Rejection
 
 _AGENT_COMMAND = "curfew.agent_command"
@@ -82,10 +83,16 @@ def command(
             names = ", ".join(file.name for file in files)
             raise RunFailure(f"{names}: must hold one AgentRun, and holds {len(manifests.runs)}")
         agent_command = context.meta[_AGENT_COMMAND]
-        prepared = prepare(manifests.runs[0], manifests, datetime.now(UTC), is_command_given=bool(agent_command))
+        prepared = prepare(
+            manifests.runs[0],
+            manifests,
+            datetime.now(UTC),
+            is_command_given=bool(agent_command),
+            offered=offered_by(os.environ),
+        )
         environments = Environments(prepared, os.environ, secrets)
         runner = Runner(prepared, environments, agent_command, in_namespaces=not no_namespaces)
-        for note in (*manifests.doubts, *ignored_without_a_cluster(prepared.run.spec)):
+        for note in (*manifests.doubts, *ignored_without_a_cluster(prepared.run.spec), *environments.notes()):
             tell(note)
         # Opened last, so that a mistake above leaves the record of an earlier run as it was.
         with open_ledger(ledger) as ledger_file, click.open_file(status, "w") as status_file:

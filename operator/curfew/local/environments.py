@@ -2,15 +2,23 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from urllib.parse import urlsplit
 
-from curfew.api.resources.run import GatewayOptions, SharedSpec
+from curfew.api.resources.run import GatewayOptions
 from curfew.api.resources.template import Container
 from curfew.api.wire.base import encode
 from curfew.api.wire.plan import PLAN_VARIABLE, SecretKey
 from curfew.local.preparation import Prepared
+from curfew.rules.spec import keys
 from curfew.rules.spec.credentials import secret_key
-from curfew.rules.spec.environment import DEFAULTED_VARIABLES, NO_PROXY_VARIABLES, agent_environment, with_localhost
+from curfew.rules.spec.environment import (
+    DEFAULTED_VARIABLES,
+    NO_PROXY_VARIABLES,
+    agent_environment,
+    sdk_variables,
+    with_localhost,
+)
 from curfew.rules.spec.planning import gateway_secrets
 
 _REFERENCE = re.compile(r"\$(\$)|\$\(([^)]*)\)")
@@ -35,10 +43,28 @@ class Environments:
             for variable in (spec.gateway or GatewayOptions()).env
         }
         # No agent of a tree gets any gateway's secrets, and one that is missing shows before anything starts.
-        hidden = {secret: self._read(secret) for one in prepared.tree.specs for secret in sorted(_secrets_of(one))}
-        names = {self._variable(secret) for secret in hidden}
-        keys = {value for value in hidden.values() if len(value) >= _SHORTEST_KEY}
-        self.public = {name: value for name, value in inherited.items() if name not in names and value not in keys}
+        held = {secret for one in prepared.tree.specs for secret in keys.all_gateway_secrets(one, in_pod=False)}
+        hidden = {self._set_variable(secret) for secret in sorted(held)}
+        withheld = keys.model_keys_in(inherited) if keys.withholds_model_keys(prepared.plan, prepared.policies) else []
+        self._unused_keys = [variable for variable in withheld if variable not in hidden]
+        hidden.update(withheld)
+        values = {inherited[name] for name in hidden if len(inherited[name]) >= _SHORTEST_KEY}
+        self.public = {name: value for name, value in inherited.items() if name not in hidden and value not in values}
+
+    def notes(self) -> Iterator[str]:
+        """What became of the shell's model keys, where the manifest does not say."""
+        plan = self._prepared.plan
+        for provider in plan.providers:
+            for secret in (provider.api_key, *provider.headers.values()):
+                if isinstance(secret, SecretKey) and secret.name in (keys.SHELL_SECRET, keys.SHELL_BEARER_SECRET):
+                    host = urlsplit(provider.url).netloc
+                    yield f"{secret.key} stays in the gateway, which meters its calls to {host}"
+        for variable in self._unused_keys:
+            if variable not in sdk_variables(plan, ""):
+                yield (
+                    f"{variable} is kept from the agent, since calls with it would go around the run's limits; "
+                    f"if the agent needs it, {keys.lines_to_write(variable)}"
+                )
 
     def for_gateway(self) -> dict[str, str]:
         return self.public | self._gateways_own | {PLAN_VARIABLE: encode(self._prepared.plan).decode()}
@@ -70,17 +96,16 @@ class Environments:
         return self.renamed.get(secret, secret.key)
 
     def _read(self, secret: SecretKey) -> str:
+        value = self.inherited[self._set_variable(secret)]
+        return f"Bearer {value.strip()}" if secret.name == keys.SHELL_BEARER_SECRET else value
+
+    def _set_variable(self, secret: SecretKey) -> str:
         if (variable := self._variable(secret)) not in self.inherited:
             raise RunFailure(
                 f"the key {secret.key} of the Secret {secret.name} is read from the variable {variable}, which is "
                 f"not set; set it, or name another with --secret {secret.name}/{secret.key}=VARIABLE"
             )
-        return self.inherited[variable]
-
-
-def _secrets_of(spec: SharedSpec) -> set[SecretKey]:
-    sources = (variable.value_from for variable in (spec.gateway or GatewayOptions()).env)
-    return gateway_secrets(spec, in_pod=False) | {secret_key(source) for source in sources if source}
+        return variable
 
 
 def _expand(text: str, env: Mapping[str, str]) -> str:

@@ -1,11 +1,13 @@
 """Finds in the files what surrounds a run, as the controller does in a cluster, and has it resolved."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import uuid4
 
 from curfew.api.resources.manifest import Manifests
+from curfew.api.resources.providers import ModelProvider
 from curfew.api.resources.quota import ClusterQuotaSpec
 from curfew.api.resources.run import AgentRun, Metadata, SharedSpec
 from curfew.api.resources.run_template import AgentRunTemplate
@@ -29,6 +31,7 @@ class Tree:
     # The root's, and those of the templates that it may come to start.
     specs: list[SharedSpec]
     in_pod: bool
+    offered: Sequence[ModelProvider]
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ def prepare(
     *,
     in_pod: bool = False,
     is_command_given: bool = False,
+    offered: Sequence[ModelProvider] = (),
 ) -> Prepared:
     """With `in_pod`, as a cluster would have it. Raises Rejection."""
     # Of two with one name the last counts, as after `kubectl apply`.
@@ -62,12 +66,13 @@ def prepare(
         quotas=[] if run.spec.parent_ref else _selecting(run, manifests, templates),
         in_pod=in_pod,
         is_command_given=is_command_given,
+        offered=offered,
         state_key=secrets.token_urlsafe(),
     )
     resolved = resolve(_as_created(run, now), around, now)
     # In a cluster the API server does this.
     check_pod_fields(resolved.run.spec)
-    tree = parent.tree if parent else Tree(manifests, _specs_of_the_tree(resolved.run.spec, around), in_pod)
+    tree = parent.tree if parent else Tree(manifests, _specs_of_the_tree(resolved.run.spec, around), in_pod, offered)
     return Prepared(**vars(resolved), policies=around.policies, tree=tree, level=parent.level + 1 if parent else 1)
 
 
@@ -77,7 +82,7 @@ def prepare_sub_agent(parent: Prepared, number: int, request: Request, now: date
         raise Rejection(TOO_DEEP)
     above = Parent(name=parent.plan.run, uid=parent.plan.run_uid)
     run = sub_agent_run(above, parent.run.metadata.namespace, number, request)
-    return prepare(run, parent.tree.manifests, now, parent, in_pod=parent.tree.in_pod)
+    return prepare(run, parent.tree.manifests, now, parent, in_pod=parent.tree.in_pod, offered=parent.tree.offered)
 
 
 def _as_created(run: AgentRun, now: datetime) -> AgentRun:

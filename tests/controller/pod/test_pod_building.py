@@ -11,7 +11,7 @@ FILES = {"name": "files", "stdio": {"command": ["serve"], "image": "node:22"}}
 TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
-def test_credentials_and_volumes_go_to_the_gateway_alone_and_the_token_to_the_agent_alone():
+def test_credentials_and_volumes_go_to_the_gateway_alone_and_no_token_does():
     spec = pod_spec(modelProviders=[OPENAI], toolServers=[FILES])
     holders = [
         one["name"]
@@ -19,9 +19,32 @@ def test_credentials_and_volumes_go_to_the_gateway_alone_and_the_token_to_the_ag
         if "secret" in json.dumps(one).replace(TOKEN, "")
     ]
     assert holders == [GATEWAY_CONTAINER]
-    assert "volumeMounts" not in container(spec, "agent") and "automountServiceAccountToken" not in spec
+    assert "volumeMounts" not in container(spec, "agent")
     for ours in spec["initContainers"]:
         assert TOKEN in [mount["mountPath"] for mount in ours["volumeMounts"]]
+
+
+@pytest.mark.parametrize(
+    ("pod", "automount"),
+    [
+        ({}, False),
+        ({"serviceAccountName": ""}, False),
+        ({"automountServiceAccountToken": True}, True),
+        ({"serviceAccountName": "planner"}, None),
+        ({"serviceAccount": "planner"}, None),
+        ({"serviceAccountName": "planner", "automountServiceAccountToken": False}, False),
+    ],
+)
+def test_the_agent_gets_a_token_only_if_its_template_names_an_account_or_asks_for_one(pod, automount):
+    assert pod_spec(pod=pod).get("automountServiceAccountToken") is automount
+
+
+def test_under_a_limit_on_models_no_model_key_comes_through_env_from():
+    brought = {"OPENAI_API_KEY": "real", "GROQ_API_KEY": "real", "GITHUB_TOKEN": "its own"}
+    spec = {"agent": {"envFrom": [{"secretRef": {"name": "dotenv"}}]}, "modelProviders": [OPENAI]}
+    limited = environment(container(pod_spec(budget={"costUSD": 1}, **spec), "agent"), brought)
+    assert "real" not in limited.values() and limited["GITHUB_TOKEN"] == "its own"
+    assert environment(container(pod_spec(**spec), "agent"), brought)["GROQ_API_KEY"] == "real"
 
 
 def test_stdio_servers_start_before_the_gateway_and_the_templates_init_containers_after_it():

@@ -1,6 +1,7 @@
 """Builds a run's pod from its template."""
 
 from datetime import datetime, timedelta
+from functools import partial
 from math import ceil
 
 from curfew.api.labels import RUN_LABEL
@@ -20,6 +21,7 @@ from curfew.rules.spec.environment import (
     launcher,
     with_localhost,
 )
+from curfew.rules.spec.keys import masks
 
 
 def build_pod(run: AgentRun, name: str, plan: Plan, defaults: GatewayDefaults, now: datetime) -> Json:
@@ -56,8 +58,10 @@ def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now:
     extension = timedelta(seconds=plan.max_timeout - plan.timeout)
     pull_secrets = spec.get("imagePullSecrets", [])
     added_secrets = [one.as_json() for one in defaults.image_pull_secrets if one.as_json() not in pull_secrets]
-    # It starts sub-agents with no rights of its own.
-    tokenless = {"automountServiceAccountToken": False} if run.spec.sub_agent_templates else {}
+    # Sub-agents need no rights, so an account that is named beside them is taken to be for something else.
+    has_account = (spec.get("serviceAccountName") or spec.get("serviceAccount")) and not run.spec.sub_agent_templates
+    tokenless = {} if has_account else {"automountServiceAccountToken": False}
+    told = partial(_told, urls, masks(plan))
     return (
         tokenless
         | spec
@@ -67,8 +71,8 @@ def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now:
             "activeDeadlineSeconds": active_deadline_seconds(now, plan.deadline + extension),
             "terminationGracePeriodSeconds": ceil(plan.grace_period),
             # Sidecars end in reverse order, so stdio servers outlast the gateway that cancels their calls.
-            "initContainers": [*servers, gateway, *(_told(urls, one) for one in spec.get("initContainers", []))],
-            "containers": [_told(urls, container) for container in (agent, *others)],
+            "initContainers": [*servers, gateway, *(told(one) for one in spec.get("initContainers", []))],
+            "containers": [told(container) for container in (agent, *others)],
             "volumes": [*spec.get("volumes", []), *gateway_volumes, *server_volumes, NO_TOKEN_VOLUME],
             "imagePullSecrets": [*pull_secrets, *added_secrets],
         }
@@ -82,10 +86,12 @@ def _launched_by_its_preset(agent: Json) -> Json:
     }
 
 
-def _told(urls: dict[str, str], container: Json) -> Json:
+def _told(urls: dict[str, str], masks: dict[str, str], container: Json) -> Json:
     """Curfew's variables come first, so that the container's own can refer to them."""
-    kept = DEFAULTED_VARIABLES & {variable["name"] for variable in container.get("env", [])}
-    urls = {name: value for name, value in urls.items() if name not in kept}
+    written = {variable["name"] for variable in container.get("env", [])}
+    if any("secretRef" in source for source in container.get("envFrom") or ()):
+        urls = {name: value for name, value in masks.items() if name not in written} | urls
+    urls = {name: value for name, value in urls.items() if name not in DEFAULTED_VARIABLES & written}
     ours = [{"name": name, "value": literal(value)} for name, value in urls.items()]
     theirs = [variable for variable in container.get("env", []) if variable["name"] not in urls]
     return container | {"env": [*ours, *_sparing_localhost(theirs, has_env_from=bool(container.get("envFrom")))]}

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from curfew.api.resources.agent import Agent
-from curfew.api.resources.run import RunSpec, SharedSpec
+from curfew.api.resources.run import SharedSpec
 from curfew.api.resources.servers import Tool, ToolServer
 from curfew.api.resources.values import SecretSource
 from curfew.api.wire import plan
 from curfew.rules.spec.credentials import plan_oauth, plan_values, secret_key
-from curfew.rules.spec.limits import Limits, Rejection, Timeouts
+from curfew.rules.spec.limits import Limits, Timeouts
 from curfew.rules.spec.providers import provider_secrets
 
 
@@ -27,16 +27,6 @@ def _secret_sources(spec: SharedSpec, in_pod: bool) -> Iterator[SecretSource | N
             yield from (variable.value_from for variable in server.stdio.env)
     for provider in spec.model_providers:
         yield from provider_secrets(provider)
-
-
-def keep_secrets_from_the_agent(spec: RunSpec) -> None:
-    names = {secret.name for secret in gateway_secrets(spec, in_pod=True)}
-    for field, name in spec.template.secret_uses():
-        if name in names:
-            raise Rejection(
-                f"{field}: the Secret {name} holds the gateway's credentials, with which the agent could go "
-                "around the gateway; put what the agent needs in another Secret"
-            )
 
 
 def plan_agent(agent: Agent, limits: Limits) -> plan.AgentPlan:

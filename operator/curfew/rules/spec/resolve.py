@@ -3,7 +3,7 @@
 1. The run is merged with its template.
 2. Each limit comes from that spec, or else from the policies.
 3. The parent and the quotas may cut its time and its ceilings.
-4. The plan is built from all that, in one piece.
+4. The plan is built from all that, in one piece. Under a limit on models, the shell's keys add providers to it.
 5. The checks may reject it.
 """
 
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from curfew.api.codes import OnExhausted
 from curfew.api.resources.budget import Budget
-from curfew.api.resources.providers import Price
+from curfew.api.resources.providers import ModelProvider, Price
 from curfew.api.resources.quota import QuotaSpec
 from curfew.api.resources.run import AgentRun, RunSpec
 from curfew.api.resources.run_template import AgentRunTemplate
@@ -23,8 +23,9 @@ from curfew.api.wire.base import encode
 from curfew.api.wire.plan import MAX_PLAN_BYTES, Parent, Plan, RunLimits
 from curfew.rules.quotas.count import misfit
 from curfew.rules.spec.allow import allowed_models, check_allowlists
+from curfew.rules.spec.keys import adopted, keep_keys_from_the_agent
 from curfew.rules.spec.limits import Limits, Policies, Rejection, check_fit, resolve_limits
-from curfew.rules.spec.planning import keep_secrets_from_the_agent, plan_agent, plan_server
+from curfew.rules.spec.planning import plan_agent, plan_server
 from curfew.rules.spec.providers import plan_prices, plan_provider
 from curfew.rules.spec.templates import origins, tool_description, with_template
 
@@ -63,8 +64,10 @@ class Surroundings:
     in_pod: bool = True
     # Whether the agent's command comes from the command line, and not from its container.
     is_command_given: bool = False
+    # Under `curfew run`, the providers that the shell has keys for.
+    offered: Sequence[ModelProvider] = ()
     # Random, so it cannot be made here.
-    state_key: str = ""
+    state_key: str
 
     def template(self, name: str, field: str) -> AgentRunTemplate:
         if name not in self.templates:
@@ -95,8 +98,12 @@ def resolve(written: AgentRun, around: Surroundings, now: datetime) -> Resolved:
         run, sources = with_template(written, template, around.policies), origins(written.spec, template)
     limits = resolve_limits(run.spec, around.policies)
     plan = _plan(run, limits, around, now)
+    keep_keys_from_the_agent(run.spec, plan, around.policies)
+    if more := adopted(plan, around.offered, around.policies):
+        spec = run.spec.model_copy(update={"model_providers": [*run.spec.model_providers, *more]})
+        run = run.model_copy(update={"spec": spec})
+        plan = _plan(run, limits, around, now)
 
-    keep_secrets_from_the_agent(run.spec)
     check_allowlists(plan, around.policies)
     _check_command(run.spec, around)
     _check_size(plan)
