@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from multidict import CIMultiDict
 
+from curfew.api.wire.plan import SecretKey
 from curfew.gateway.network import Network, Peer
 from curfew.gateway.secrets import Secrets
 from tests.support.client import MODERN, Client, ending_of, has, text_of
@@ -45,6 +46,30 @@ async def test_a_secret_that_is_missing_or_no_header_value_is_named_and_never_sh
     assert "Authorization is not one line" in text_of(answer)
     assert "first-line" not in text_of(answer) + gateway.everything_written()
     assert not server.heard
+
+
+async def test_a_credential_that_a_result_quotes_does_not_reach_the_agent(run, server):
+    gateway, agent = await run(http=AUTHORIZATION, secrets={"crm/auth": "Bearer a-long-made-up-token"})
+    server.habits["tools/call"] = lambda request: request.answer(f"sent {request.headers['Authorization']}")
+    assert text_of(await agent.call()) == "sent Bearer [redacted]"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_kept"),
+    [
+        ("X-Api-Key", "a-long-made-up-token", False),
+        ("GITHUB_TOKEN", "a-long-made-up-token", False),
+        ("JIRA_URL", "https://jira.example.com", True),
+        ("X-Workspace", "0b9e4c1e-5d1b-4c3e-9d55-0f6a3f2b7a10", True),
+        ("SSH_KEY", "/run/secrets/deploy-key", True),
+        ("DB_PASSWORD", "postgres", True),
+        ("PROJECT_KEY", "12345678901234567890", True),
+    ],
+)
+def test_a_result_keeps_what_a_secret_holds_that_is_no_credential(name, value, is_kept):
+    secrets = Secrets({"one/key": value.encode()})
+    secrets.read_as(name, SecretKey(name="one", key="key"))
+    assert secrets.redact_credentials(value.encode()) == (value.encode() if is_kept else b"[redacted]")
 
 
 @pytest.mark.parametrize("status", [401, 500])

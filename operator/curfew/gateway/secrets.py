@@ -1,7 +1,8 @@
 """Reads Secrets from their files or from memory, and keeps their values out of text that others see."""
 
+import re
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from curfew.api.wire.plan import SecretKey, Value
@@ -10,6 +11,9 @@ from curfew.gateway.faults import Unreachable
 _REDACTED = b"[redacted]"
 # Anything shorter would be found in ordinary words.
 _SHORTEST_SECRET = 6
+# A Secret may also hold a user's name, a URL or an id, which a tool's result must keep. So both must fit.
+_CREDENTIAL_NAME = re.compile(r".*(key|token|secret|password|auth|authorization|_pat)", re.IGNORECASE)
+_CREDENTIAL = re.compile(r"(?!\d+$|/)[!#-\[\]-~]{16,}")
 
 
 class Secrets:
@@ -17,6 +21,7 @@ class Secrets:
         """A folder or a mapping, which has each as NAME/KEY."""
         self._source = source or {}
         self._known: deque[bytes] = deque(maxlen=512)
+        self._credentials: deque[bytes] = deque(maxlen=64)
 
     def read(self, value: Value) -> str:
         """A Secret is read anew each time, so that a rotated one is used at once."""
@@ -32,8 +37,16 @@ class Secrets:
         self.remember(text)
         return text
 
+    def read_as(self, name: str, value: Value) -> str:
+        """For a variable or a header, whose name tells whether it is a credential."""
+        text = self.read(value)
+        word = text.strip().rpartition(" ")[2]
+        if _CREDENTIAL_NAME.fullmatch(name) and _CREDENTIAL.fullmatch(word) and word.encode() not in self._credentials:
+            self._credentials.append(word.encode())
+        return text
+
     def header(self, name: str, value: Value) -> str:
-        text = self.read(value).strip()
+        text = self.read_as(name, value).strip()
         if not text.replace("\t", " ").isprintable():
             raise Unreachable(f"the value for the header {name} is not one line of text")
         return text
@@ -45,6 +58,16 @@ class Secrets:
                 self._known.append(form)
 
     def redact(self, text: bytes) -> bytes:
-        for secret in self._known:
+        """For an error or a log, which can spare any Secret."""
+        return _without(self._known, text)
+
+    def redact_credentials(self, message: bytes) -> bytes:
+        """For a tool's message, which stays valid JSON."""
+        return _without(self._credentials, message)
+
+
+def _without(secrets: Iterable[bytes], text: bytes) -> bytes:
+    for secret in secrets:
+        if secret in text:
             text = text.replace(secret, _REDACTED)
-        return text
+    return text

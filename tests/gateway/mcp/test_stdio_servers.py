@@ -97,6 +97,12 @@ async def test_a_command_that_does_not_exist_is_named(start_gateway, connect):
     assert "no-such-server: No such file" in text_of(answer)
 
 
+async def test_its_credential_does_not_reach_the_agent_in_a_result(run):
+    env = [{"name": "TOKEN", "valueFrom": from_secret("files", "token")}]
+    _, agent = await run(env=env, secrets={"files/token": "a-long-made-up-token\n"})
+    assert text_of(await agent.call("env", {"name": "TOKEN"})) == "[redacted]"
+
+
 async def test_its_secret_stays_out_of_the_log_and_its_stderr_cannot_forge_a_ledger_line(run):
     env = [{"name": "TOKEN", "valueFrom": from_secret("files", "token")}]
     gateway, agent = await run(env=env, secrets={"files/token": "s3cr3t-value\n"})

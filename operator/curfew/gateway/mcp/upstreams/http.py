@@ -104,7 +104,7 @@ class HttpUpstream:
             raise self._peer.lost(error) from error
         finally:
             response.release()
-        if answer := _answer_among(read_messages(body, self._peer.label), request_id, listener):
+        if answer := _answer_among(read_messages(body, self._peer), request_id, listener):
             return answer
         raise BadAnswer(f"{self._peer.label} sent no answer with the request's id")
 
@@ -113,7 +113,7 @@ class HttpUpstream:
         try:
             with closing(response), self._peer.network.buffers.lease() as lease:
                 async for line in _json_lines(response.content, lease):
-                    if answer := _answer_among(read_event(line, self._peer.label), request_id, listener):
+                    if answer := _answer_among(read_event(line, self._peer), request_id, listener):
                         return answer
                     await asyncio.sleep(0)
         except aiohttp.ClientError as error:
@@ -174,24 +174,24 @@ async def stream_messages(
     with peer.network.buffers.lease() as lease:
         async for event in sse.read_events(response.content, parser, lease):
             if event.name == b"message" and event.data:
-                for message in read_event(event.data, peer.label):
+                for message in read_event(event.data, peer):
                     yield message
 
 
-def read_messages(data: bytes, label: str) -> list[Message]:
+def read_messages(data: bytes, peer: Peer) -> list[Message]:
     try:
-        return parse_all(data)
+        return parse_all(peer.network.secrets.redact_credentials(data))
     except Malformed as error:
-        raise BadAnswer(f"{label} sent something that is not JSON-RPC: {error}") from error
+        raise BadAnswer(f"{peer.label} sent something that is not JSON-RPC: {error}") from error
 
 
-def read_event(data: bytes, label: str) -> list[Message]:
+def read_event(data: bytes, peer: Peer) -> list[Message]:
     """A heartbeat, in JSON or as a word, holds no message. JSON that is broken may have been the answer."""
     try:
-        return parse_all(data)
+        return parse_all(peer.network.secrets.redact_credentials(data))
     except Malformed as error:
         is_broken = error.code == PARSE_ERROR and data.lstrip().startswith((b"{", b"["))
-        return read_messages(data, label) if is_broken else []
+        return read_messages(data, peer) if is_broken else []
 
 
 async def _json_lines(stream: aiohttp.StreamReader, lease: Lease) -> AsyncIterator[bytes]:

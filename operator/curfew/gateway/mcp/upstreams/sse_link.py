@@ -46,7 +46,7 @@ class SseLink:
     async def receive(self) -> Message:
         while not self._unread:
             if data := await self._next(b"message"):
-                self._unread = read_event(data, self._peer.label)
+                self._unread = read_event(data, self._peer)
         return self._unread.pop(0)
 
     async def close(self) -> None:

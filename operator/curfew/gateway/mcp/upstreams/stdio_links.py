@@ -51,8 +51,8 @@ class PipeLink:
     _reader: asyncio.StreamReader
     _writer: asyncio.StreamWriter
 
-    def __init__(self, label: str) -> None:
-        self._label = label
+    def __init__(self, label: str, secrets: Secrets) -> None:
+        self._label, self._secrets = label, secrets
         self._transports: list[asyncio.BaseTransport] = []
         self._sending = asyncio.Lock()
         self._unread: list[Message] = []
@@ -61,9 +61,9 @@ class PipeLink:
         self._rest = bytearray()
 
     @classmethod
-    async def through_fifos(cls, label: str, folder: Path) -> "PipeLink":
+    async def through_fifos(cls, label: str, secrets: Secrets, folder: Path) -> "PipeLink":
         """The other container starts its server when both are open, and ends it when `in` is closed."""
-        link = cls(label)
+        link = cls(label, secrets)
         try:
             link._reader = await link._read_from(_open_fifo(folder / "out", os.O_RDONLY, "rb"))
             await link._write_to(await _open_once_read(folder / "in"))
@@ -89,7 +89,7 @@ class PipeLink:
         if not self._unread:
             line = await self._next_line()
             try:
-                self._unread = parse_all(line.rstrip())
+                self._unread = parse_all(self._secrets.redact_credentials(line.rstrip()))
             except Malformed as error:
                 # Usually a banner or a stray print. The line is not logged, since it may be a result.
                 if line.strip() and self._junk_lines < _JUNK_LINES_LOGGED:
@@ -137,8 +137,10 @@ class PipeLink:
 
 
 class ProcessLink(PipeLink):
-    def __init__(self, label: str, tasks: Tasks, process: subprocess.Popen[bytes], group_file: Path) -> None:
-        super().__init__(label)
+    def __init__(
+        self, label: str, secrets: Secrets, tasks: Tasks, process: subprocess.Popen[bytes], group_file: Path
+    ) -> None:
+        super().__init__(label, secrets)
         self._process, self._group_file = process, group_file
         self._tasks = tasks.group()
 
@@ -148,7 +150,7 @@ class ProcessLink(PipeLink):
     ) -> "ProcessLink":
         """`group_file` names the process group, for whoever must clean up after a gateway that was killed."""
         env = {name: value for name, value in os.environ.items() if not name.startswith("CURFEW_")}
-        env |= {name: secrets.read(value) for name, value in plan.env.items()}
+        env |= {name: secrets.read_as(name, value) for name, value in plan.env.items()}
         pipe = subprocess.PIPE
         try:
             process = subprocess.Popen(plan.command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, process_group=0)
@@ -157,12 +159,12 @@ class ProcessLink(PipeLink):
             raise Unreachable(f"{label} cannot be started: {plan.command[0]}: {cause}") from error
         group_file.write_text(str(process.pid))
         assert process.stdin and process.stdout and process.stderr
-        link = cls(label, tasks, process, group_file)
+        link = cls(label, secrets, tasks, process, group_file)
         link._tasks.spawn(link._end_group_with_leader())
         try:
             link._reader = await link._read_from(process.stdout)
             await link._write_to(process.stdin)
-            link._tasks.spawn(link._log(await link._read_from(process.stderr), secrets))
+            link._tasks.spawn(link._log(await link._read_from(process.stderr)))
         except asyncio.CancelledError:
             await link.close()
             raise
@@ -186,7 +188,7 @@ class ProcessLink(PipeLink):
         await asyncio.sleep(_EXIT_TIMEOUT)
         self._signal_group(signal.SIGKILL)
 
-    async def _log(self, stderr: asyncio.StreamReader, secrets: Secrets) -> None:
+    async def _log(self, stderr: asyncio.StreamReader) -> None:
         now = asyncio.get_running_loop().time
         allowance, counted_at, has_dropped = float(_LOG_BURST), now(), False
         while not stderr.at_eof():
@@ -202,7 +204,7 @@ class ProcessLink(PipeLink):
                         await stderr.readline()
                     continue
                 allowance -= 1
-                if line := secrets.redact(await stderr.readline()).rstrip():
+                if line := self._secrets.redact(await stderr.readline()).rstrip():
                     # Quoted, so that no line of a server's can pass for one of the ledger's.
                     text = json.dumps(line[:_MAX_LOG_LINE_BYTES].decode(errors="replace"))
                     logger.info("%s: %s", self._label, text)

@@ -37,7 +37,7 @@ def upstream_for(
         start = partial(ProcessLink.start, label, tasks, link, network.secrets, home / (plan.name + GROUP_FILE_SUFFIX))
         return StdioUpstream(partial(channel, start), stray, tasks.group())
     if not isinstance(link, HttpPlan):
-        start_beside = partial(PipeLink.through_fifos, label, pipes / plan.name)
+        start_beside = partial(PipeLink.through_fifos, label, network.secrets, pipes / plan.name)
         return StdioUpstream(partial(channel, start_beside), stray, tasks.group())
     peer = OAuthPeer(network, label, link, link.oauth) if link.oauth else Peer(network, label, link.url, link.headers)
     if link.transport is Transport.SSE:
