@@ -49,7 +49,7 @@ async def test_a_secret_that_is_missing_or_no_header_value_is_named_and_never_sh
 
 
 async def test_a_credential_that_a_result_quotes_does_not_reach_the_agent(run, server):
-    gateway, agent = await run(http=AUTHORIZATION, secrets={"crm/auth": "Bearer a-long-made-up-token"})
+    _, agent = await run(http=AUTHORIZATION, secrets={"crm/auth": "Bearer a-long-made-up-token"})
     server.habits["tools/call"] = lambda request: request.answer(f"sent {request.headers['Authorization']}")
     assert text_of(await agent.call()) == "sent Bearer [redacted]"
 

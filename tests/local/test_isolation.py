@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -74,3 +75,19 @@ async def test_root_keeps_its_rights_to_other_users_files(start, tmp_path):
     os.chown(tmp_path / "theirs", 1234, 1234)
     run = start(None, "--", "touch", tmp_path / "theirs/file")
     assert await run.exit_code() == 0, run.read("err")
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ssh"), reason="needs ssh, and root to give files away")
+async def test_ssh_still_reads_the_files_that_the_systems_settings_include(start, tmp_path):
+    (folder := tmp_path / "ssh").mkdir()
+    settings = {"ssh_config": "Include *.conf", "a.conf": "Include /etc/ssh/deeper", "deeper": "Port 2222"}
+    for name, text in settings.items():
+        (folder / name).write_text(text)
+        os.chown(folder / name, 1234, 1234)
+    with_those_settings = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/ssh && exec "$@"', folder]
+    # ssh wants a user that the system knows.
+    as_daemon = ["unshare", "--map-user=1", "--map-group=1"]
+    run = start(None, "--", "ssh", "-G", "127.0.0.1", under=[*with_those_settings, *as_daemon])
+
+    assert await run.exit_code() == 0, run.read("err")
+    assert "port 2222" in run.read("out")

@@ -3,16 +3,19 @@
 import ctypes
 import errno
 import os
+import re
 import signal
 import sys
 from collections.abc import Collection
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 _PR_SET_DUMPABLE, _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER = 4, 24, 36
 _CAP_SYS_ADMIN = 21
 _CLONE_NEWNS, _CLONE_NEWUSER, _CLONE_NEWPID = 0x20000, 0x10000000, 0x20000000
-_MS_NOSUID, _MS_NODEV, _MS_NOEXEC = 2, 4, 8
+_MS_NOSUID, _MS_NODEV, _MS_NOEXEC, _MS_BIND = 2, 4, 8, 0x1000
+_SSH_CONFIG = Path("/etc/ssh/ssh_config")
 
 
 def keep_memory_private() -> None:
@@ -79,7 +82,22 @@ def hide_the_outside(folder: str) -> None:
     for kind, path in (("proc", "/proc"), ("tmpfs", folder)):
         flags = ctypes.c_ulong(_MS_NOSUID | _MS_NODEV | _MS_NOEXEC)
         _call("mount", kind.encode(), os.fsencode(path), kind.encode(), flags, None)
+    with suppress(OSError):
+        _own_what_ssh_includes(_SSH_CONFIG, Path(folder, "copy"))
     _call("prctl", _PR_CAPBSET_DROP, _CAP_SYS_ADMIN, 0, 0, 0)
+
+
+def _own_what_ssh_includes(config: Path, copy: Path) -> None:
+    """Root's files seem to be nobody's in here, and ssh includes no such file. So a copy is laid over each."""
+    lines = re.findall(r"^\s*include[\s=]+(.*)", config.read_text(errors="replace"), re.IGNORECASE | re.MULTILINE)
+    patterns = (_SSH_CONFIG.parent / word.strip('"') for line in lines for word in line.split())
+    for included in (Path(name) for pattern in patterns for name in glob(str(pattern))):
+        if included.stat().st_uid not in (0, os.getuid()):
+            copy.write_bytes(included.read_bytes())
+            copy.chmod(included.stat().st_mode)
+            _call("mount", bytes(copy), bytes(included), None, ctypes.c_ulong(_MS_BIND), None)
+            copy.unlink()
+            _own_what_ssh_includes(included, copy)
 
 
 def _map_users(process: Path) -> None:

@@ -10,6 +10,7 @@ from curfew.api.resources.providers import ModelProvider
 from curfew.api.resources.run import GatewayOptions, RunSpec, SharedSpec
 from curfew.api.text import printable
 from curfew.api.wire.plan import Plan, SecretKey
+from curfew.rules.run.bypass import needs_every_model_call
 from curfew.rules.spec.allow import allowed_models, url_matches
 from curfew.rules.spec.credentials import secret_key
 from curfew.rules.spec.environment import PLACEHOLDER_KEY, sdk_variables
@@ -71,10 +72,6 @@ MODEL_KEYS = {
 def withholds_model_keys(plan: Plan, policies: Policies) -> bool:
     """A policy's list of models counts even where the plan has no provider to carry it."""
     return needs_every_model_call(plan) or bool(allowed_models(policies))
-
-
-def needs_every_model_call(plan: Plan) -> bool:
-    return plan.ceilings.limits_models or any(provider.allowed_models for provider in plan.providers)
 
 
 def all_gateway_secrets(spec: SharedSpec, *, in_pod: bool) -> set[SecretKey]:
