@@ -41,7 +41,7 @@ def test_it_has_its_own_environment_and_volumes_and_comes_back_after_a_crash(sta
     secrets = {volume["name"] for volume in pod["volumes"] if '"crm"' in json.dumps(volume)}
     mounted = {mount["name"] for mount in server["volumeMounts"]}
     assert secrets and not secrets & mounted
-    assert not [mount for mount in pod["containers"][0]["volumeMounts"] if mount["name"].startswith("curfew")]
+    assert "volumeMounts" not in pod["containers"][0]
 
     run.wait(lambda status: status["usage"]["toolCalls"] == 4)
     run.stop("enough")
