@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from tests.support.provider_credentials import KEY
-from tests.support.providers import MockProviders
+from tests.support.provider import KEY, MockProvider
 
 ASK = """
 def ask(url, **body):
@@ -19,13 +18,13 @@ print(json.dumps(dict(os.environ)))
 
 
 async def test_they_are_metered_or_withheld_and_each_is_told_of_once(start):
-    async with MockProviders() as mock:
+    async with MockProvider() as mock:
         shell = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{mock.url}/v1", "GROQ_API_KEY": "a-groq-key"}
         shell |= {"ANTHROPIC_AUTH_TOKEN": KEY, "ANTHROPIC_BASE_URL": mock.url}
         run = start(ASK, env=shell, budget={"costUSD": 1})
         assert await run.exit_code() == 0, run.read("err")
 
-    assert len(mock.received) == 2 and run.status()["usage"]["costUSD"] == pytest.approx(float(mock.cost))
+    assert len(mock.received) == 2 and run.status()["usage"]["costUSD"] == pytest.approx(float(mock.cost_usd))
     everything = "".join(map(run.read, ("out", "err", "ledger", "status")))
     assert KEY not in everything and "a-groq-key" not in everything
     told = run.read("err")
