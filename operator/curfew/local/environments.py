@@ -16,6 +16,7 @@ from curfew.rules.spec.environment import (
     DEFAULTED_VARIABLES,
     NO_PROXY_VARIABLES,
     agent_environment,
+    replaced_urls,
     sdk_variables,
     with_localhost,
 )
@@ -60,11 +61,14 @@ class Environments:
                     host = urlsplit(provider.url).netloc
                     yield f"{secret.key} stays in the gateway, which meters its calls to {host}"
         for variable in self._unused_keys:
-            if variable not in sdk_variables(plan, ""):
-                yield (
-                    f"{variable} is kept from the agent, since calls with it would go around the run's limits; "
-                    f"if the agent needs it, {keys.lines_to_write(variable)}"
-                )
+            key, note = (
+                keys.MODEL_KEYS[variable],
+                f"{variable} is kept from the agent, since it would go around the limits",
+            )
+            if variable in sdk_variables(plan, ""):
+                continue
+            is_served = key.url_variables and key.url_variables[0] in sdk_variables(plan, "")
+            yield note if is_served else f"{note}; if the agent needs it, {keys.lines_to_write(variable)}"
 
     def for_gateway(self) -> dict[str, str]:
         return self.public | self._gateways_own | {PLAN_VARIABLE: encode(self._prepared.plan).decode()}
@@ -72,7 +76,8 @@ class Environments:
     def for_agent(self, gateway_address: str) -> dict[str, str]:
         curfews = agent_environment(self._prepared.plan, gateway_address) | self._prepared.run.spec.input_variable
         defaults = {name: curfews.pop(name) for name in DEFAULTED_VARIABLES & curfews.keys()}
-        env = defaults | self.public | curfews
+        own = self.public | {variable.name: variable.value for variable in self._agent.env or () if variable.value}
+        env = defaults | self.public | curfews | replaced_urls(own, self._prepared.plan)
         for variable in self._agent.env or ():
             reference = variable.as_json().get("valueFrom", {}).get("secretKeyRef")
             if variable.name in curfews:

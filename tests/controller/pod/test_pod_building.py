@@ -47,6 +47,14 @@ def test_under_a_limit_on_models_no_model_key_comes_through_env_from():
     assert environment(container(pod_spec(**spec), "agent"), brought)["GROQ_API_KEY"] == "real"
 
 
+def test_a_preset_is_told_of_the_base_url_that_curfew_replaced():
+    agent = {"command": ["codex"], "env": [{"name": "OPENAI_BASE_URL", "value": "https://proxy.test"}]}
+    env = environment(
+        container(pod_spec(agent=agent, agent_field={"preset": "Codex"}, modelProviders=[OPENAI]), "agent")
+    )
+    assert env["CURFEW_REPLACED_OPENAI_BASE_URL"] == "https://proxy.test" != env["OPENAI_BASE_URL"]
+
+
 def test_stdio_servers_start_before_the_gateway_and_the_templates_init_containers_after_it():
     spec = pod_spec(toolServers=[FILES], pod={"initContainers": [{"name": "fetch"}]})
     names = [one["name"] for one in spec["initContainers"]]

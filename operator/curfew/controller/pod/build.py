@@ -19,6 +19,7 @@ from curfew.rules.spec.environment import (
     NO_PROXY_VARIABLES,
     agent_environment,
     launcher,
+    replaced_urls,
     with_localhost,
 )
 from curfew.rules.spec.keys import masks
@@ -53,7 +54,7 @@ def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now:
     urls = agent_environment(plan, GATEWAY_ADDRESS) | run.spec.input_variable
     agent, *others = spec["containers"]
     if run.spec.agent and run.spec.agent.preset:
-        agent = _launched_by_its_preset(agent)
+        agent = _launched_by_its_preset(agent, plan)
     # The kubelet's deadline can be lowered, but never raised.
     extension = timedelta(seconds=plan.max_timeout - plan.timeout)
     pull_secrets = spec.get("imagePullSecrets", [])
@@ -79,9 +80,12 @@ def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now:
     )
 
 
-def _launched_by_its_preset(agent: Json) -> Json:
+def _launched_by_its_preset(agent: Json, plan: Plan) -> Json:
+    env = agent.get("env", [])
+    replaced = replaced_urls({variable["name"]: variable["value"] for variable in env if "value" in variable}, plan)
     return agent | {
         "command": [*launcher(AGENT_FILES_MOUNT["mountPath"]), *agent["command"]],
+        "env": [*env, *({"name": name, "value": value} for name, value in replaced.items())],
         "volumeMounts": [*agent.get("volumeMounts", []), AGENT_FILES_MOUNT | {"readOnly": True}],
     }
 

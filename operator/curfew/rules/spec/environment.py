@@ -1,6 +1,7 @@
 """What the agent is told: only URLs, so that it needs no library."""
 
 import json
+from collections.abc import Mapping
 from datetime import UTC
 
 from curfew.api.wire.orders import LAUNCH_FILE
@@ -49,6 +50,12 @@ def agent_environment(plan: Plan, gateway_address: str) -> dict[str, str]:
     for provider in plan.providers:
         env[f"CURFEW_MODEL_{_variable(provider.name)}_URL"] = origin + model_path(provider)
     return env | sdk_variables(plan, origin)
+
+
+def replaced_urls(own: Mapping[str, str], plan: Plan) -> dict[str, str]:
+    """For a preset: those of the agent's `own` variables that name a base URL which Curfew replaces."""
+    names = sdk_variables(plan, "").keys() & own.keys() if plan.agent and plan.agent.preset else ()
+    return {REPLACED_PREFIX + name: own[name] for name in sorted(names) if name.endswith("_BASE_URL")}
 
 
 def launcher(agent_files: str) -> list[str]:
