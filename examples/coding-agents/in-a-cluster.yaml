@@ -13,7 +13,6 @@ spec:
   ttlAfterFinished: 168h
   template:
     spec:
-      automountServiceAccountToken: false
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: agent

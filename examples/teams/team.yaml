@@ -13,7 +13,6 @@ spec:
   # Your agent's modelProviders and toolServers go here.
   template:
     spec:
-      automountServiceAccountToken: false
       containers:
         - name: agent
           image: python:3.12-slim

@@ -68,7 +68,7 @@ spec:
                       "spec": {
                           "parentRef": {"name": os.environ["CURFEW_RUN"]},
                           "budget": {"timeout": "5m", "toolCalls": 20},
-                          "template": {"spec": {"automountServiceAccountToken": False, "containers": [worker]}},
+                          "template": {"spec": {"containers": [worker]}},
                       },
                   }
                   return subprocess.run(["curfew", "submit", "--wait", "-"], input=json.dumps(run), text=True).returncode
