@@ -249,9 +249,9 @@ def a_request_is_made_twice():
     from curfew.gateway.child_requests import ChildRequests
 
     @instead_of(ChildRequests, "run")
-    async def twice(run, sub_agents, request, on_news):
-        answer = await run(sub_agents, copy.copy(request), on_news)
-        await run(sub_agents, request, lambda news: None)
+    async def twice(run, sub_agents, request, on_status):
+        answer = await run(sub_agents, copy.copy(request), on_status)
+        await run(sub_agents, request, lambda status: None)
         return answer
 
 
@@ -282,7 +282,7 @@ def a_stop_counts_as_an_end(name):
     @instead_of(relatives, "_answer_of")
     def at_once(answer_of, child, now):
         is_early = child.run.name.startswith(name) and child.run.status.phase == "Stopping"
-        return Answer(fate=SubAgentOutcome.STOPPED, text=b"stopped") if is_early else answer_of(child, now)
+        return Answer(outcome=SubAgentOutcome.STOPPED, text=b"stopped") if is_early else answer_of(child, now)
 
 
 @operator

@@ -38,3 +38,9 @@ def test_an_order_that_does_not_parse_is_named_and_spoils_no_other():
         ALL, budget=None, children=None
     )
     assert named == list(bad)
+
+
+def test_a_report_of_sub_agents_keeps_the_names_that_live_gateways_read():
+    written = {"curfew.dev/sub-agents": '{"news":{"3":{"answer":{"fate":"Failed","text":"bm8="}}}}'}
+    orders = Orders.read(written)
+    assert orders.sub_agents.statuses[3].answer.outcome == "Failed" and orders.annotations() == written

@@ -52,7 +52,7 @@ def test_a_request_becomes_a_child_with_its_input_and_its_output_is_the_answer(s
     child.end()
     sim.settle()
     root.obey()
-    assert (root.statuses[number].answer.fate, root.statuses[number].answer.text) == (
+    assert (root.statuses[number].answer.outcome, root.statuses[number].answer.text) == (
         SubAgentOutcome.SUCCEEDED,
         b"the answer",
     )
@@ -84,7 +84,9 @@ def test_a_failed_child_answers_with_its_reason_and_usage(sim):
     child.end(3)
     sim.settle()
     answer = root.statuses[number].answer
-    assert answer.fate is SubAgentOutcome.FAILED and b"AgentFailed" in answer.text and b"tool calls: 1," in answer.text
+    assert (
+        answer.outcome is SubAgentOutcome.FAILED and b"AgentFailed" in answer.text and b"tool calls: 1," in answer.text
+    )
 
 
 def test_a_cancelled_call_stops_its_child_and_is_answered_only_after_the_teardown(sim):
@@ -98,7 +100,7 @@ def test_a_cancelled_call_stops_its_child_and_is_answered_only_after_the_teardow
     assert root.statuses[number].answer is None
     child.end(143)
     sim.settle()
-    assert root.statuses[number].answer.fate is SubAgentOutcome.STOPPED
+    assert root.statuses[number].answer.outcome is SubAgentOutcome.STOPPED
 
 
 def test_a_child_on_a_lost_node_is_not_said_to_have_stopped(sim):
@@ -109,7 +111,7 @@ def test_a_child_on_a_lost_node_is_not_said_to_have_stopped(sim):
     child.is_running = False
     for _ in range(3):
         sim.settle(after=100)
-    assert root.statuses[number].answer.fate is SubAgentOutcome.UNCONFIRMED
+    assert root.statuses[number].answer.outcome is SubAgentOutcome.UNCONFIRMED
 
 
 def test_a_request_that_a_restart_dropped_leaves_no_orphan(sim):
@@ -151,7 +153,7 @@ def test_a_refusal_by_the_api_server_is_the_answer(sim):
     number = root.ask("helper")
     sim.settle()
     assert (
-        root.statuses[number].answer.fate is SubAgentOutcome.NEVER_MADE
+        root.statuses[number].answer.outcome is SubAgentOutcome.NEVER_MADE
         and b"exceeded quota" in root.statuses[number].answer.text
     )
 
@@ -188,7 +190,7 @@ class TestAnAgentInItsGatewaysPlace:
         sim.api.add(TEMPLATES, template_of(manifest(), "admin"))
         number = root.ask("admin")
         sim.settle()
-        assert root.statuses[number].answer.fate is SubAgentOutcome.NEVER_MADE and list(sim.api.objects[RUNS]) == [
+        assert root.statuses[number].answer.outcome is SubAgentOutcome.NEVER_MADE and list(sim.api.objects[RUNS]) == [
             "root"
         ]
 

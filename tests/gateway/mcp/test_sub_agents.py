@@ -36,10 +36,10 @@ async def requests(gateway, count=1, having="template"):
     return listed(await gateway.state_where(lambda state: len(listed(state)) == count))
 
 
-def tell(gateway, number, fate=None, text="", activity=0, **annotations):
-    answer = fate and Answer(fate=fate, text=text.encode())
+def tell(gateway, number, outcome=None, text="", activity=0, **annotations):
+    answer = outcome and Answer(outcome=outcome, text=text.encode())
     status = SubAgentStatus(
-        name=None if fate is SubAgentOutcome.NEVER_MADE else "child",
+        name=None if outcome is SubAgentOutcome.NEVER_MADE else "child",
         activity=activity,
         progress=f"step {activity}",
         answer=answer,
@@ -82,12 +82,12 @@ async def test_only_the_holder_of_the_key_reads_input_and_output(parent, connect
     assert "private task" not in (gateway.folder / "ledger").read_text() + gateway.log()
 
 
-@pytest.mark.parametrize("fate", [SubAgentOutcome.FAILED, SubAgentOutcome.STOPPED, SubAgentOutcome.NEVER_MADE])
-async def test_a_child_that_did_not_succeed_is_an_error_for_the_model(parent, fate):
+@pytest.mark.parametrize("outcome", [SubAgentOutcome.FAILED, SubAgentOutcome.STOPPED, SubAgentOutcome.NEVER_MADE])
+async def test_a_child_that_did_not_succeed_is_an_error_for_the_model(parent, outcome):
     gateway, agent = await parent()
     call = agent.call("research", {"input": "go"})
     [number] = await requests(gateway)
-    tell(gateway, number, fate, "why not")
+    tell(gateway, number, outcome, "why not")
     assert (await call)["result"]["isError"] and text_of(await call) == "why not"
     assert has(await gateway.line(tool="research"), outcome="ToolError")
 
@@ -102,19 +102,19 @@ async def test_a_child_whose_end_was_not_seen_may_work_on(parent):
 
 
 @pytest.mark.parametrize(
-    ("fate", "work"),
+    ("outcome", "work"),
     [
         (SubAgentOutcome.STOPPED, "Stopped"),
         (SubAgentOutcome.SUCCEEDED, "Completed"),
         (SubAgentOutcome.NEVER_MADE, "NotStarted"),
     ],
 )
-async def test_a_timeout_asks_for_a_stop_and_the_work_is_unknown_until_the_child_is_gone(parent, fate, work):
+async def test_a_timeout_asks_for_a_stop_and_the_work_is_unknown_until_the_child_is_gone(parent, outcome, work):
     gateway, agent = await parent(timeout="1s")
     assert has(ending_of(await agent.call("research", {"input": "go"})), outcome="TimedOut", work="Unknown")
     [(number, request)] = (await requests(gateway, having="cancelled")).items()
     assert "input" not in request and "1s" in request["cancelled"]
-    tell(gateway, number, fate, "too late")
+    tell(gateway, number, outcome, "too late")
     assert has(await gateway.line("call.settled", work=work), outcome="TimedOut")
 
 

@@ -49,7 +49,7 @@ class SubAgentOutcome(Code):
 
 
 class Answer(Wire, kw_only=True):
-    fate: SubAgentOutcome
+    outcome: SubAgentOutcome = msgspec.field(name="fate")
     # For the agent that called.
     text: bytes
 

@@ -79,4 +79,4 @@ def _answer_of(child: Facts, now: datetime) -> Answer | None:
     assert cause
     answer = trees.answer_of(child.run.name, status.final(child, cause, now))
     is_unseen = child.run.missing_since and not child.pod
-    return Answer(fate=SubAgentOutcome.UNCONFIRMED, text=answer.text) if is_unseen else answer
+    return Answer(outcome=SubAgentOutcome.UNCONFIRMED, text=answer.text) if is_unseen else answer

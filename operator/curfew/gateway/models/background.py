@@ -94,7 +94,7 @@ class BackgroundExchange(MeteredExchange):
             super().hang_up()
 
     def hear(self, reading: Reading) -> None:
-        """News of the response, from any request."""
+        """What is learned of the response, from any request."""
         if self.call.ending or reading.status not in FINAL_STATUSES:
             return
         super()._observe(reading)

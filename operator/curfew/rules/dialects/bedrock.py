@@ -103,27 +103,27 @@ class _ToolUse(msgspec.Struct, rename="camel"):
     input: Any = None
 
 
-class _Block(msgspec.Struct, rename="camel"):
+class _ConverseBlock(msgspec.Struct, rename="camel"):
     text: Raw = NOTHING
     tool_use: _ToolUse | None = None
-    reasoning_content: "_Block | None" = None
+    reasoning_content: "_ConverseBlock | None" = None
 
 
-class _Event(msgspec.Struct, rename="camel"):
+class _ConverseEvent(msgspec.Struct, rename="camel"):
     """A Converse answer, a part of one, or an event of either kind of stream."""
 
     content_block_index: int = 0
-    start: _Block | None = None
-    delta: _Block | None = None
+    start: _ConverseBlock | None = None
+    delta: _ConverseBlock | None = None
     usage: dict[str, Any] | None = None
     service_tier: dict[str, Any] | None = None
-    output: "_Event | None" = None
-    message: "_Event | str | None" = None
-    content: list[_Block] = []
+    output: "_ConverseEvent | None" = None
+    message: "_ConverseEvent | str | None" = None
+    content: list[_ConverseBlock] = []
     chunk: bytes = msgspec.field(default=b"", name="bytes")
 
 
-_read = reader(_Event)
+_read = reader(_ConverseEvent)
 
 
 class ConverseReading(Reading):
@@ -134,7 +134,7 @@ class ConverseReading(Reading):
 
     def whole(self, data: bytes, headers: Mapping[str, str]) -> None:
         self._note(answer := _read(data))
-        if answer.output and isinstance(message := answer.output.message, _Event):
+        if answer.output and isinstance(message := answer.output.message, _ConverseEvent):
             uses = (use for block in message.content if (use := block.tool_use) and not use.type)
             self.tool_uses += [ToolUse(use.tool_use_id, use.name, bytearray(encode(use.input))) for use in uses]
 
@@ -144,7 +144,9 @@ class ConverseReading(Reading):
             self.fail()
         elif delta := event.delta:
             arguments = str(delta.tool_use.input or "").encode() if delta.tool_use else b""
-            self.content_bytes += text_bytes(delta.text, (delta.reasoning_content or _Block()).text) + len(arguments)
+            self.content_bytes += text_bytes(delta.text, (delta.reasoning_content or _ConverseBlock()).text) + len(
+                arguments
+            )
             if open_use := self._open_uses.get(event.content_block_index):
                 open_use.arguments += arguments
         elif event.start and (use := event.start.tool_use):
@@ -164,7 +166,7 @@ class ConverseReading(Reading):
     def usage(self) -> list[BilledUsage]:
         return [BilledUsage(extract("aws", "default", {"usage": self._usage}))]
 
-    def _note(self, event: _Event) -> None:
+    def _note(self, event: _ConverseEvent) -> None:
         self._usage, self.has_final_usage = event.usage or {}, bool(event.usage)
         self.tier = tier_of(service_tier=(event.service_tier or {}).get("type"))
 
@@ -220,16 +222,16 @@ class Converse(Endpoint):
                 yield ToolResult(call_id, result.raw("content"), result.text("status") == "error")
 
 
-class InvocationReading(MessagesReading):
+class InvokeModelReading(MessagesReading):
     """Each chunk holds an event of Anthropic's, in base64."""
 
     def frame(self, name: bytes, data: bytes) -> Step:
         return super().frame(name, _read(data).chunk)
 
 
-class Invocation(Messages):
+class InvokeModel(Messages):
     def reading(self, request: Document, intent: Intent) -> Reading:
-        return InvocationReading()
+        return InvokeModelReading()
 
     def count(self, request: Document, route: Route) -> Count | None:
         path = f"{route.path.rpartition('/')[0]}/count-tokens"
@@ -270,7 +272,7 @@ class Bedrock(Dialect):
         if verb in ("converse", "converse-stream"):
             endpoint = Converse()
         elif verb in ("invoke", "invoke-with-response-stream"):
-            endpoint = Invocation() if "claude" in self.provider.deployments.get(model, model) else None
+            endpoint = InvokeModel() if "claude" in self.provider.deployments.get(model, model) else None
         access = RouteAccess.ESSENTIAL if verb == "count-tokens" else RouteAccess.UNMETERED
         is_streamed = verb.endswith("-stream")
         return Route(

@@ -58,14 +58,18 @@ def answer_of(name: str, status: RunStatus) -> Answer:
     """What the agent that called reads of a run that is over."""
     if status.phase is Phase.SUCCEEDED and (status.report is None or status.report.achieved):
         said = status.report.summary if status.report else f"Curfew: the run {name} succeeded, and gave no output."
-        return Answer(fate=SubAgentOutcome.SUCCEEDED, text=(said if status.output is None else status.output).encode())
+        return Answer(
+            outcome=SubAgentOutcome.SUCCEEDED, text=(said if status.output is None else status.output).encode()
+        )
     lines = [f"Curfew: the run {name} ended as {status.phase} ({status.reason}): {clip(status.message or '', 2000)}"]
     lines += summary_lines(status)
     if status.output:
         lines += ["its output:", status.output]
-    fate = SubAgentOutcome.STOPPED if status.phase is Phase.STOPPED else SubAgentOutcome.FAILED
-    return Answer(fate=fate if is_confirmed(status) else SubAgentOutcome.UNCONFIRMED, text="\n".join(lines).encode())
+    outcome = SubAgentOutcome.STOPPED if status.phase is Phase.STOPPED else SubAgentOutcome.FAILED
+    return Answer(
+        outcome=outcome if is_confirmed(status) else SubAgentOutcome.UNCONFIRMED, text="\n".join(lines).encode()
+    )
 
 
 def never_made(why: str) -> Answer:
-    return Answer(fate=SubAgentOutcome.NEVER_MADE, text=f"Curfew: no run was started: {clip(why, 2000)}".encode())
+    return Answer(outcome=SubAgentOutcome.NEVER_MADE, text=f"Curfew: no run was started: {clip(why, 2000)}".encode())

@@ -99,8 +99,8 @@ class RunsUpstream:
             template=template, input=arguments.input.encode(), budget=arguments.budget or RequestedBudget()
         )
         answer = await self._run(request_id, request, listener)
-        if request.cancelled is not None and answer.fate in (SubAgentOutcome.STOPPED, SubAgentOutcome.NEVER_MADE):
-            code = jsonrpc.REQUEST_CANCELLED if answer.fate is SubAgentOutcome.STOPPED else jsonrpc.INVALID_REQUEST
+        if request.cancelled is not None and answer.outcome in (SubAgentOutcome.STOPPED, SubAgentOutcome.NEVER_MADE):
+            code = jsonrpc.REQUEST_CANCELLED if answer.outcome is SubAgentOutcome.STOPPED else jsonrpc.INVALID_REQUEST
             return _parsed(jsonrpc.error(request_id, code, "cancelled"))
         return _parsed(jsonrpc.result(request_id, route.era.complete | _result(answer)))
 
@@ -146,11 +146,11 @@ def _progress_to(leg: Leg) -> Callable[[SubAgentStatus], None]:
 def _result(answer: Answer) -> dict[str, Any]:
     """Raises Fault where the work may go on, since a result would say that it is over."""
     text = answer.text.decode(errors="replace")
-    if answer.fate is SubAgentOutcome.UNCONFIRMED:
+    if answer.outcome is SubAgentOutcome.UNCONFIRMED:
         fault = Fault("the end of its run was not seen")
         fault.quote = text
         raise fault
-    return text_result(text, is_error=answer.fate is not SubAgentOutcome.SUCCEEDED)
+    return text_result(text, is_error=answer.outcome is not SubAgentOutcome.SUCCEEDED)
 
 
 def _parsed(body: bytes) -> Message:

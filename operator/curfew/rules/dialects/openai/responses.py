@@ -42,7 +42,7 @@ class _Item(msgspec.Struct):
     operation: Any = None
 
 
-class _Event(msgspec.Struct):
+class _ResponseEvent(msgspec.Struct):
     """A response, or an event of its stream."""
 
     type: Any = None
@@ -55,10 +55,10 @@ class _Event(msgspec.Struct):
     usage: dict[str, Any] | None = None
     item: _Item | None = None
     output: list[_Item] | None = None
-    response: "_Event | None" = None
+    response: "_ResponseEvent | None" = None
 
 
-_read = reader(_Event)
+_read = reader(_ResponseEvent)
 
 
 class ResponsesReading(Reading):
@@ -88,7 +88,7 @@ class ResponsesReading(Reading):
     def usage(self) -> list[BilledUsage]:
         return [BilledUsage(common.counts(self._usage, "responses", "input", "output") + self._fees)]
 
-    def _note(self, response: _Event) -> None:
+    def _note(self, response: _ResponseEvent) -> None:
         if isinstance(response.id, str) and 0 < len(response.id) <= 1024:
             self.id = response.id
         self.status, self.served_by = str(response.status or "") or None, str(response.model or "")
