@@ -8,28 +8,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import get_args
 
 from curfew.api.wire.base import encode
-from curfew.api.wire.ledger import LEDGER_VERSION, BudgetChanged, Line, RunHeld, RunResumed
+from curfew.api.wire.ledger import LEDGER_VERSION, Line
 from curfew.api.wire.plan import Plan
 from curfew.gateway.journal import Journal
 from curfew.gateway.line_writer import LineWriter
 from curfew.rules.call.endings import Stamp
-from curfew.rules.run.entries import (
-    Caused,
-    ChildRequestsChanged,
-    Closed,
-    Ended,
-    Entry,
-    Opened,
-    OutputGiven,
-    Progressed,
-    Shares,
-)
+from curfew.rules.run.entries import ChildRequestsChanged, Ended, Entry, Move, Opened, OutputGiven, Progressed, Shares
 
 # How long a change of mere usage is kept from watchers, so that a busy run wakes the controller once a second.
 _USAGE_DELAY = 1.0
-_URGENT = (Caused, Closed, Shares, BudgetChanged, RunHeld, RunResumed, ChildRequestsChanged, OutputGiven)
+_URGENT = frozenset((*get_args(Move), Shares, ChildRequestsChanged, OutputGiven))
 
 
 class Recorder:
@@ -69,7 +60,7 @@ class Recorder:
         self.run_state.apply(entry)
         self._print(entry)
         self._changed.set()
-        if isinstance(entry, _URGENT) or self.run_state.condition.has_ended:
+        if type(entry) in _URGENT:
             self._urgent_version = self.run_state.version
             self._urgent.set()
 

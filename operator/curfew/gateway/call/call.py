@@ -254,7 +254,8 @@ class Call:
         return self._opened
 
     def _end(self, ending: Ending) -> None:
-        self.set_held(False)
+        if self._held:
+            self.set_held(False)
         opened, recorder, now = self._opened or self._open(Charges(), admitted=False), self._recorder, self._now()
         self._clocks.progress(now)
         line = ended_line(
