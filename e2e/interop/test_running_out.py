@@ -54,7 +54,7 @@ async def test_the_model_is_warned_once_and_then_writes_its_answer_within_the_bu
     provider = ScriptedProvider({PROMPT: itertools.repeat(obedient)})
     await run.to_its_end(agent.command, provider, spec(agent, **budget, warnAt=30, onExhausted="Finish"))
 
-    assert (run.exit_code, run.status["phase"], run.status["output"]) == (0, "Succeeded", ANSWER), run.stderr
+    assert (run.exit_code, run.status["reason"], run.status["output"]) == (124, "WrappedUp", ANSWER), run.stderr
     assert is_within(provider, run, budget)
     assert provider.requests[-1].raw.count(b"near its limit") == 1
     assert [warning["reason"] for warning in run.status["warnings"]] == ["NearLimit", "Finishing"]

@@ -10,6 +10,12 @@ import pytest
 
 from e2e.clusters.workloads import Run
 
+# Its tool is refused, so the server is never reached.
+WRAPPING_UP = {
+    "budget": {"timeout": "10m", "wrapUp": "9m59.9s"},
+    "toolServers": [{"name": "tools", "http": {"url": "http://127.0.0.1:9/mcp"}}],
+}
+
 
 @pytest.fixture
 def submit(namespace, cluster):
@@ -48,6 +54,7 @@ def test_it_prints_the_generated_name_and_leaves_the_run_going(submit):
         ("pass", {"ttlAfterFinished": "0s"}, 0, "Succeeded: Completed"),
         ("sys.exit(3)", {}, 3, "Failed: AgentFailed"),
         ("sleep(600)", {"budget": {"timeout": "3s"}}, 124, "Stopped: DeadlineExceeded"),
+        ("call('echo')", WRAPPING_UP, 124, "Stopped: WrappedUp"),
         ("pass", {"budget": None}, 125, "Rejected: spec.budget.timeout: is required"),
         ("pass", {"budget": {"timeout": "1d"}}, 125, "spec.budget.timeout: must be a duration"),
     ],

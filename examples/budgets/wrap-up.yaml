@@ -1,6 +1,6 @@
 # An agent that searches until the wrap-up, 10 s in, and then writes its answer. From the checkout, with .venv active:
 #   python examples/budgets/provider.py &
-#   curfew run examples/budgets/wrap-up.yaml
+#   curfew run examples/budgets/wrap-up.yaml     # exits 124, as WrappedUp: its search was cut short
 apiVersion: curfew.dev/v1alpha1
 kind: AgentRun
 metadata:

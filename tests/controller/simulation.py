@@ -171,7 +171,8 @@ class Simulation:
     def ending(self, name="run"):
         """Phase, reason, and whether the teardown is confirmed."""
         status = self.status(name)
-        return status["phase"], status.get("reason"), status["conditions"][-1]["status"]
+        [teardown] = (one for one in status["conditions"] if one["type"] == "TeardownConfirmed")
+        return status["phase"], status.get("reason"), teardown["status"]
 
     def create(self, name="run", parent=None, **spec):
         self.api.add(RUNS, manifest(name, **spec, **({"parentRef": {"name": parent}} if parent else {})))

@@ -6,7 +6,7 @@ import pytest
 from curfew.api.codes import Reason
 from curfew.api.labels import GATEWAY_CONTAINER
 from curfew.api.wire.orders import STOP_ANNOTATION
-from curfew.api.wire.state import CutCall, Totals, termination_message
+from curfew.api.wire.state import AgentReport, CutCall, Totals, termination_message
 from curfew.kube import PODS, RUNS
 from tests.controller.fake_api import START, stamp
 
@@ -265,3 +265,32 @@ def test_a_reason_that_only_a_newer_gateway_knows_ends_the_run_as_that_text(sim)
     sim.settle()
     assert (*sim.ending(), sim.status()["message"]) == ("Stopped", "MoonSet", "True", "the moon has set")
     assert call.items() <= sim.status()["unresolvedCalls"][0].items()
+
+
+@pytest.mark.parametrize("is_heard_live", [True, False])
+@pytest.mark.parametrize(
+    ("report", "ending"),
+    [(None, ("Stopped", "WrappedUp")), (AgentReport(achieved=True, summary="done"), ("Succeeded", "Completed"))],
+)
+def test_an_exit_0_after_tools_were_refused_is_a_success_only_by_the_agents_report(sim, is_heard_live, report, ending):
+    pod = sim.running()
+    pod.say(wrapped_up_calls=2, output="half done", report=report)
+    if is_heard_live:
+        pod.exit(0)
+        sim.settle()
+    pod.end(0)
+    sim.settle()
+    assert sim.ending() == (*ending, "True") and sim.status()["output"] == "half done"
+    [wrapping_up] = [one for one in sim.status()["conditions"] if one["type"] == "WrappingUp"]
+    assert wrapping_up["status"] == "True" and "2 tool calls were cut or refused" in wrapping_up["message"]
+
+
+def test_a_run_that_went_back_to_work_after_a_raise_succeeds(sim):
+    pod = sim.running()
+    pod.say(wrapped_up_calls=1)
+    sim.settle(after=60)
+    assert "WrappingUp" in [one["type"] for one in sim.status()["conditions"]]
+    pod.say(wrapped_up_calls=0)
+    pod.end(0)
+    sim.settle()
+    assert sim.ending() == ("Succeeded", "Completed", "True")

@@ -57,8 +57,10 @@ def the_reason_in_the_status_is_something_that_happened(evidence: Evidence) -> V
         exits, finished = [note["code"] for note in matching(run.notes, event="exit")], run.diary.sightings[-1].time
         refusals = matching(run.ledger, outcome="Refused", reason=run.diary.status["reason"])
         is_abandoned = (call := evidence.call_for(run)) and abandoned_at(evidence, call) <= finished
+        is_wrapped_up = matching(run.ledger, event="call.ended", reason="WrapUp")
         grounds = {
-            "Completed": 0 in exits,
+            "Completed": 0 in exits and not is_wrapped_up,
+            "WrappedUp": 0 in exits and is_wrapped_up,
             "AgentFailed": run.acts(Fate.KILL_AGENT) or 1 in exits,
             "PodLost": run.acts(Fate.DELETE_POD, Fate.FORCE_DELETE_POD, Fate.LOSE_NODE),
             "StopRequested": run.acts(Fate.STOP, Fate.STOP_POD, Fate.STOP_EARLY, Fate.DELETE_RUN) or is_abandoned,

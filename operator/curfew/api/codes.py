@@ -43,6 +43,8 @@ class Reason(Code):
     TOKENS_EXHAUSTED = "TokensExhausted"
     COST_EXHAUSTED = "CostExhausted"
     IDLE = "Idle"
+    # The agent exited 0, but only after its tools were cut or refused.
+    WRAPPED_UP = "WrappedUp"
     # Also why one call is refused, before it comes to that.
     LOOPING = "Looping"
     PARENT_ENDED = "ParentEnded"
@@ -80,6 +82,7 @@ RUN_REASONS = (
     Reason.TOKENS_EXHAUSTED,
     Reason.COST_EXHAUSTED,
     Reason.IDLE,
+    Reason.WRAPPED_UP,
     Reason.LOOPING,
     Reason.PARENT_ENDED,
 )

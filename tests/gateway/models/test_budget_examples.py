@@ -45,7 +45,7 @@ def test_the_looping_agent_is_stopped_at_its_cost_ceiling(run_example):
 
 def test_the_agent_writes_its_answer_in_the_wrap_up(run_example):
     process, status, endings = run_example("wrap-up.yaml")
-    assert (process.returncode, status["phase"]) == (0, "Succeeded"), process.stderr
+    assert (process.returncode, status["phase"], status["reason"]) == (124, "Stopped", "WrappedUp"), process.stderr
     last_search, answer = [line for line in endings if line.get("tool") or line.get("model")][-2:]
     assert (last_search["reason"], answer["kind"], answer["outcome"]) == ("WrapUp", "Model", "Completed")
     assert "findings that there was time for" in process.stdout

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from curfew.api.codes import Kind, Reason
+from curfew.api.codes import Kind, Outcome, Reason
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.ledger import BudgetChanged, RunHeld, RunResumed
 from curfew.api.wire.state import Cause
@@ -12,7 +12,7 @@ from curfew.rules.bills.reservation import Demand, Rate, Tariff
 from curfew.rules.call import admission
 from curfew.rules.call.admission import CallRequest, Refusal, Wait
 from curfew.rules.call.evidence import Evidence
-from curfew.rules.call.lifecycle import COMPLETED, State
+from curfew.rules.call.lifecycle import COMPLETED, Ending, State
 from curfew.rules.run.entries import Caused, Charges, Closing, Finishing, Returned, Turned
 from curfew.rules.run.exhaustion import next_turn
 from curfew.rules.run.meter import Bill
@@ -170,3 +170,12 @@ def test_calls_in_flight_add_up_their_reservations():
     run = Driver(tokens=100)
     assert run.send(model_call(40)) and run.send(model_call(40))
     assert run.verdict(model_call(40)) == Wait()
+
+
+def test_a_run_counts_as_wrapped_up_until_an_ordinary_tool_is_admitted_again():
+    run = Driver()
+    run.end(run.open("work"), Ending(Outcome.TIMED_OUT, Reason.WRAP_UP, "late"), Evidence(State.CUT_SENT))
+    run.answer(run.open("save", allow_during_wrap_up=True))
+    assert run.run_state.state("pod").wrapped_up_calls == 1
+    run.open("more")
+    assert run.run_state.state("pod").wrapped_up_calls == 0

@@ -101,6 +101,7 @@ def test_a_termination_messages_first_line_stands_alone_wherever_the_kubelet_cut
         driver.end(driver.open(f"{text[:9]}{number}", ""), TIMED_OUT, Evidence(State.CUT_SENT))
     driver.write(Caused(cause=Cause(reason=Reason.STOP_REQUESTED, message=stop_message(text * 100), time=NOW)))
     driver.write(Reported(report=AgentReport(achieved=True, summary="s" * 900)))
+    driver.run_state.wrapped_up_calls = 1000
     state = driver.run_state.state("8f14e45f-ceea-467f-a0e6-0123456789ab")
     message = termination_message(state)
     first_line = message.index(b"\n")

@@ -24,7 +24,7 @@ class StatusModel(Model):
 
 class Condition(StatusModel):
     type: str
-    """`Finished`, `Succeeded` (Unknown until the end), `TeardownConfirmed`, `NearLimit`, `Held`, `BudgetInForce`."""
+    """`Finished`, `Succeeded`, `TeardownConfirmed`, `NearLimit`, `WrappingUp`, `Held` or `BudgetInForce`."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
     reason: str
@@ -150,7 +150,7 @@ class RunStatus(StatusModel):
     output: str | None = None
     """The agent's answer, 16 KiB at most: the `output` of `report_result`, else with a preset its last message."""
     report: Report | None = None
-    """What the agent said through `report_result`. `Succeeded` only means that it exited 0."""
+    """What the agent said through `report_result`. A run that was told to finish succeeds only by this."""
 
     @property
     def spent(self) -> Amount:

@@ -112,6 +112,8 @@ class GatewayState(Wire, kw_only=True):
     final: bool = False
     unresolved_call_count: int = 0
     unresolved_calls: list[CutCall] = []
+    # Tool calls that were cut or refused so that the agent finishes, since it could last work freely.
+    wrapped_up_calls: int = 0
     report: AgentReport | None = None
     # The agent's answer. A termination message may hold only its start.
     output: str | None = None

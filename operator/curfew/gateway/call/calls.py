@@ -29,7 +29,14 @@ from curfew.rules.call.endings import ended_line
 from curfew.rules.call.evidence import Evidence
 from curfew.rules.call.explanation import explain
 from curfew.rules.call.lifecycle import Ending, Event, State
-from curfew.rules.run.causes import deadline_message, hold_message, idle_message, stop_sentence
+from curfew.rules.run.causes import (
+    deadline_message,
+    hold_message,
+    idle_message,
+    stop_sentence,
+    true_ending,
+    wrapped_up_message,
+)
 from curfew.rules.run.condition import drained_at
 from curfew.rules.run.entries import (
     Caused,
@@ -314,11 +321,15 @@ class Calls:
         await self._listeners.wait(_LAST_LISTEN_TIMEOUT)
         run_state, cause = self.run_state, self.condition.cause
         if self.condition.allows(RunEnded):
-            reason, sentence = stop_sentence(cause)
+            reason, message = true_ending(
+                *((cause.reason, cause.message) if cause else stop_sentence(None)),
+                wrapped_up_message(run_state.wrapped_up_calls),
+                is_achieved=bool(run_state.report and run_state.report.achieved),
+            )
             last_line = RunEnded(
                 **self.recorder.stamp(),
                 reason=reason,
-                message=cause.message if cause else sentence,
+                message=message,
                 usage=run_state.usage,
                 unresolved_calls=run_state.unresolved_calls(),
                 unresolved_call_count=run_state.unresolved_count,

@@ -158,6 +158,7 @@ def _tool_charges(request: CallRequest, entry: ToolPlan) -> Charges:
         is_tool_call=True,
         fee=entry.cost_per_call_usd or None,
         counts_for_tool=entry.max_calls is not None,
+        ends_at_wrap_up=request.ends_at_wrap_up,
         writes=request.semantics is not Semantics.READ_ONLY,
         fingerprint=request.fingerprint,
         exclusive=entry.semantics is Semantics.NON_IDEMPOTENT,

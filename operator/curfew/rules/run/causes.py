@@ -32,3 +32,17 @@ def stop_sentence(cause: Cause | None) -> tuple[Reason, str]:
     if cause.reason in (Reason.COMPLETED, Reason.AGENT_FAILED):
         return cause.reason, f"the run has ended: {cause.message}"
     return cause.reason, f"the run was stopped: {cause.message}"
+
+
+def wrapped_up_message(calls: int) -> str | None:
+    if not calls:
+        return None
+    some = "1 tool call was" if calls == 1 else f"{calls} tool calls were"
+    return f"{some} cut or refused so that the agent would finish (budget.wrapUp or budget.onExhausted)"
+
+
+def true_ending(reason: Reason, message: str, wrapped_up: str | None, *, is_achieved: bool) -> tuple[Reason, str]:
+    """An agent that is told to finish exits 0 however far it got, so only its own report makes that a success."""
+    if reason is Reason.COMPLETED and wrapped_up and not is_achieved:
+        return Reason.WRAPPED_UP, f"{wrapped_up}, and {message} without reporting success"
+    return reason, message

@@ -9,8 +9,9 @@ from curfew.api.codes import Phase, Reason
 from curfew.api.resources.status import MOST_SPENT, Condition, Report, RunStatus, StatusWarning, UnresolvedCall, Usage
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.state import GatewayState
+from curfew.rules.run.causes import true_ending, wrapped_up_message
 
-NEAR_LIMIT, HELD, BUDGET_IN_FORCE = "NearLimit", "Held", "BudgetInForce"
+NEAR_LIMIT, HELD, BUDGET_IN_FORCE, WRAPPING_UP = "NearLimit", "Held", "BudgetInForce", "WrappingUp"
 _NOT_YET_DATED = datetime.min.replace(tzinfo=UTC)
 _FAILURES = (Reason.AGENT_FAILED, Reason.GATEWAY_FAILED, Reason.GATEWAY_BYPASSED, Reason.POD_LOST, Reason.REJECTED)
 
@@ -31,6 +32,10 @@ def with_gateway_state(status: RunStatus, state: GatewayState, children: Amount 
     # The gateway only adds to them, but a termination message may hold fewer.
     warnings = [StatusWarning(reason=one.reason, message=one.message) for one in state.warnings]
     report = state.report and Report(achieved=state.report.achieved, summary=state.report.summary)
+    if wrapped_up := wrapped_up_message(state.wrapped_up_calls):
+        status = with_condition(status, WRAPPING_UP, "True", Reason.WRAP_UP.value, wrapped_up)
+    elif _wrapped_up(status):
+        status = with_condition(status, WRAPPING_UP, "False", "Extended")
     # A termination message has neither.
     if state.tallies:
         status = _with_flag(status, NEAR_LIMIT, "WarnAt" if state.near_limits else None, "; ".join(state.near_limits))
@@ -52,6 +57,10 @@ def usage_of(status: RunStatus, state: GatewayState, children: Amount) -> Usage:
     is_incomplete = state.usage.incomplete or bool(status.usage and status.usage.incomplete)
     fields = msgspec.to_builtins(state.usage) | spent.in_full() | {"incomplete": is_incomplete or None}
     return Usage.model_construct(**fields)
+
+
+def _wrapped_up(status: RunStatus) -> str | None:
+    return next((one.message for one in status.conditions if (one.type, one.status) == (WRAPPING_UP, "True")), None)
 
 
 def with_condition(
@@ -93,6 +102,8 @@ def with_output(status: RunStatus, state: GatewayState) -> RunStatus:
 
 def finished(status: RunStatus, reason: Reason, message: str, now: datetime, *, doubt: str | None) -> RunStatus:
     """The final status. `doubt` says what was not seen of the teardown, if anything."""
+    is_achieved = bool(status.report and status.report.achieved)
+    reason, message = true_ending(reason, message, _wrapped_up(status), is_achieved=is_achieved)
     update = {"phase": final_phase(reason), "reason": reason.value, "message": message, "completion_time": now}
     return with_conditions(status.model_copy(update=update), now, doubt=doubt)
 
@@ -135,6 +146,6 @@ def with_conditions(status: RunStatus, now: datetime, *, doubt: str | None = Non
     for one in status.conditions:
         if is_ending and (one.type, one.status) in ((HELD, "True"), (BUDGET_IN_FORCE, "Unknown")):
             conditions.append(condition(one.type, "False", "Ended", one.message))
-        elif one.type in (NEAR_LIMIT, HELD, BUDGET_IN_FORCE):
+        elif one.type in (NEAR_LIMIT, HELD, BUDGET_IN_FORCE, WRAPPING_UP):
             conditions.append(condition(one.type, one.status, one.reason, one.message))
     return status.model_copy(update={"conditions": conditions})

@@ -29,6 +29,8 @@ class Charges(Wire, kw_only=True):
     is_tool_call: bool = False
     fee: Decimal | None = None
     counts_for_tool: bool = False
+    # Whether a run that is wrapping up would have refused it.
+    ends_at_wrap_up: bool = False
     # Held until the call ends.
     reservation: Bill | None = None
     # For the retry guard.

@@ -108,6 +108,7 @@ class RunState(Wire, kw_only=True):
     owed: dict[int, OwedCancellation] = {}
     task_ids: dict[int, str] = {}
     unresolved_count: int = 0
+    wrapped_up_calls: int = 0
     # The last edit of the budget.
     change: BudgetChanged | None = None
     # By label: the limits that are past `warnAt`, and those of them that the model has not been told of.
@@ -206,6 +207,7 @@ class RunState(Wire, kw_only=True):
             final=self.condition.has_ended,
             unresolved_call_count=self.unresolved_count,
             unresolved_calls=self.unresolved_calls(),
+            wrapped_up_calls=self.wrapped_up_calls,
             report=self.report,
             output=self.output,
             warnings=self.warnings,
@@ -231,6 +233,8 @@ class RunState(Wire, kw_only=True):
         if charges.counts_for_tool:
             key = f"{line.server}/{line.tool}"
             self.calls_by_tool[key] = self.calls_by_tool.get(key, 0) + 1
+        if charges.ends_at_wrap_up:
+            self.wrapped_up_calls = 0  # The budget was raised, and the agent is back at work.
         self.guard.opened(opened)
 
     def _end(self, ended: Ended) -> None:
@@ -245,6 +249,7 @@ class RunState(Wire, kw_only=True):
             self._settle_reservation(charges.reservation.amount, line)
         if line.cost_usd or charges.fee:
             self.usage.cost_usd += (line.cost_usd or Decimal(0)) - (charges.fee or Decimal(0))
+        self.wrapped_up_calls += line.reason is Reason.WRAP_UP
         self.tally.count(line)
         self.guard.ended(opened, line, was_cut=was_cut(line))
         if was_cut(line):
