@@ -14,6 +14,8 @@ from curfew.api.resources.servers import Tool, ToolServer
 from curfew.api.text import dollar_text, duration_text
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.plan import AGENT_SERVER
+from curfew.rules.call.matching import best_match
+from curfew.rules.call.tool_entries import SHELL, command_pattern
 
 WRITTEN = "the manifest"
 BUILT_IN = "the built-in default"
@@ -144,6 +146,14 @@ def _with_tools(
             written.total if tool.timeout else _inherited(own.total),
             written.idle if tool.idle_timeout else _inherited(own.idle),
         )
+    # What an entry for a command leaves out is the shell's.
+    shell = best_match({tool.name: tool for tool in owner.tools if not command_pattern(tool.name)}, SHELL)
+    for tool in owner.tools:
+        if shell and command_pattern(tool.name):
+            mine, shells = timeouts[name, tool.name], timeouts[name, shell.name]
+            timeouts[name, tool.name] = Timeouts(
+                mine.total if tool.timeout else shells.total, mine.idle if tool.idle_timeout else shells.idle
+            )
     return timeouts
 
 

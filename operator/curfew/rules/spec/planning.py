@@ -8,6 +8,7 @@ from curfew.api.resources.run import SharedSpec
 from curfew.api.resources.servers import Tool, ToolServer
 from curfew.api.resources.values import SecretSource
 from curfew.api.wire import plan
+from curfew.rules.call.tool_entries import command_pattern
 from curfew.rules.spec.credentials import plan_oauth, plan_values, secret_key
 from curfew.rules.spec.limits import Limits, Timeouts
 from curfew.rules.spec.providers import provider_secrets
@@ -65,10 +66,12 @@ def _link(server: ToolServer, in_pod: bool) -> plan.HttpPlan | plan.ProcessPlan 
 
 
 def _tool(tool: Tool, timeouts: Timeouts) -> plan.ToolPlan:
+    # An entry for a command has only the clocks that it writes, since a line takes the shortest of its entries'.
+    inherits = not command_pattern(tool.name)
     return plan.ToolPlan(
         name=tool.name,
-        timeout=timeouts.total.value,
-        idle_timeout=timeouts.idle.value,
+        timeout=timeouts.total.value if tool.timeout or inherits else None,
+        idle_timeout=timeouts.idle.value if tool.idle_timeout or inherits else None,
         semantics=tool.semantics,
         verify_with=tool.verify_with,
         record=tuple(tool.record),

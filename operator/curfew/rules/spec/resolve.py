@@ -28,6 +28,7 @@ from curfew.rules.spec.limits import Limits, Policies, Rejection, check_fit, res
 from curfew.rules.spec.planning import plan_agent, plan_server
 from curfew.rules.spec.providers import plan_prices, plan_provider
 from curfew.rules.spec.templates import origins, tool_description, with_template
+from curfew.rules.spec.tool_names import check_tool_names
 
 _SHORTEST_TIMEOUT = 0.001
 
@@ -106,6 +107,7 @@ def resolve(written: AgentRun, around: Surroundings, now: datetime) -> Resolved:
 
     check_allowlists(plan, around.policies)
     _check_command(run.spec, around)
+    check_tool_names(run.spec)
     _check_size(plan)
     if around.parent:
         check_fit(limits, around.parent.ceilings, around.parent.run)
