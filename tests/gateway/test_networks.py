@@ -80,6 +80,7 @@ async def test_a_secret_that_an_error_quotes_does_not_reach_the_agent(run, serve
     await pending
 
     assert b"bad key [redacted]" in pending.body
+    assert ("check the header Authorization (auth of the Secret crm)" in str(await gateway.state())) is (status == 401)
     assert "very-secret" not in pending.body.decode() + gateway.everything_written()
 
 
@@ -154,6 +155,7 @@ async def test_an_oauth_token_is_renewed_before_it_expires_and_a_refusal_is_expl
         answer = await agent.call()
 
     assert [request.headers["Authorization"] for request in server.heard] == ["Bearer token-1", "Bearer token-2"]
+    assert "check oauth.clientSecret (secret of the Secret crm)" in (await gateway.state())["warnings"][0]["message"]
     assert "HTTP 401 (invalid_client)" in text_of(answer)
     assert has(ending_of(answer), work="NotStarted")
 

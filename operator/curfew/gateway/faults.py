@@ -11,6 +11,7 @@ class Fault(Exception):
     reason = Reason.CONNECTION_LOST
     # The server's own words. They may repeat a payload, so the agent gets them and the ledger does not.
     quote = ""
+    is_credential_refused = False
 
     @property
     def ending(self) -> Ending:
@@ -28,7 +29,7 @@ class Rejected(Fault):
 
     def __init__(self, status: int, text: str, quote: str = "") -> None:
         super().__init__(text)
-        self.status, self.quote = status, quote
+        self.status, self.quote, self.is_credential_refused = status, quote, status == 401
         self.reason = Reason.UNREACHABLE if status < 400 else Reason.SERVER_ERROR
 
 

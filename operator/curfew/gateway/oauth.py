@@ -61,7 +61,9 @@ class OAuthPeer(Peer):
             token = _Token()
         if status != 200 or not token.access_token:
             detail = clip(printable(token.error or ""), 100) or "no access_token"
-            raise Unreachable(f"{self._issuer.label} answered HTTP {status} ({detail})")
+            fault = Unreachable(f"{self._issuer.label} answered HTTP {status} ({detail})")
+            fault.is_credential_refused = status in (400, 401)
+            raise fault
         self.network.secrets.remember(token.access_token)
         life = _ASSUMED_LIFE if token.expires_in is None else token.expires_in
         self._token, self._renew_at = token.access_token, asked_at + life * _RENEW_AT

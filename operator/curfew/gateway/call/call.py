@@ -146,6 +146,7 @@ class Call:
     def rejected(self, status: int, label: str, quote: str = "") -> None:
         """An HTTP error that the adapter can pass on, unless it leaves the work in doubt: then the call is cut."""
         fault = Rejected(status, f"{label} answered HTTP {status}", quote)
+        self.evidence.is_credential_refused |= fault.is_credential_refused
         event = lifecycle.rejection(self.request.kind, status)
         if lifecycle.after(self.evidence.state, event) in lifecycle.LISTENING:
             self.lost(fault)
@@ -153,6 +154,7 @@ class Call:
             self.report(event, Ending(Outcome.PROTOCOL_ERROR, fault.reason, str(fault)))
 
     def lost(self, fault: Fault) -> None:
+        self.evidence.is_credential_refused |= fault.is_credential_refused
         event = Event.TURNED_AWAY if isinstance(fault, Unreachable) else Event.CUT
         if isinstance(fault, Rejected):
             event = lifecycle.rejection(self.request.kind, fault.status)
@@ -264,7 +266,9 @@ class Call:
         if ending.message:
             line.message = clip(ending.message, MAX_MESSAGE_BYTES)
             is_over = not recorder.run_state.condition.is_running
-            self.explanation = explain(line, self.evidence, opened.charges.verify_with, run_is_over=is_over)
+            self.explanation = explain(
+                line, self.evidence, opened.charges.verify_with, run_is_over=is_over, advice=self.request.advice
+            )
         # What points at the adapter is let go, so that a call's memory is freed without a collection.
         self.ending, self._on_cut, self.evidence.bill = line, None, None
         recorder.write(Ended(line=line, explanation=self.explanation or None))

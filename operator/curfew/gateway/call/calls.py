@@ -24,11 +24,13 @@ from curfew.gateway.call.idleness import Idleness
 from curfew.gateway.recorder import Recorder
 from curfew.gateway.tasks import Tasks
 from curfew.rules.call import loops
-from curfew.rules.call.admission import CallRequest, Refusal, Wait, admit
+from curfew.rules.call.admission import CallRequest, Refusal, Wait, admit, is_looping
+from curfew.rules.call.credentials import refusal_warning
 from curfew.rules.call.endings import ended_line
 from curfew.rules.call.evidence import Evidence
 from curfew.rules.call.explanation import explain
 from curfew.rules.call.lifecycle import Ending, Event, State
+from curfew.rules.call.results import gist
 from curfew.rules.run.causes import (
     deadline_message,
     hold_message,
@@ -136,7 +138,7 @@ class Calls:
         self.deadline.check()
         call = Call(request, self.recorder, self.deadline, self._tracer, on_cut, self._release)
         verdict = self._decide(request, in_flight=len(self._live))
-        is_looping = self.run_state.loops.is_looping(request.fingerprint, self.plan.max_repeats)
+        was_looping = is_looping(request, self.plan, self.run_state)
         self._live[call] = None
         self._idleness.note(change_in_flight=0 if request.is_observed else 1)
         if isinstance(verdict, Wait):
@@ -147,7 +149,7 @@ class Calls:
             call.report(Event.CUT, self._refuse(verdict))
         else:
             call.admit(verdict)
-        if is_looping:
+        if was_looping:
             self._strike(request)
         if request.is_observed:
             self._exhaust_if_overrun(self.run_state.spent)
@@ -168,6 +170,8 @@ class Calls:
         self._waiting.pop(call, None)
         self._idleness.note(change_in_flight=0 if call.request.is_observed else -1)
         self._note_result(call)
+        if call.evidence.is_credential_refused and (warning := refusal_warning(self.plan, call.request)):
+            self.warn("CredentialRefused", warning)
         if call.reservation and call.ending:
             self.budget.note_turn(call.request, call.ending)
             self.budget.check_nearness()
@@ -267,7 +271,7 @@ class Calls:
             return
         # To time out again, or to be refused again, is to repeat too.
         if parts := [line.reason.encode()] if line.reason else result:
-            self.recorder.write(Returned(fingerprint=fingerprint, result=loops.digest(parts)))
+            self.recorder.write(Returned(fingerprint=fingerprint, result=gist(parts), waiting=call.request.waiting))
 
     def _strike(self, request: CallRequest) -> None:
         self.recorder.write(Looped())

@@ -18,6 +18,7 @@ from curfew.gateway.models.traffic import ToolObserver, report_uses
 from curfew.gateway.models.upstream import ProviderUpstream
 from curfew.rules.bills.prompts import MAX_REMEMBERED
 from curfew.rules.call.admission import CallRequest
+from curfew.rules.call.credentials import is_refusal
 from curfew.rules.call.lifecycle import COMPLETED, Ending
 from curfew.rules.dialects.base import Dialect
 from curfew.rules.dialects.reading import Reading, Step
@@ -99,6 +100,7 @@ class ModelExchange:
         try:
             if not answer.ok:
                 self._reply.finish_whole(answer, complaint)
+                self.call.evidence.is_credential_refused = is_refusal(answer.status, answer.headers, complaint)
                 self.call.rejected(answer.status, self._upstream.label)
             elif self._reading is None:
                 await self._relay_bytes(answer)

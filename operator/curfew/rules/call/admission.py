@@ -1,6 +1,6 @@
 """Whether a call may be sent now, must wait, or is refused."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -53,6 +53,9 @@ class CallRequest:
     # On a tool call: the tool, the limits that apply to it, and what is known of its effects.
     tool: str | None = None
     entry: ToolPlan | None = None
+    # On a shell command: the entries that match its line. `entry` has all their limits but `maxCalls`.
+    command_entries: Sequence[ToolPlan] = ()
+    waiting: loops.Waiting | None = None
     semantics: Semantics = Semantics.READ_ONLY
     fingerprint: str | None = None
     recorded: dict[str, Any] = field(default_factory=dict)
@@ -64,6 +67,8 @@ class CallRequest:
     demand: Demand | None = None
     # Set by an adapter that already knows the call cannot be sent.
     refusal: Refusal | None = None
+    # What the model is told to do next if the call ends for that reason, in place of the usual words.
+    advice: Mapping[Reason, str] | None = None
     handle: dict[str, Any] = field(default_factory=dict)
     # W3C trace context, as the agent sent it.
     trace: Mapping[str, str] | None = None
@@ -71,6 +76,17 @@ class CallRequest:
     @property
     def ends_at_wrap_up(self) -> bool:
         return self.entry is not None and not self.entry.allow_during_wrap_up and not self.is_observed
+
+    @property
+    def max_calls(self) -> dict[str, int]:
+        """By the name that each is counted under."""
+        limits = {self.tool or "": self.entry.max_calls if self.entry else None}
+        limits |= {entry.name: entry.max_calls for entry in self.command_entries}
+        return {name: most for name, most in limits.items() if most is not None}
+
+
+def is_looping(request: CallRequest, plan: Plan, run_state: RunState) -> bool:
+    return not request.waiting and run_state.loops.is_looping(request.fingerprint, plan.max_repeats)
 
 
 def admit(
@@ -87,12 +103,12 @@ def admit(
         return Refusal(Reason.WRAP_UP, wrap_up_sentence(plan.wrap_up))
     if in_flight >= MAX_CALLS_IN_FLIGHT:
         return Refusal(Reason.OVERLOADED, f"{MAX_CALLS_IN_FLIGHT} calls are in flight, which is the limit")
-    if plan.max_repeats and run_state.loops.is_looping(request.fingerprint, plan.max_repeats):
+    if plan.max_repeats and is_looping(request, plan, run_state):
         return Refusal(Reason.LOOPING, loops.refusal_sentence(plan.max_repeats))
     if condition.holds and is_paid:
         return Wait(is_held=True)
     if request.entry:
-        refusal = _tool_refusal(request, request.entry, run_state) or _need_to_finish(request, plan, run_state)
+        refusal = _tool_refusal(request, run_state) or _need_to_finish(request, plan, run_state)
         return refusal or _within_budget(_tool_charges(request, request.entry), plan, run_state)
     if request.price:
         verdict = _within_budget(Charges(reservation=_reservation(request, plan, run_state)), plan, run_state)
@@ -138,16 +154,17 @@ def _must_go_alone(request: CallRequest, plan: Plan, run_state: RunState) -> boo
     return any((one.line.server, one.line.model) == (request.server, request.model) for one in run_state.open.values())
 
 
-def _tool_refusal(request: CallRequest, entry: ToolPlan, run_state: RunState) -> Refusal | None:
+def _tool_refusal(request: CallRequest, run_state: RunState) -> Refusal | None:
     repeatable = request.semantics is not Semantics.NON_IDEMPOTENT
     if objection := run_state.guard.objection(
         request.server, request.tool, request.fingerprint or "", repeatable=repeatable
     ):
         return Refusal(Reason.RETRY_BLOCKED, objection)
-    if entry.max_calls is not None:
-        used = run_state.calls_by_tool.get(f"{request.server}/{request.tool}", 0)
-        if used >= entry.max_calls:
-            return Refusal(Reason.MAX_CALLS_REACHED, f"its maxCalls is {entry.max_calls} and {used} is used")
+    for name, most in request.max_calls.items():
+        used = run_state.calls_by_tool.get(f"{request.server}/{name}", 0)
+        if used >= most:
+            limit = "its maxCalls" if name == request.tool else f"the maxCalls of {name}"
+            return Refusal(Reason.MAX_CALLS_REACHED, f"{limit} is {most} and {used} is used")
         if not used and len(run_state.calls_by_tool) >= MAX_DIMENSIONS_TOOLS:
             return Refusal(Reason.OVERLOADED, f"maxCalls is counted for {MAX_DIMENSIONS_TOOLS} tools, the limit")
     return None
@@ -157,7 +174,7 @@ def _tool_charges(request: CallRequest, entry: ToolPlan) -> Charges:
     return Charges(
         is_tool_call=True,
         fee=entry.cost_per_call_usd or None,
-        counts_for_tool=entry.max_calls is not None,
+        counts_for=tuple(request.max_calls),
         ends_at_wrap_up=request.ends_at_wrap_up,
         writes=request.semantics is not Semantics.READ_ONLY,
         fingerprint=request.fingerprint,

@@ -33,6 +33,7 @@ class Evidence:
     task_id: str | None = None
     task_status: str | None = None
     server_version: str | None = None
+    is_credential_refused: bool = False
     # What a model call costs if it ends now. Where there is none, it pays its reservation.
     bill: Callable[[], Bill | None] | None = None
 

@@ -1,8 +1,11 @@
 """What the agent's model reads when Curfew ends a call: what happened, how far it got, and what to do next."""
 
+from collections.abc import Mapping
+
 from curfew.api.codes import Clock, Kind, Outcome, Reason, SideEffect, Work
 from curfew.api.text import duration_text
 from curfew.api.wire.ledger import CallEnded
+from curfew.api.wire.plan import ToolPlan
 from curfew.rules.call.admission import CallRequest
 from curfew.rules.call.evidence import Evidence
 
@@ -31,7 +34,24 @@ def timeout_sentence(request: CallRequest, clock: Clock) -> tuple[Reason, str]:
     return Reason.TOTAL_TIMEOUT, f"the total timeout of {duration_text(request.timeout)}{source} is over"
 
 
-def explain(line: CallEnded, evidence: Evidence, verify_with: str | None, *, run_is_over: bool) -> str:
+def advice_for(request: CallRequest, entries: list[ToolPlan]) -> dict[Reason, str]:
+    """For a built-in tool, whose agent has these entries."""
+    advice = {}
+    if allowed := ", ".join(entry.name for entry in entries if entry.allow_during_wrap_up):
+        advice[Reason.WRAP_UP] = f"Only these still run: {allowed}. Save your work, and finish with what you have."
+    if any(entry.max_calls is not None for entry in request.command_entries):
+        advice[Reason.MAX_CALLS_REACHED] = "No part of the line ran. Do not try what that limit covers in another way."
+    return advice
+
+
+def explain(
+    line: CallEnded,
+    evidence: Evidence,
+    verify_with: str | None,
+    *,
+    run_is_over: bool,
+    advice: Mapping[Reason, str] | None = None,
+) -> str:
     happened = _HAPPENED.get(line.outcome, "failed")
     sentences = [f"Curfew: call {line.call} ({line.tool or line.model or line.method}) {happened}: {line.message}."]
     if evidence.last_progress:
@@ -43,7 +63,7 @@ def explain(line: CallEnded, evidence: Evidence, verify_with: str | None, *, run
     elif line.tool:
         sentences.append(_effect(line.side_effect))
     if not run_is_over:
-        sentences.append(_next_step(line, verify_with))
+        sentences.append(_next_step(line, verify_with, {**_NEXT_STEPS, **(advice or {})}))
     else:
         sentences.append(_FINISH if line.kind is Kind.TOOL else "The run takes no more model calls.")
     return " ".join(filter(None, sentences))
@@ -59,9 +79,9 @@ def _effect(effect: SideEffect) -> str:
             return "Its effect is unknown: the change may have happened, or may still happen."
 
 
-def _next_step(line: CallEnded, verify_with: str | None) -> str:
-    if line.reason in _NEXT_STEPS:
-        return _NEXT_STEPS[line.reason]
+def _next_step(line: CallEnded, verify_with: str | None, advice: Mapping[Reason, str]) -> str:
+    if line.reason and line.reason in advice:
+        return advice[line.reason]
     if line.side_effect is SideEffect.NONE:
         return "You may try again, or go on without it."
     if line.side_effect is SideEffect.APPLIED:

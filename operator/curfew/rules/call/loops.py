@@ -1,6 +1,7 @@
 """Tells an agent that goes round in circles from one that waits for something to change."""
 
 from collections.abc import Iterable
+from enum import StrEnum, auto
 from hashlib import blake2b
 
 from msgspec import Raw
@@ -9,6 +10,15 @@ from curfew.api.wire.base import Wire
 
 # The longest cycle that is noticed.
 MAX_REMEMBERED = 1000
+
+
+class Waiting(StrEnum):
+    """What a call does while other work of the agent's is running. Neither is a repeat."""
+
+    # It gives that work time, so whatever is tried after it is tried afresh.
+    PAUSES = auto()
+    # It only looks. The calls around it may still be a loop.
+    LOOKS = auto()
 
 
 class Loops(Wire, kw_only=True):
@@ -21,12 +31,13 @@ class Loops(Wire, kw_only=True):
     # Calls that were made although they had repeated too often.
     strikes: int = 0
 
-    def note(self, fingerprint: str, result: str) -> None:
-        if (both := fingerprint + result) in self.seen:
-            del self.seen[both]
-            self.repeats[fingerprint] = self.repeats.get(fingerprint, 0) + 1
-        else:
+    def note(self, fingerprint: str, result: str, waiting: Waiting | None = None) -> None:
+        both = fingerprint + result
+        if both not in self.seen or waiting is Waiting.PAUSES:
             self.repeats, self.strikes = {}, 0
+        elif not waiting:
+            self.repeats[fingerprint] = self.repeats.get(fingerprint, 0) + 1
+        self.seen.pop(both, None)
         self.seen[both] = None
         if len(self.seen) > MAX_REMEMBERED:
             del self.seen[next(iter(self.seen))]

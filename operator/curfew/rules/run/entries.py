@@ -19,6 +19,7 @@ from curfew.api.wire.ledger import (
     RunStarted,
 )
 from curfew.api.wire.state import AgentReport, Cause, Grant, RunWarning
+from curfew.rules.call.loops import Waiting
 from curfew.rules.run.meter import Bill
 
 
@@ -28,7 +29,8 @@ class Charges(Wire, kw_only=True):
     # Paid on admission.
     is_tool_call: bool = False
     fee: Decimal | None = None
-    counts_for_tool: bool = False
+    # The names under which it counts toward a `maxCalls`: its tool's, and those of entries for its commands.
+    counts_for: tuple[str, ...] = ()
     # Whether a run that is wrapping up would have refused it.
     ends_at_wrap_up: bool = False
     # Held until the call ends.
@@ -109,6 +111,7 @@ class Returned(_Entry, kw_only=True):
 
     fingerprint: str
     result: str
+    waiting: Waiting | None = None
 
 
 class Looped(_Entry, kw_only=True):

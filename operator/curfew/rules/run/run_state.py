@@ -160,7 +160,7 @@ class RunState(Wire, kw_only=True):
             case Warned():
                 self.warnings.append(entry.warning)
             case Returned():
-                self.loops.note(entry.fingerprint, entry.result)
+                self.loops.note(entry.fingerprint, entry.result, entry.waiting)
             case Looped():
                 self.loops.strikes += 1
             case Listed():
@@ -230,8 +230,8 @@ class RunState(Wire, kw_only=True):
             self.usage.cost_usd += charges.fee
         if charges.reservation:
             self.reserved += charges.reservation.amount
-        if charges.counts_for_tool:
-            key = f"{line.server}/{line.tool}"
+        for name in charges.counts_for:
+            key = f"{line.server}/{name}"
             self.calls_by_tool[key] = self.calls_by_tool.get(key, 0) + 1
         if charges.ends_at_wrap_up:
             self.wrapped_up_calls = 0  # The budget was raised, and the agent is back at work.
