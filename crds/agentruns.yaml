@@ -201,7 +201,8 @@ spec:
                       rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
                         duration('1ms') && duration(self) <= duration('720h')
                   tools:
-                    description: Limits for particular tools, by the agent's own names for them.
+                    description: 'Limits for particular tools, by the agent''s own names for them, or for shell commands:
+                      `Bash(git push *)`.'
                     type: array
                     items:
                       type: object
@@ -1586,8 +1587,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: '`Finished`, `Succeeded` (Unknown until the end), `TeardownConfirmed`, `NearLimit`, `Held`,
-                        `BudgetInForce`.'
+                      description: '`Finished`, `Succeeded`, `TeardownConfirmed`, `NearLimit`, `WrappingUp`, `Held` or `BudgetInForce`.'
                       type: string
                     status:
                       description: Whether it holds.
@@ -1867,7 +1867,7 @@ spec:
                   last message.'
                 type: string
               report:
-                description: What the agent said through `report_result`. `Succeeded` only means that it exited 0.
+                description: What the agent said through `report_result`. A run that was told to finish succeeds only by this.
                 type: object
                 properties:
                   achieved:

@@ -169,7 +169,8 @@ spec:
                       rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
                         duration('1ms') && duration(self) <= duration('720h')
                   tools:
-                    description: Limits for particular tools, by the agent's own names for them.
+                    description: 'Limits for particular tools, by the agent''s own names for them, or for shell commands:
+                      `Bash(git push *)`.'
                     type: array
                     items:
                       type: object

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from curfew.rules.call.loops import MAX_REMEMBERED, Loops
 from tests.support.client import ending_of, has, text_of
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -55,6 +56,23 @@ async def test_a_command_repeats_whatever_it_is_described_as_and_so_does_a_refus
 
     assert ["maxRepeats" in refusal for refusal in refusals] == [False, False, False, True, True]
     assert (await gateway.state())["cause"]["reason"] == "Looping"
+
+
+async def test_polls_are_no_loop_while_the_agents_own_job_runs_even_across_a_restart(preset, tmp_path):
+    gateway, agent = await preset(budget={"maxRepeats": 2})
+    enough = tmp_path / "enough"
+    agent.bash(f"(until test -e {enough}; do sleep 0.05; done) >/dev/null 2>&1 &")
+    try:
+        await gateway.restart()
+        for poll in "sleep 0.01; make --version", "test -e built":
+            assert not any("maxRepeats" in agent.bash(poll) for _ in range(5))
+        # A job excuses only the calls that wait for it.
+        reads = [agent.bash(line) for line in ["false", "test -e built"] * 4]
+        assert ["maxRepeats" in read for read in reads] == [False] * 6 + [True, False]
+    finally:
+        enough.touch()
+
+    await until(lambda: "maxRepeats" in agent.bash("sleep 0.01; test -e built"))
 
 
 async def test_a_run_is_idle_only_once_no_call_is_in_flight(mcp_agent, server):

@@ -24,7 +24,7 @@ class Agent(Model):
     idle_timeout: Timeout | None = None
     """The most that a shell command may go without output. Default: a policy's `max.toolIdleTimeout`, else none."""
     tools: Annotated[list[Tool], *named_list(128)] = []
-    """Limits for particular tools, by the agent's own names for them."""
+    """Limits for particular tools, by the agent's own names for them, or for shell commands: `Bash(git push *)`."""
 
     rules = (
         _needs_a_preset("timeout", "timeout"),

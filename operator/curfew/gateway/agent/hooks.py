@@ -14,6 +14,7 @@ from curfew.api.wire.plan import AgentPlan
 from curfew.gateway.agent.bypass import BypassWatch
 from curfew.gateway.agent.jobs import Jobs
 from curfew.gateway.agent.launch import Launch
+from curfew.gateway.agent.live_work import LiveWork
 from curfew.gateway.agent.presets.preset import (
     HOOKS_PATH,
     After,
@@ -68,6 +69,7 @@ class Hooks:
         self._unhooked = Traffic(agent, calls)
         self._jobs = Jobs(calls, self._warn_once)
         self._tickets = Tickets(preset, self._jobs)
+        self._live_work = LiveWork(preset.folder)
         # A file, so that a restarted gateway knows it too.
         self._proof_of_hooks = preset.folder / "hooked"
         self._hooks_work = self._proof_of_hooks.exists()
@@ -135,13 +137,16 @@ class Hooks:
         return self._preset.denial(use.call.explanation)
 
     def _request_for(self, hook: Before) -> CallRequest:
-        request = request_for(self._agent, hook.id, hook.tool, hook.arguments, essence=hook.essence)
+        request = request_for(self._agent, hook.id, hook.tool, hook.arguments, command=hook.command)
         assert request.entry
         request.timeout = request.entry.timeout or math.inf
         if hook.command_key:
             request.idle_timeout = request.entry.idle_timeout
         if hook.tool in self._preset.read_only:
             request.semantics = request.entry.semantics or Semantics.READ_ONLY
+        if self._calls.plan.max_repeats:
+            is_read_only = hook.tool in self._preset.read_only
+            request.waiting = self._live_work.waiting(hook.tool, hook.command, is_read_only=is_read_only)
         return request
 
     def _models_id(self, hook: Before) -> str | None:

@@ -131,6 +131,8 @@ relay() {
 
 # From here on this shell is silent: it would otherwise say so when a signal ends the command.
 exec 93>&2 2>/dev/null
+# All that the command starts keeps this open, which tells live_work.py that the agent has something to wait for.
+exec 89<>"${0%/*}/live"
 # While it cannot tell, the other commands that are due are given two seconds to take their own calls.
 for ((tries = 0; tries < 40; tries++)); do
   claim

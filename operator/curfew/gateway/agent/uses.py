@@ -4,6 +4,7 @@ import asyncio
 import math
 from contextlib import suppress
 
+import msgspec
 from msgspec import Raw
 
 from curfew.api.codes import Kind, Outcome, Reason, Semantics
@@ -14,8 +15,9 @@ from curfew.gateway.call import Calls
 from curfew.gateway.mcp.catalog import fingerprint, pick
 from curfew.gateway.mcp.jsonrpc import MAX_NAME_LENGTH, Malformed, members
 from curfew.rules.call.admission import CallRequest
+from curfew.rules.call.explanation import advice_for
 from curfew.rules.call.lifecycle import COMPLETED, TOOL_ERROR, Ending, Event
-from curfew.rules.call.matching import best_match
+from curfew.rules.call.tool_entries import command_entries, entry_for, with_commands
 
 # From SIGTERM to SIGKILL when the run ends: all must fit in the second that its close waits.
 _LAST_GRACE = 0.3
@@ -25,16 +27,16 @@ _JOB_START_TIMEOUT = 10.0
 _RESULT_TIMEOUT = 1.0
 
 
-def entry_for(agent: AgentPlan, tool: str) -> ToolPlan:
-    listed = best_match({entry.name: entry for entry in agent.tools}, tool)
-    return listed or ToolPlan(name="*", timeout=agent.timeout, idle_timeout=agent.idle_timeout)
+def request_for(agent: AgentPlan, id: str, tool: str, arguments: bytes, *, command: str | None = None) -> CallRequest:
+    """One with no clock yet. Two calls with the same shell `command` are the same, whatever their other arguments."""
+    entry, matched = entry_for(agent, tool), list[ToolPlan]()
+    if command is not None and (entries := command_entries(agent)):
+        from curfew.rules.call.command_lines import parse
 
-
-def request_for(agent: AgentPlan, id: str, tool: str, arguments: bytes, *, essence: bytes = b"") -> CallRequest:
-    """One with no clock yet. `essence` is the part of the arguments that makes two calls the same, if not all."""
-    entry = entry_for(agent, tool)
+        entry, matched = with_commands(entry, entries, parse(command))
+    essence = arguments if command is None else msgspec.json.encode({"command": command})
     try:
-        sameness = fingerprint(AGENT_SERVER, tool, Raw(essence or arguments))
+        sameness = fingerprint(AGENT_SERVER, tool, Raw(essence))
     except Malformed:  # A custom tool takes any text.
         sameness = fingerprint(AGENT_SERVER, f"{tool}/{arguments.hex()}", None)
     return CallRequest(
@@ -44,6 +46,8 @@ def request_for(agent: AgentPlan, id: str, tool: str, arguments: bytes, *, essen
         request_id=clip(id, MAX_NAME_LENGTH),
         tool=clip(tool, MAX_NAME_LENGTH),
         entry=entry,
+        command_entries=matched,
+        advice=advice_for(agent.tools, matched),
         timeout=math.inf,
         idle_timeout=None,
         # Unlike a server's tool, it is not guarded unasked: running the tests again after a timeout is no mistake.

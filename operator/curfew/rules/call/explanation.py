@@ -34,12 +34,12 @@ def timeout_sentence(request: CallRequest, clock: Clock) -> tuple[Reason, str]:
     return Reason.TOTAL_TIMEOUT, f"the total timeout of {duration_text(request.timeout)}{source} is over"
 
 
-def advice_for(request: CallRequest, entries: list[ToolPlan]) -> dict[Reason, str]:
-    """For a built-in tool, whose agent has these entries."""
+def advice_for(entries: list[ToolPlan], matched: list[ToolPlan]) -> dict[Reason, str]:
+    """For a built-in tool, whose agent has these entries. `matched` are those for the commands of its line."""
     advice = {}
     if allowed := ", ".join(entry.name for entry in entries if entry.allow_during_wrap_up):
-        advice[Reason.WRAP_UP] = f"Only these still run: {allowed}. Save your work, and finish with what you have."
-    if any(entry.max_calls is not None for entry in request.command_entries):
+        advice[Reason.WRAP_UP] = f"These still run: {allowed}. Save your work, and finish with what you have."
+    if any(entry.max_calls is not None for entry in matched):
         advice[Reason.MAX_CALLS_REACHED] = "No part of the line ran. Do not try what that limit covers in another way."
     return advice
 

@@ -21,7 +21,7 @@ from curfew.gateway.agent.presets.preset import (
 )
 from curfew.gateway.agent.settings.base import IN_THE_SHELL, Invocation
 from curfew.gateway.agent.settings.claude_code import BEDROCK, CLOUDS, SETTINGS_FLAG, ClaudeCodeSettings
-from curfew.gateway.agent.uses import entry_for
+from curfew.rules.call.tool_entries import longest_shell_timeout
 from curfew.rules.spec.environment import DEFAULTED_VARIABLES
 
 # It is handed the command lines of hooks and stdio servers too. A tool's ends by noting its working folder.
@@ -151,7 +151,7 @@ class ClaudeCode(Preset):
         yield f"export {_PREFIX_VARIABLE}={self.path('shell-prefix')}"
         timeouts = dict.fromkeys(_OWN_CLOCKS, NEVER)
         assert self.plan.agent
-        if timeout := entry_for(self.plan.agent, self.shell_tool).timeout:
+        if timeout := longest_shell_timeout(self.plan.agent, self.shell_tool):
             timeouts |= dict.fromkeys(
                 ("BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"), min(math.ceil(timeout) + _SHELL_MARGIN, NEVER)
             )

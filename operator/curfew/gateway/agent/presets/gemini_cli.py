@@ -15,10 +15,10 @@ from curfew.gateway.agent.commands import CommandKey
 from curfew.gateway.agent.presets.preset import NEVER, Input, Pin, Preset, Unmeterable
 from curfew.gateway.agent.settings.base import Invocation
 from curfew.gateway.agent.settings.gemini_cli import GeminiCLISettings
-from curfew.gateway.agent.uses import entry_for
 from curfew.gateway.mcp.jsonrpc import members, read
 from curfew.rules.call.admission import MAX_CALLS_IN_FLIGHT
 from curfew.rules.call.loops import digest
+from curfew.rules.call.tool_entries import entry_for
 
 # Node is there, since Gemini CLI runs on it. Settings may hold comments, and lists such as hooks are joined.
 _MAKE_HOME = r"""

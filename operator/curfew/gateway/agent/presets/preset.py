@@ -63,8 +63,8 @@ class Before:
     tool: str
     arguments: bytes
     maker: str | None
-    # On a shell command: what makes two the same, and how its wrapper knows it.
-    essence: bytes = b""
+    # On a shell command: its line, and how its wrapper knows it.
+    command: str | None = None
     command_key: CommandKey | None = None
     # The user or one of their hooks made the call, and not the model.
     is_the_users: bool = False
@@ -223,16 +223,16 @@ class Preset(ABC):
         if event != self.gate:
             result = _timeless(hook.error or hook.tool_response)
             return After(hook.tool_use_id, hook.tool_name, event, result, bool(hook.error))
-        essence, key = b"", None
+        command, key = None, None
         if hook.tool_name == self.shell_tool:
             if (command := read(members(hook.tool_input), "command", str)) is None:
                 raise MalformedHook(f"the tool_input of {hook.tool_name} has no command")
-            essence, key = msgspec.json.encode({"command": command}), self.command_key(hook, command)
+            key = self.command_key(hook, command)
         is_the_users = bool(hook.original_request_name) or hook.tool_name in self.users_tools
         arguments = bytes(hook.tool_input)
         is_background = bool(self.background_flag and read(members(hook.tool_input), self.background_flag, bool))
         return Before(
-            hook.tool_use_id, hook.tool_name, arguments, hook.agent_id, essence, key, is_the_users, is_background
+            hook.tool_use_id, hook.tool_name, arguments, hook.agent_id, command, key, is_the_users, is_background
         )
 
     def complete(self, hook: Input) -> None:  # noqa: B027
