@@ -45,6 +45,11 @@ def coding_agents() -> Path:
     return _installed(PINS / "agents.json", partial(_npm_install, PINS / "agents.json")) / "node_modules"
 
 
+def jest() -> Path:
+    folder = _installed(PINS / "jest.json", partial(_npm_install, PINS / "jest.json"))
+    return folder / "node_modules/jest/bin/jest.js"
+
+
 def version(pins: str, package: str) -> str:
     """The pinned major and minor version. `pins` is a Python environment, or `npm`."""
     if pins == "npm":

@@ -4,7 +4,17 @@ kind: AgentRun
 metadata: {generateName: fix-}
 spec:
   budget: {timeout: 30m, wrapUp: 2m, toolCalls: 200, costUSD: 5, maxRepeats: 5}
-  agent: {preset: ClaudeCode, timeout: 5m, idleTimeout: 2m}
+  agent:
+    preset: ClaudeCode
+    timeout: 5m
+    idleTimeout: 2m
+    tools:      # so that it can still commit its work in the wrap-up
+      - {name: "Bash(cd *)", allowDuringWrapUp: true}
+      - {name: "Bash(git status *)", allowDuringWrapUp: true}
+      - {name: "Bash(git diff *)", allowDuringWrapUp: true}
+      - {name: "Bash(git log *)", allowDuringWrapUp: true}
+      - {name: "Bash(git add *)", allowDuringWrapUp: true}
+      - {name: "Bash(git commit *)", allowDuringWrapUp: true}
   modelProviders:
     - name: anthropic
       api: Anthropic

@@ -4,7 +4,17 @@ kind: AgentRun
 metadata: {generateName: review-}
 spec:
   budget: {timeout: 1h, wrapUp: 2m, toolCalls: 500, costUSD: 10, idleTimeout: 10m, maxRepeats: 5}
-  agent: {preset: ClaudeCode, timeout: 10m, idleTimeout: 2m}
+  agent:
+    preset: ClaudeCode
+    timeout: 10m
+    idleTimeout: 2m
+    tools:      # so that it can still commit its work in the wrap-up
+      - {name: "Bash(cd *)", allowDuringWrapUp: true}
+      - {name: "Bash(git status *)", allowDuringWrapUp: true}
+      - {name: "Bash(git diff *)", allowDuringWrapUp: true}
+      - {name: "Bash(git log *)", allowDuringWrapUp: true}
+      - {name: "Bash(git add *)", allowDuringWrapUp: true}
+      - {name: "Bash(git commit *)", allowDuringWrapUp: true}
   modelProviders:
     - name: anthropic
       api: Anthropic

@@ -271,7 +271,9 @@ class Calls:
             return
         # To time out again, or to be refused again, is to repeat too.
         if parts := [line.reason.encode()] if line.reason else result:
-            self.recorder.write(Returned(fingerprint=fingerprint, result=gist(parts), waiting=call.request.waiting))
+            # A command that says nothing has only its outcome.
+            same = gist([line.outcome.encode(), *parts])
+            self.recorder.write(Returned(fingerprint=fingerprint, result=same, waiting=call.request.waiting))
 
     def _strike(self, request: CallRequest) -> None:
         self.recorder.write(Looped())

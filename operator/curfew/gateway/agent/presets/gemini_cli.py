@@ -149,4 +149,7 @@ class GeminiCLI(Preset):
         shell = entry_for(self.plan.agent, self.shell_tool)
         if shell.timeout or shell.idle_timeout:
             settings["tools"] = {"shell": {"inactivityTimeout": NEVER}}
+        if self.plan.max_repeats:
+            # Its own check gives up on any five equal calls, polls too, and then exits 0 as if it had succeeded.
+            settings["model"] = {"disableLoopDetection": True}
         return settings
