@@ -1802,8 +1802,8 @@ spec:
                     description: Cut calls that may or may not have written.
                     type: integer
                   incomplete:
-                    description: True if model calls went around the gateway. `tokens` and `costUSD` then leave out an unknown
-                      amount.
+                    description: True if the run or a descendant called a model around the gateway. The totals leave those
+                      calls out.
                     type: boolean
               unresolvedCalls:
                 description: 'Calls cut by the run''s end, and cut calls that wrote or may have: 20 at most, unknown side

@@ -19,8 +19,8 @@ def test_the_table_names_each_limit_as_the_wire_and_a_budget_do(ceilings):
 
 
 @given(AMOUNTS)
-def test_an_amount_in_full_has_every_field(amount):
-    assert len(amount.in_full()) == len(Amount.__struct_fields__)
+def test_an_amount_in_full_has_every_number(amount):
+    assert len(amount.in_full()) == len(set(Amount.__struct_fields__) - {"incomplete"})
     assert msgspec.convert(amount.in_full(), Amount) == amount
 
 

@@ -6,8 +6,13 @@ import aiohttp
 import pytest
 
 from curfew.api.codes import Reason
+from curfew.api.resources.status import RunStatus, Usage
+from curfew.api.wire.amounts import Amount
 from curfew.api.wire.orders import STOP_ANNOTATION, STOP_REASON_ANNOTATION
+from curfew.api.wire.state import GatewayState, Totals
 from curfew.rules.run.bypass import MAX_REMEMBERED, ModelRecord, needs_every_model_call
+from curfew.rules.run.conclusion import with_gateway_state
+from curfew.rules.run.exit_codes import usage_line
 from tests.gateway.agent.test_model_traffic import talk as talk
 from tests.support.client import has
 from tests.support.manifests import plan
@@ -136,3 +141,11 @@ async def test_an_agent_that_fails_at_its_start_gets_no_advice_on_hooks(preset):
     await gateway.terminate()
     assert gateway.log() == ""
     assert not gateway.ledger(event="run.ended")[0]["usage"]["incomplete"]
+
+
+def test_a_childs_incomplete_usage_marks_its_parents_for_good():
+    state = GatewayState(pod_uid="pod", version=1, seq=1, usage=Totals(tokens=5))
+    child = Usage(tokens=1, incomplete=True)
+    assert "incomplete" not in usage_line(with_gateway_state(RunStatus(), state).usage)
+    status = with_gateway_state(RunStatus(), state, Amount(tokens=1) + child.spent)
+    assert "incomplete" in usage_line(with_gateway_state(status, state).usage)

@@ -57,11 +57,15 @@ class Usage(StatusModel):
     unknown_side_effects: int = 0
     """Cut calls that may or may not have written."""
     incomplete: bool | None = None
-    """True if model calls went around the gateway. `tokens` and `costUSD` then leave out an unknown amount."""
+    """True if the run or a descendant called a model around the gateway. The totals leave those calls out."""
 
     @property
     def spent(self) -> Amount:
-        return Amount.of(self) + Amount(estimated_cost_usd=self.estimated_cost_usd, unpriced_calls=self.unpriced_calls)
+        return Amount.of(self) + Amount(
+            estimated_cost_usd=self.estimated_cost_usd,
+            unpriced_calls=self.unpriced_calls,
+            incomplete=bool(self.incomplete),
+        )
 
 
 class UnresolvedCall(StatusModel):

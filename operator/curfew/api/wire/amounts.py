@@ -73,6 +73,8 @@ class Amount(Wire, kw_only=True):
     estimated_cost_usd: Decimal = _ZERO
     # Model calls with no known price, which `cost_usd` leaves out.
     unpriced_calls: int = 0
+    # Model calls went around the gateway, so the real bill is larger by an unknown amount.
+    incomplete: bool = False
 
     @staticmethod
     def of(counted: Counted) -> "Amount":
@@ -88,6 +90,7 @@ class Amount(Wire, kw_only=True):
             cost_usd=self.cost_usd + other.cost_usd,
             estimated_cost_usd=self.estimated_cost_usd + other.estimated_cost_usd,
             unpriced_calls=self.unpriced_calls + other.unpriced_calls,
+            incomplete=self.incomplete or other.incomplete,
         )
 
     def __sub__(self, other: "Amount") -> "Amount":
@@ -97,6 +100,7 @@ class Amount(Wire, kw_only=True):
             cost_usd=self.cost_usd - other.cost_usd,
             estimated_cost_usd=self.estimated_cost_usd - other.estimated_cost_usd,
             unpriced_calls=self.unpriced_calls - other.unpriced_calls,
+            incomplete=self.incomplete,
         )
 
     def at_least(self, other: "Amount") -> "Amount":
@@ -107,6 +111,7 @@ class Amount(Wire, kw_only=True):
             cost_usd=max(self.cost_usd, other.cost_usd),
             estimated_cost_usd=max(self.estimated_cost_usd, other.estimated_cost_usd),
             unpriced_calls=max(self.unpriced_calls, other.unpriced_calls),
+            incomplete=self.incomplete or other.incomplete,
         )
 
     def at_most(self, other: "Amount") -> "Amount":
@@ -120,7 +125,7 @@ class Amount(Wire, kw_only=True):
         return assumed
 
     def in_full(self) -> dict[str, Size]:
-        """Every field under its public name, zeros too."""
+        """Every number under its public name, zeros too."""
         sizes = {dimension.name: dimension.of(self) for dimension in DIMENSIONS}
         return sizes | {"estimatedCostUSD": self.estimated_cost_usd, "unpricedCalls": self.unpriced_calls}
 

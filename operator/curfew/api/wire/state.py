@@ -34,8 +34,6 @@ class Totals(Amount, kw_only=True, omit_defaults=False):
     timeouts: int = 0
     late_results: int = 0
     unknown_side_effects: int = 0
-    # Model calls went around the gateway, so the real bill is larger by an unknown amount.
-    incomplete: bool = False
 
 
 class CutCall(Wire, kw_only=True):

@@ -54,8 +54,7 @@ def with_gateway_state(status: RunStatus, state: GatewayState, children: Amount 
 def usage_of(status: RunStatus, state: GatewayState, children: Amount) -> Usage:
     """Spending only grows, though a child may vanish and another operator may have heard more."""
     spent = (state.usage + children).at_least(status.spent).at_most(MOST_SPENT)
-    is_incomplete = state.usage.incomplete or bool(status.usage and status.usage.incomplete)
-    fields = msgspec.to_builtins(state.usage) | spent.in_full() | {"incomplete": is_incomplete or None}
+    fields = msgspec.to_builtins(state.usage) | spent.in_full() | {"incomplete": spent.incomplete or None}
     return Usage.model_construct(**fields)
 
 
