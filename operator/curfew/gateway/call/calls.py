@@ -31,6 +31,7 @@ from curfew.rules.call.evidence import Evidence
 from curfew.rules.call.explanation import explain
 from curfew.rules.call.lifecycle import Ending, Event, State
 from curfew.rules.call.results import gist
+from curfew.rules.run import entries
 from curfew.rules.run.causes import (
     deadline_message,
     hold_message,
@@ -40,19 +41,6 @@ from curfew.rules.run.causes import (
     wrapped_up_message,
 )
 from curfew.rules.run.condition import drained_at
-from curfew.rules.run.entries import (
-    Caused,
-    Charges,
-    Closed,
-    Closing,
-    Ended,
-    Looped,
-    Opened,
-    OutputGiven,
-    Reported,
-    Returned,
-    Warned,
-)
 from curfew.rules.run.grants import share_out
 
 if TYPE_CHECKING:
@@ -71,7 +59,7 @@ _LEAST_TIME_MS = 5000
 
 
 # Cancels, after a restart, a call that the gateway before this one had sent.
-CancelOrphan = Callable[[Opened, str], Coroutine[Any, Any, None]]
+CancelOrphan = Callable[[entries.Opened, str], Coroutine[Any, Any, None]]
 
 
 class Calls:
@@ -114,7 +102,7 @@ class Calls:
             self.send_cancellation(cancel_orphan(owed.opened, owed.reason))
         for waiting in list(run_state.waiting.values()):
             line = CallStarted(**{**asdict(waiting), **self.recorder.stamp()})
-            self.recorder.write(Opened(line=line, charges=Charges()))
+            self.recorder.write(entries.Opened(line=line, charges=entries.Charges()))
         for opened in list(run_state.open.values()):
             message = self._end_orphan(opened)
             if opened.line.admitted:
@@ -156,7 +144,7 @@ class Calls:
         self.budget.check_nearness()
         return call
 
-    def _decide(self, request: CallRequest, *, in_flight: int) -> Charges | Wait | Refusal:
+    def _decide(self, request: CallRequest, *, in_flight: int) -> entries.Charges | Wait | Refusal:
         is_late = self.deadline.is_wrapping_up
         verdict = admit(request, self.plan, self.run_state, in_flight=in_flight, wrapping_up=is_late)
         if isinstance(verdict, Refusal) and verdict.exhausts:
@@ -273,10 +261,10 @@ class Calls:
         if parts := [line.reason.encode()] if line.reason else result:
             # A command that says nothing has only its outcome.
             same = gist([line.outcome.encode(), *parts])
-            self.recorder.write(Returned(fingerprint=fingerprint, result=same, waiting=call.request.waiting))
+            self.recorder.write(entries.Returned(fingerprint=fingerprint, result=same, waiting=call.request.waiting))
 
     def _strike(self, request: CallRequest) -> None:
-        self.recorder.write(Looped())
+        self.recorder.write(entries.Looped())
         if (most := self.plan.max_repeats) and self.run_state.loops.strikes >= most:
             self.stop(Reason.LOOPING, loops.stop_message(request.tool, most))
 
@@ -285,17 +273,19 @@ class Calls:
     def give_output(self, text: str, *, is_last_message: bool = False) -> None:
         """A turn may be followed by another, but what the agent gave to `report_result` stands."""
         if not (is_last_message and self.run_state.is_output_reported):
-            self.recorder.write(OutputGiven(output=clip(text, MAX_OUTPUT_BYTES), is_last_message=is_last_message))
+            self.recorder.write(
+                entries.OutputGiven(output=clip(text, MAX_OUTPUT_BYTES), is_last_message=is_last_message)
+            )
 
     def report(self, report: AgentReport) -> None:
-        self.recorder.write(Reported(report=report))
+        self.recorder.write(entries.Reported(report=report))
 
     def warn(self, reason: str, message: str) -> None:
         """Tell the run's owner, once: on standard error, and through the state as an Event."""
         warning, warnings = RunWarning(reason=reason, message=clip(printable(message), 600)), self.run_state.warnings
         if warning not in warnings and len(warnings) < MAX_WARNINGS:
             logger.warning("%s", warning.message)
-            self.recorder.write(Warned(warning=warning))
+            self.recorder.write(entries.Warned(warning=warning))
 
     def _expire(self) -> None:
         self.stop(Reason.DEADLINE_EXCEEDED, deadline_message(self.plan.timeout, self.condition.hold))
@@ -309,8 +299,8 @@ class Calls:
         if self.closing.is_set():
             return
         self.closing.set()
-        if self.condition.allows(Closing):
-            self.recorder.write(Closing())
+        if self.condition.allows(entries.Closing):
+            self.recorder.write(entries.Closing())
         reason, sentence = stop_sentence(self.condition.cause)
         if reason is Reason.DEADLINE_EXCEEDED:
             ending = Ending(Outcome.TIMED_OUT, reason, sentence, Clock.RUN)
@@ -347,17 +337,17 @@ class Calls:
 
     def _set_cause(self, reason: Reason, message: str) -> Cause | None:
         """None if the run has its cause already."""
-        if not self.condition.allows(Caused):
+        if not self.condition.allows(entries.Caused):
             return None
-        self.recorder.write(Caused(cause=Cause(reason=reason, message=message, time=datetime.now(UTC))))
+        self.recorder.write(entries.Caused(cause=Cause(reason=reason, message=message, time=datetime.now(UTC))))
         return self.condition.cause
 
     async def _confirm_closed(self) -> None:
         await self._cancellations.tasks.wait(_CLOSING_TIMEOUT)
-        if self.condition.allows(Closed):
-            self.recorder.write(Closed(time=datetime.now(UTC)))
+        if self.condition.allows(entries.Closed):
+            self.recorder.write(entries.Closed(time=datetime.now(UTC)))
 
-    def _end_orphan(self, opened: Opened) -> str:
+    def _end_orphan(self, opened: entries.Opened) -> str:
         """Nothing is known of one that was admitted, so it is charged in full and may have written."""
         message = "the gateway restarted while the call was in flight"
         stamp = self.recorder.stamp()
@@ -368,5 +358,5 @@ class Calls:
             stamp, opened, ending, evidence, max(0.0, (stamp["time"] - opened.line.time).total_seconds()), 0
         )
         explanation = explain(line, evidence, opened.charges.verify_with, run_is_over=False)
-        self.recorder.write(Ended(line=line, explanation=explanation))
+        self.recorder.write(entries.Ended(line=line, explanation=explanation))
         return message

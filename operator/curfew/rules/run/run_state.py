@@ -24,30 +24,9 @@ from curfew.api.wire.state import MAX_UNRESOLVED_CALLS, AgentReport, CutCall, Ga
 from curfew.rules.call.endings import settle
 from curfew.rules.call.guard import Guard
 from curfew.rules.call.loops import Loops
+from curfew.rules.run import entries
 from curfew.rules.run.bypass import ModelRecord
 from curfew.rules.run.condition import RunCondition
-from curfew.rules.run.entries import (
-    Bypassed,
-    Caused,
-    Closed,
-    Closing,
-    Ended,
-    Entry,
-    Finishing,
-    LimitsNear,
-    Listed,
-    Looped,
-    Noticed,
-    Opened,
-    OutputGiven,
-    Rehandled,
-    Reported,
-    Returned,
-    Shares,
-    ToolAskedFor,
-    Turned,
-    Warned,
-)
 from curfew.rules.run.tallies import Tally
 
 # Past this, those that changed nothing are forgotten first.
@@ -79,7 +58,7 @@ class Cut(Wire, kw_only=True):
 
 
 class OwedCancellation(Wire, kw_only=True):
-    opened: Opened
+    opened: entries.Opened
     reason: str
     since: datetime
 
@@ -95,14 +74,14 @@ class RunState(Wire, kw_only=True):
     warnings: list[RunWarning] = []
     usage: Totals = msgspec.field(default_factory=Totals)
     reserved: Amount = msgspec.field(default_factory=Amount)
-    shares: Shares = msgspec.field(default_factory=Shares)
+    shares: entries.Shares = msgspec.field(default_factory=entries.Shares)
     # By `server/tool`, for tools that have `maxCalls`.
     calls_by_tool: dict[str, int] = {}
     # As `provider/model`: models of which a call cost more than it had reserved.
     overspenders: set[str] = set()
     # By call: those that are not admitted yet, and those that are.
     waiting: dict[int, CallWaiting] = {}
-    open: dict[int, Opened] = {}
+    open: dict[int, entries.Opened] = {}
     cut: dict[int, Cut] = {}
     # By call: the newest cuts. Should the gateway die now, their cancellations may never have left.
     owed: dict[int, OwedCancellation] = {}
@@ -122,25 +101,25 @@ class RunState(Wire, kw_only=True):
     listed_tools: dict[str, set[str]] = {}
     tally: Tally = msgspec.field(default_factory=Tally)
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: entries.Entry) -> None:
         self.version += 1
         match entry:
-            case Opened():
+            case entries.Opened():
                 self._open(entry)
-            case Ended():
+            case entries.Ended():
                 self._end(entry)
             case CallSettled():
                 self._settle(entry)
             case CallWaiting():
                 self.seq, self.last_call, self.waiting[entry.call] = entry.seq, entry.call, entry
                 self.usage.in_flight += 1
-            case Rehandled():
+            case entries.Rehandled():
                 self.open[entry.call].handle = entry.handle
                 if entry.task_id:
                     self.task_ids[entry.call] = entry.task_id
-            case Caused() | Closing() | Finishing():
+            case entries.Caused() | entries.Closing() | entries.Finishing():
                 self.condition.apply(entry)
-            case Closed():
+            case entries.Closed():
                 self.condition.apply(entry)
                 self.owed = {}
             case RunHeld() | RunResumed() | RunEnded():
@@ -149,30 +128,30 @@ class RunState(Wire, kw_only=True):
             case BudgetChanged():
                 self.condition.apply(entry)
                 self.seq, self.change = entry.seq, entry
-            case OutputGiven():
+            case entries.OutputGiven():
                 self.output, self.is_output_reported = entry.output, not entry.is_last_message
-            case ToolAskedFor():
+            case entries.ToolAskedFor():
                 self.models.note_tool(entry.id, entry.name)
-            case Bypassed():
+            case entries.Bypassed():
                 self.usage.incomplete = True
-            case Reported():
+            case entries.Reported():
                 self.report = entry.report
-            case Warned():
+            case entries.Warned():
                 self.warnings.append(entry.warning)
-            case Returned():
+            case entries.Returned():
                 self.loops.note(entry.fingerprint, entry.result, entry.waiting)
-            case Looped():
+            case entries.Looped():
                 self.loops.strikes += 1
-            case Listed():
+            case entries.Listed():
                 self.listed_tools.setdefault(entry.server, set()).update(entry.tools)
-            case LimitsNear():
+            case entries.LimitsNear():
                 self.untold = [label for label in entry.limits if label in self.untold or label not in self.near]
                 self.near = entry.limits
-            case Noticed():
+            case entries.Noticed():
                 self.untold = []
-            case Turned():
+            case entries.Turned():
                 self.turn = self.turn.at_least(entry.turn)
-            case Shares():
+            case entries.Shares():
                 self.shares = entry
             case RunStarted():
                 self.seq = entry.seq
@@ -218,7 +197,7 @@ class RunState(Wire, kw_only=True):
             tallies=self.tally.tallies(),
         )
 
-    def _open(self, opened: Opened) -> None:
+    def _open(self, opened: entries.Opened) -> None:
         line, charges = opened.line, opened.charges
         self.seq, self.open[line.call] = line.seq, opened
         if not self.waiting.pop(line.call, None):
@@ -237,7 +216,7 @@ class RunState(Wire, kw_only=True):
             self.wrapped_up_calls = 0  # The budget was raised, and the agent is back at work.
         self.guard.opened(opened)
 
-    def _end(self, ended: Ended) -> None:
+    def _end(self, ended: entries.Ended) -> None:
         line = ended.line
         opened = self.open.pop(line.call)
         charges = opened.charges
@@ -267,7 +246,7 @@ class RunState(Wire, kw_only=True):
         if (tokens > reserved.tokens or cost > reserved.cost_usd) and len(self.overspenders) < MAX_OVERSPENDERS:
             self.overspenders.add(f"{line.server}/{line.model}")
 
-    def _owe_cancellation(self, opened: Opened, line: CallEnded) -> None:
+    def _owe_cancellation(self, opened: entries.Opened, line: CallEnded) -> None:
         self.owed[line.call] = OwedCancellation(opened=opened, reason=line.message or "", since=line.time)
         while (line.time - (oldest := next(iter(self.owed.values()))).since).total_seconds() > CANCEL_TIMEOUT:
             del self.owed[oldest.opened.line.call]
