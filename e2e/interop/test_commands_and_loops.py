@@ -10,10 +10,10 @@ import yaml
 
 from e2e.interop import toolchains
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, GEMINI_CLI, PROMPT, Run, model_provider
-from e2e.interop.scripted import ScriptedProvider, Turn, Use
 from tests.support import programs
 from tests.support.client import has
 from tests.support.manifests import ROOT
+from tests.support.provider import ScriptedProvider, Turn, Use
 
 AGENTS = [CLAUDE_CODE, CODEX, GEMINI_CLI]
 EXAMPLES = {"ClaudeCode": "claude-code.yaml", "Codex": "codex.yaml", "GeminiCLI": "gemini-cli.yaml"}
