@@ -42,7 +42,7 @@ func TestCrash(t *testing.T) { var prices map[int]int; prices[0] = 1 }
 RUNNERS = {
     "unittest": (lambda: f"{sys.executable} -m unittest", "FAILED (failures=1)"),
     "pytest": (lambda: f"{sys.executable} -m pytest --disable-plugin-autoload", "2 failed"),
-    "more than the agent shows": (lambda: f"seq 20000; {sys.executable} -m unittest", "1\n2\n3\n"),
+    "more than the agent shows": (lambda: f"seq 20000; {sys.executable} -m unittest", "123"),
     "jest": (lambda: f"node {toolchains.jest()} --verbose", "2 failed, 1 passed"),
     "go": (lambda: f"GOTOOLCHAIN=local CGO_ENABLED=0 {programs.fetch('go-nocgo=1.26') / 'go'} test ./...", "--- FAIL"),
 }

@@ -91,3 +91,12 @@ async def test_a_held_agent_goes_on_where_it_was_and_no_turn_is_lost_or_paid_twi
     assert len([seen for seen in provider.requests if seen.conversation]) == 7
     assert run.status["usage"]["tokens"] == provider.tokens
     print("gave up waiting:", len(run.ledger(event="call.ended", outcome="Cancelled")))
+
+
+@pytest.mark.long
+async def test_an_agent_that_retries_a_refused_key_to_the_deadline_leaves_a_warning_that_names_it(run):
+    provider = ScriptedProvider({PROMPT: itertools.repeat(Turn(status=401))})
+    await run.to_its_end(CLAUDE_CODE.command, provider, spec(CLAUDE_CODE, timeout="30s"))
+
+    assert [warning["reason"] for warning in run.status["warnings"]] == ["CredentialRefused"]
+    assert "MODEL_KEY of the Secret keys" in run.stderr
