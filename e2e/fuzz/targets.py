@@ -32,7 +32,7 @@ def event_streams(data):
     events = [event for start in range(0, len(data), step) for event in pieces.feed(data[start : start + step])]
     assert events == whole.feed(data)
     assert (pieces.last_id, pieces.retry_ms) == (whole.last_id, whole.retry_ms)
-    assert pieces.held <= len(data)
+    assert pieces.buffered <= len(data)
 
 
 def messages(data):

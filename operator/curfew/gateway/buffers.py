@@ -19,14 +19,14 @@ def check_size(size: int) -> None:
 
 class Buffers:
     def __init__(self) -> None:
-        self.held = 0
+        self.buffered = 0
 
     def lease(self) -> "Lease":
         return Lease(self)
 
 
 class Lease:
-    """One holder's part of the total, given back when its `with` ends."""
+    """One reader's part of the total, given back when its `with` ends."""
 
     def __init__(self, buffers: Buffers) -> None:
         self._buffers = buffers
@@ -40,24 +40,24 @@ class Lease:
 
     def set(self, size: int) -> None:
         """For bytes that are in memory already, and cannot be turned away."""
-        self._buffers.held += size - self.size
+        self._buffers.buffered += size - self.size
         self.size = size
 
-    def hold(self, message_size: int) -> None:
+    def grow_to(self, message_size: int) -> None:
         """For a message that is being read. Small ones always pass, so that a cancellation does."""
         check_size(message_size)
         self.set(message_size)
-        if self._buffers.held > MAX_BUFFERED_BYTES and message_size > 16 * 1024:
+        if self._buffers.buffered > MAX_BUFFERED_BYTES and message_size > 16 * 1024:
             raise Overloaded(f"the gateway holds its limit of {MAX_BUFFERED_BYTES // MIB} MiB of messages")
 
     async def read(self, stream: StreamReader, declared_size: int | None) -> bytes:
         if stream.is_eof():
-            self.hold(len(whole := stream.read_nowait()))
+            self.grow_to(len(whole := stream.read_nowait()))
             return whole
         check_size(declared_size or 0)
         # It grows in place and hands its bytes over uncopied. Joining a large message would stall the clocks.
         body = BytesIO()
         while chunk := await stream.readany():
-            self.hold(body.tell() + len(chunk))
+            self.grow_to(body.tell() + len(chunk))
             body.write(chunk)
         return body.getvalue()

@@ -72,8 +72,8 @@ class OAuthPeer(Peer):
         oauth = self._oauth
         secret = self.network.secrets.read(oauth.client_secret)
         headers = CIMultiDict({"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"})
-        wishes = {"scope": " ".join(oauth.scopes), "resource": oauth.resource, "audience": oauth.audience}
-        form = {"grant_type": "client_credentials"} | {name: value for name, value in wishes.items() if value}
+        asked = {"scope": " ".join(oauth.scopes), "resource": oauth.resource, "audience": oauth.audience}
+        form = {"grant_type": "client_credentials"} | {name: value for name, value in asked.items() if value}
         if in_form:
             form |= {"client_id": oauth.client_id, "client_secret": secret}
         else:

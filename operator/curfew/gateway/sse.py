@@ -33,7 +33,7 @@ class Parser:
         self._is_first_line = True
 
     @property
-    def held(self) -> int:
+    def buffered(self) -> int:
         """The size of the unfinished event."""
         return len(self._line) + len(self._data or b"")
 
@@ -84,9 +84,9 @@ class Parser:
 
 async def read_events(stream: StreamReader, parser: Parser, lease: Lease) -> AsyncIterator[ServerSentEvent]:
     while chunk := await stream.readany():
-        lease.hold(parser.held + len(chunk))
+        lease.grow_to(parser.buffered + len(chunk))
         for count, event in enumerate(parser.feed(chunk), 1):
             yield event
             if count % _EVENTS_AT_ONCE == 0:
                 await asyncio.sleep(0)
-        lease.set(parser.held)
+        lease.set(parser.buffered)

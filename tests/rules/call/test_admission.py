@@ -50,7 +50,7 @@ def test_wrap_up_refuses_only_tools_that_are_not_allowed_in_it():
 
 
 def test_the_limits_on_calls_in_flight_and_on_counted_tools(monkeypatch):
-    monkeypatch.setattr(admission, "MAX_DIMENSIONS_TOOLS", 1)
+    monkeypatch.setattr(admission, "MAX_COUNTED_TOOLS", 1)
     run = Driver()
     assert run.verdict(LISTING, in_flight=4095) == Charges()
     assert run.verdict(LISTING, in_flight=4096) == Refusal(

@@ -24,9 +24,9 @@ def test_the_idle_clock_starts_over_when_the_last_wait_ends_and_waits_are_no_gap
 
 def test_a_servers_start_is_charged_to_the_run_alone():
     clocks = Clocks.start(0, timeout=30, idle_timeout=10, run_deadline=100)
-    left = clocks.hold(0)
+    left = clocks.freeze(0)
     assert clocks.next() == (100, Clock.RUN)
-    clocks.release(60, left)
+    clocks.thaw(60, left)
     assert (clocks.next(), clocks.time_left(60)) == ((70, Clock.IDLE), 30)
 
 

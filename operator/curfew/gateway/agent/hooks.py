@@ -176,10 +176,10 @@ class Hooks:
         if hooked and not self._preset.gives_ids:
             self._trade_for_the_twin_that_has_run(hooked)
         is_late = hooked and hooked.use.call.is_cut and not hooked.use.command
-        news = self._returned(hooked.use, hook) if hooked else None
+        explanation = self._returned(hooked.use, hook) if hooked else None
         # A sub-agent cannot plan the run's end.
         notice = None if hooked and hooked.maker else self._calls.budget.take_notice()
-        text = " ".join(filter(None, (news, notice)))
+        text = " ".join(filter(None, (explanation, notice)))
         if hooked and is_late:
             return self._preset.late_answer(hook, hooked.use.call.explanation, notice or "")
         return self._preset.notice(hook, text) if text else {}
@@ -203,8 +203,8 @@ class Hooks:
                 f"{self._preset.wrapper_needs}",
             )
         # The wrapper has printed it too, but agents shorten a long output.
-        is_news = command and use.call.is_cut and len(hook.result) > self._preset.shortens_output_from
-        return use.call.explanation if is_news else None
+        is_untold = command and use.call.is_cut and len(hook.result) > self._preset.shortens_output_from
+        return use.call.explanation if is_untold else None
 
     def _finished(self, hook: Finished) -> None:
         if hook.last_message:

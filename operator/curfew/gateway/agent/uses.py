@@ -1,4 +1,4 @@
-"""One use of a built-in tool: what it asks for, and which event each piece of news of it is."""
+"""One use of a built-in tool: what it asks for, and which event each report of it is."""
 
 import asyncio
 import math

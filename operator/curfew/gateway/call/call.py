@@ -94,11 +94,11 @@ class Call:
         """A hold is no part of the call's time, on its clocks or in the ledger."""
         now = self._now()
         if is_held and not self._held:
-            self._held = now, self._clocks.hold(now)
+            self._held = now, self._clocks.freeze(now)
         elif self._held and not is_held:
             (since, left), self._held = self._held, None
             self._arrived += now - since
-            self._clocks.release(now, left)
+            self._clocks.thaw(now, left)
             self._wind()
 
     def admit(self, charges: Charges) -> None:
@@ -191,12 +191,12 @@ class Call:
 
     async def uncharged(self, server_start: Awaitable[None]) -> None:
         """Wait for a server to start, on no clock but the run's and a limit for that. Raises TimeoutError."""
-        left = self._clocks.hold(self._now())
+        left = self._clocks.freeze(self._now())
         try:
             async with asyncio.timeout(SERVER_START_TIMEOUT):
                 await server_start
         finally:
-            self._clocks.release(self._now(), left)
+            self._clocks.thaw(self._now(), left)
             self._wind()
 
     def follow_deadline(self) -> None:

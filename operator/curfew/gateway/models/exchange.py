@@ -154,7 +154,7 @@ class ModelExchange:
         splitter, data = (self._link.dialect.splitter or EventSplitter)(), b""
         with self._upstream.network.buffers.lease() as lease:
             while not reading.is_over and (chunk := await answer.content.read(64 * 1024)):
-                lease.hold(len(splitter.rest) + len(chunk))
+                lease.grow_to(len(splitter.rest) + len(chunk))
                 frames, is_progress = [], False
                 try:
                     for frame in splitter.feed(chunk):

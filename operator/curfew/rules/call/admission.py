@@ -18,7 +18,7 @@ from curfew.rules.run.meter import Bill
 from curfew.rules.run.run_state import RunState
 
 MAX_CALLS_IN_FLIGHT = 4096
-MAX_DIMENSIONS_TOOLS = 10_000
+MAX_COUNTED_TOOLS = 10_000
 _NO_CEILINGS = Ceilings()
 
 
@@ -165,8 +165,8 @@ def _tool_refusal(request: CallRequest, run_state: RunState) -> Refusal | None:
         if used >= most:
             limit = "its maxCalls" if name == request.tool else f"the maxCalls of {name}"
             return Refusal(Reason.MAX_CALLS_REACHED, f"{limit} is {most} and {used} is used")
-        if not used and len(run_state.calls_by_tool) >= MAX_DIMENSIONS_TOOLS:
-            return Refusal(Reason.OVERLOADED, f"maxCalls is counted for {MAX_DIMENSIONS_TOOLS} tools, the limit")
+        if not used and len(run_state.calls_by_tool) >= MAX_COUNTED_TOOLS:
+            return Refusal(Reason.OVERLOADED, f"maxCalls is counted for {MAX_COUNTED_TOOLS} tools, the limit")
     return None
 
 

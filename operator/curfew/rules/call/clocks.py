@@ -48,12 +48,12 @@ class Clocks:
         self.progress(now)
         self.waits -= 1
 
-    def hold(self, now: float) -> float:
-        """Stop all but the run's clock while the server starts. Returns what `release` takes."""
+    def freeze(self, now: float) -> float:
+        """Stop all but the run's clock while the server starts. Returns what `thaw` takes."""
         self.pause(now)
         left, self.total_deadline = self.total_deadline - now, math.inf
         return left
 
-    def release(self, now: float, left: float) -> None:
+    def thaw(self, now: float, left: float) -> None:
         self.resume(now)
         self.total_deadline = now + left

@@ -195,16 +195,16 @@ def read_event(data: bytes, peer: Peer) -> list[Message]:
 
 
 async def _json_lines(stream: aiohttp.StreamReader, lease: Lease) -> AsyncIterator[bytes]:
-    held = bytearray()
+    pending = bytearray()
     while chunk := await stream.readany():
-        held += chunk
-        lease.hold(len(held))
+        pending += chunk
+        lease.grow_to(len(pending))
         # One answer that is laid out over many lines is read whole.
-        if b"\n" in chunk and not held.startswith((b"{\n", b"{\r")):
-            *lines, held = held.split(b"\n")
+        if b"\n" in chunk and not pending.startswith((b"{\n", b"{\r")):
+            *lines, pending = pending.split(b"\n")
             for line in lines:
                 yield bytes(line)
-    yield bytes(held)
+    yield bytes(pending)
 
 
 def _answer_among(messages: list[Message], request_id: RequestId, listener: Listener) -> Message | None:

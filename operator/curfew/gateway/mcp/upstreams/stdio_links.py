@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 _POLL_INTERVAL = 0.02
 # From SIGTERM to SIGKILL. The gateway itself has 2 s in all once its pod's grace period is over.
 _EXIT_TIMEOUT = 0.4
-_LINES_PER_TURN = 64
+_LINES_AT_ONCE = 64
 _READ_SIZE = 64 * 1024
 _JUNK_LINES_LOGGED = 10
 _MAX_LOG_LINE_BYTES = 2000
@@ -111,7 +111,7 @@ class PipeLink:
             if others:
                 self._lines, self._rest = deque([bytes(self._rest), *others[:-1]]), bytearray(others[-1])
         self._lines_read += 1
-        if self._lines_read % _LINES_PER_TURN == 0:
+        if self._lines_read % _LINES_AT_ONCE == 0:
             await asyncio.sleep(0)
         return self._lines.popleft()
 
