@@ -186,3 +186,9 @@ def test_a_file_that_is_no_manifest_is_refused(check, content, message):
     result = check(content)
     assert result.exit_code == 1
     assert message in result.stderr
+
+
+def test_a_name_that_can_never_match_is_found_in_a_template_that_no_run_uses_yet(check):
+    agent = {"preset": "Codex", "tools": [{"name": "Read(.env)", "maxCalls": 0}]}
+    result = check(json.dumps(template_of(manifest(agent={"command": ["codex"]}, agent_field=agent), "coder")))
+    assert result.exit_code == 1 and '"Read(.env)" can never match' in result.output

@@ -11,6 +11,7 @@ from curfew.local.pod_fields import check_pod_fields
 from curfew.local.preparation import prepare
 from curfew.local.review import describe, warnings
 from curfew.rules.spec.limits import Rejection
+from curfew.rules.spec.tool_names import check_tool_names
 
 
 @click.command("check")
@@ -35,6 +36,8 @@ def command(files: tuple[BinaryIO, ...]) -> None:
         title = printable(f"{one.kind} {one.metadata.name or one.metadata.generate_name}")
         try:
             doubts = check_pod_fields(one.spec) if isinstance(one, AgentRun | AgentRunTemplate) else []
+            if isinstance(one, AgentRunTemplate):
+                check_tool_names(one.spec)
             lines, more_doubts = _review(one, manifests) if isinstance(one, AgentRun) else ([], [])
         except Rejection as rejection:
             mistakes.append(f"{title}: {printable(str(rejection))}")
