@@ -35,4 +35,6 @@ async def test_built_in_calls_are_in_traces_metrics_the_timeline_and_suggestions
     assert "@agent/Read" in report("timeline")
     suggested = yaml.safe_load(report("suggest"))
     assert list(suggested) == ["agent"]
-    assert [tool.name for tool in plan(agent_field={"preset": "Codex", **suggested["agent"]}).agent.tools] == ["Read"]
+    assert [tool.name for tool in plan(agent_field={"preset": "ClaudeCode", **suggested["agent"]}).agent.tools] == [
+        "Read"
+    ]
