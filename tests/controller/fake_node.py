@@ -121,7 +121,7 @@ class FakePod:
 
     def change_budget(self, limits):
         if self._book.condition.allows(BudgetChanged) and limits.generation > self.state.edit:
-            self.plan.ceilings = limits.ceilings
+            self.plan = msgspec.structs.replace(self.plan, ceilings=limits.ceilings)
             self.say(edit=limits.generation)
 
     def share_with(self, children):

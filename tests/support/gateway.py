@@ -9,6 +9,7 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 
 import aiohttp
+import msgspec
 
 from curfew.api.wire.base import encode
 from curfew.api.wire.orders import BUDGET_ANNOTATION, STOP_ANNOTATION
@@ -70,7 +71,7 @@ class Gateway:
         self.process.kill()
         self.process.wait()
         if time_left is not None:
-            self.plan.deadline = datetime.now(UTC) + timedelta(seconds=time_left)
+            self.plan = msgspec.structs.replace(self.plan, deadline=datetime.now(UTC) + timedelta(seconds=time_left))
         await self.start()
 
     async def terminate(self):

@@ -195,7 +195,7 @@ def a_lower_limit_is_ignored():
 
     @instead_of(LiveBudget, "_enforce")
     def only_raise(enforce, budget, change):
-        if change.budget.tool_calls > budget._plan.ceilings.tool_calls:
+        if change.budget.tool_calls > budget.plan.ceilings.tool_calls:
             enforce(budget, change)
 
 

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+import msgspec
 import pytest
 
 from curfew.api.codes import Kind, Outcome, Reason
@@ -147,7 +148,7 @@ def test_with_finish_two_turns_are_kept_from_tools_and_one_from_the_model_until_
         run.write(Turned(turn=size))
     assert run.verdict(tool_call("dear", cost_per_call_usd=Decimal("0.2"))).reason is Reason.COST_EXHAUSTED
     assert run.verdict(tool_call("t")).is_tool_call
-    run.plan.ceilings = Ceilings(tokens=24_095)
+    run.plan = msgspec.structs.replace(run.plan, ceilings=Ceilings(tokens=24_095))
     message = "budget.tokens is 24095 and 0 is used, and the rest is kept for finishing"
     assert run.verdict(tool_call("t")) == Refusal(Reason.TOKENS_EXHAUSTED, message, exhausts=True)
     assert run.verdict(tool_call("save", allow_during_wrap_up=True)).is_tool_call

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from itertools import product
 
+import msgspec
 import pytest
 
 from curfew.api.codes import Kind, Outcome, Reason, Semantics, SideEffect, Work
@@ -101,7 +102,7 @@ def play(driver, history, semantics):
 async def test_every_sequence_of_events_keeps_promises_3_to_5(semantics):
     """Sequences that leave a call in the same condition have the same future, so this covers every length."""
     driver, conditions, histories = Driver(), set(), [()]
-    driver.plan.deadline = datetime.now(UTC) + timedelta(days=1)
+    driver.plan = msgspec.structs.replace(driver.plan, deadline=datetime.now(UTC) + timedelta(days=1))
     for history in histories:
         if (condition := play(driver, history, semantics)) not in conditions:
             conditions.add(condition)

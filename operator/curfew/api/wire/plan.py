@@ -130,7 +130,8 @@ class Parent(Wire, kw_only=True):
     uid: str
 
 
-class RunLimits(Wire, kw_only=True):
+# Unlike a dataclass, a struct may be frozen although its base is not.
+class RunLimits(Wire, kw_only=True, frozen=True):  # type: ignore[misc]
     """The part of a plan that the controller keeps, and that bears on the run's children."""
 
     run: str
@@ -169,7 +170,7 @@ class RunLimits(Wire, kw_only=True):
         return msgspec.structs.replace(self, deadline=deadline, timeout=timeout, ceilings=limits.ceilings)
 
 
-class Plan(RunLimits, kw_only=True):
+class Plan(RunLimits, kw_only=True, frozen=True):  # type: ignore[misc]
     namespace: str
     image: str | None = None
     agent: AgentPlan | None = None

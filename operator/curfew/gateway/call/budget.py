@@ -4,6 +4,8 @@ import asyncio
 import logging
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from curfew.api.codes import OnExhausted, Reason
 from curfew.api.text import duration_text
 from curfew.api.wire.ledger import BudgetChanged, CallEnded, RunHeld, RunResumed
@@ -19,10 +21,10 @@ logger = logging.getLogger(__name__)
 
 
 class LiveBudget:
-    """The plan's `ceilings`, `timeout` and `deadline` are kept at those in force."""
+    """Its `plan` has the `ceilings`, `timeout` and `deadline` that are in force."""
 
     def __init__(self, plan: Plan, recorder: Recorder, deadline: Deadline, warn: Callable[[str, str], None]) -> None:
-        self._plan, self._recorder, self._run_state = plan, recorder, recorder.run_state
+        self.plan, self._recorder, self._run_state = plan, recorder, recorder.run_state
         self._condition, self._deadline, self._warn = recorder.run_state.condition, deadline, warn
         self._timer: asyncio.TimerHandle | None = None
         if change := self._run_state.change:
@@ -35,11 +37,11 @@ class LiveBudget:
         self.check_nearness()
         if self._timer:
             self._timer.cancel()
-        if self._plan.warn_at and self._condition.is_running and exhaustion.TIMEOUT not in self._run_state.near:
+        if self.plan.warn_at and self._condition.is_running and exhaustion.TIMEOUT not in self._run_state.near:
             self._timer = self._deadline.at(self._deadline.instant - self._warning_time, self.watch)
 
     def check_nearness(self) -> None:
-        plan, before = self._plan, self._run_state.near
+        plan, before = self.plan, self._run_state.near
         if not plan.warn_at or not self._condition.is_running:
             return
         near = exhaustion.near_limits(plan.warn_at, plan.ceilings, self._run_state.spent)
@@ -60,16 +62,16 @@ class LiveBudget:
 
     @property
     def _warning_time(self) -> float:
-        return self._plan.timeout * (1 - (self._plan.warn_at or 100) / 100)
+        return self.plan.timeout * (1 - (self.plan.warn_at or 100) / 100)
 
     # At a limit
 
     def exhausted(self, request: CallRequest, refusal: Refusal) -> Refusal | Wait:
         """What `onExhausted` makes of a refusal that would end the run."""
-        if self._plan.on_exhausted is OnExhausted.HOLD:
+        if self.plan.on_exhausted is OnExhausted.HOLD:
             self.hold(refusal.reason, refusal.message)
             return Wait(is_held=True)
-        if self._plan.on_exhausted is OnExhausted.FINISH and request.entry:
+        if self.plan.on_exhausted is OnExhausted.FINISH and request.entry:
             if not self._condition.finishing:
                 self._warn("Finishing", f"the agent is told to finish, since {refusal.message}")
             self._recorder.write(Finishing(reason=refusal.reason, message=refusal.message))
@@ -79,7 +81,7 @@ class LiveBudget:
 
     def note_turn(self, request: CallRequest, line: CallEnded) -> None:
         if (
-            self._plan.on_exhausted is OnExhausted.FINISH
+            self.plan.on_exhausted is OnExhausted.FINISH
             and request.demand
             and line.output_tokens
             and not line.estimated
@@ -100,7 +102,7 @@ class LiveBudget:
 
     def change(self, limits: EditedLimits) -> bool:
         """Whether the order is new. None brings an ended run back."""
-        plan, last = self._plan, self._run_state.change
+        plan, last = self.plan, self._run_state.change
         if not self._condition.allows(BudgetChanged) or (last and limits.generation <= last.generation):
             return False
         change = BudgetChanged(
@@ -118,6 +120,6 @@ class LiveBudget:
         return True
 
     def _enforce(self, change: BudgetChanged) -> None:
-        plan, gain = self._plan, (change.deadline - self._plan.deadline).total_seconds()
-        plan.ceilings, plan.deadline, plan.timeout = change.budget, change.deadline, plan.timeout + gain
+        plan, gain = self.plan, (change.deadline - self.plan.deadline).total_seconds()
+        self.plan = replace(plan, ceilings=change.budget, deadline=change.deadline, timeout=plan.timeout + gain)
         self._deadline.instant += gain

@@ -71,7 +71,7 @@ class Calls:
         tracer: "Tracer | None" = None,
         now: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.plan, self.recorder, self.run_state = plan, recorder, recorder.run_state
+        self.recorder, self.run_state = recorder, recorder.run_state
         self.condition, self.tasks, self._tracer = self.run_state.condition, tasks, tracer
         self.deadline = Deadline(plan, now, self._expire)
         self.budget = LiveBudget(plan, recorder, self.deadline, self.warn)
@@ -180,6 +180,11 @@ class Calls:
         self._listeners.bound(task, LISTEN_TIMEOUT)
 
     # Budgets
+
+    @property
+    def plan(self) -> Plan:
+        """With the last edit of the budget."""
+        return self.budget.plan
 
     @property
     def ceilings(self) -> Ceilings:
