@@ -97,7 +97,7 @@ class FakePod:
 
     @property
     def reserved_for_children(self):
-        return sum(amount.tool_calls for amount in self._book.shares.held.values())
+        return sum(amount.tool_calls for amount in self._book.shares.reserved.values())
 
     def obey(self):
         obey(Orders.read(self.annotations), self)

@@ -29,17 +29,19 @@ def test_a_tree_never_holds_more_than_the_budget_whichever_annotations_the_gatew
     for number, (is_new, size, is_seen) in enumerate(steps):
         if is_new:
             claims[str(number)] = Amount(tool_calls=size)
-        elif running := [uid for uid in claims if uid in run_state.shares.held]:
+        elif running := [uid for uid in claims if uid in run_state.shares.reserved]:
             spent += Amount(tool_calls=min(size, claims.pop(running[0]).tool_calls))
         if is_seen:
-            granted_before = set(run_state.shares.held) & set(claims)
+            granted_before = set(run_state.shares.reserved) & set(claims)
             run_state.apply(share_out(Children(claims=dict(claims), spent=spent), CEILINGS, run_state))
-            assert granted_before <= set(run_state.shares.held)
+            assert granted_before <= set(run_state.shares.reserved)
             waiting = [
                 claims[uid] for uid, grant in run_state.shares.grants.items() if grant.verdict is Verdict.WAITING
             ]
             assert all(run_state.committed.tool_calls + claim.tool_calls > 100 for claim in waiting)
-        assert spent.tool_calls + sum(claims[uid].tool_calls for uid in run_state.shares.held if uid in claims) <= 100
+        assert (
+            spent.tool_calls + sum(claims[uid].tool_calls for uid in run_state.shares.reserved if uid in claims) <= 100
+        )
 
 
 def granted(run_state, claims, spent=None):
@@ -80,9 +82,9 @@ def test_an_ending_parent_keeps_its_grants_and_gives_no_new_one(ending):
 
 def test_a_larger_claim_needs_only_the_difference_and_keeps_its_grant_until_that_fits():
     run_state, other = RunState(), {"b": Amount(tool_calls=30)}
-    for size, verdict, held in (60, "Granted", 60), (71, "Waiting", 60), (70, "Granted", 70), (20, "Granted", 20):
+    for size, verdict, reserved in (60, "Granted", 60), (71, "Waiting", 60), (70, "Granted", 70), (20, "Granted", 20):
         children = Children(claims=other | {"a": Amount(tool_calls=size)}, edits={"a": size})
         run_state.apply(share_out(children, CEILINGS, run_state))
         grant = run_state.shares.grants["a"]
-        assert (grant.verdict, grant.edit, run_state.shares.held["a"].tool_calls) == (verdict, size, held)
+        assert (grant.verdict, grant.edit, run_state.shares.reserved["a"].tool_calls) == (verdict, size, reserved)
         assert grant.message.startswith("11 of the parent's budget.toolCalls") == (verdict == "Waiting")

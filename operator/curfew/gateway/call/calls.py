@@ -207,7 +207,7 @@ class Calls:
             self.budget.watch()
             for call in self._live:
                 call.follow_deadline()
-            # What running children hold is as good as spent.
+            # What running children have reserved is as good as spent.
             self._exhaust_if_overrun(self.run_state.committed - self.run_state.reserved)
             self._review()
 

@@ -157,9 +157,9 @@ class Progressed(_Entry, kw_only=True):
 
 
 class Shares(_Entry, kw_only=True):
-    """What the run's children hold and have spent, and the answer to each claim."""
+    """What the run's children have reserved and spent, and the answer to each claim."""
 
-    held: dict[str, Amount] = {}
+    reserved: dict[str, Amount] = {}
     spent: Amount | None = None
     grants: dict[str, Grant] = {}
 

@@ -164,7 +164,7 @@ class RunState(Wire, kw_only=True):
     @property
     def committed(self) -> Amount:
         """That, and what calls in flight and running children may still spend."""
-        return sum(self.shares.held.values(), self.spent + self.reserved)
+        return sum(self.shares.reserved.values(), self.spent + self.reserved)
 
     def cut_task(self, server: str, task_id: str) -> Cut | None:
         cuts = reversed(self.cut.values())
