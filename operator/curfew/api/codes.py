@@ -3,6 +3,9 @@
 from enum import StrEnum
 from typing import Self
 
+# The exit code of a command, or of a preset's launcher, that fails by itself and not through its agent.
+OWN_FAILURE = 125
+
 
 class Code(StrEnum):
     """A newer gateway may send one that this program lacks, as after a rollback. It is carried as its text."""

@@ -7,6 +7,7 @@ from typing import IO, BinaryIO, NoReturn
 
 import click
 
+from curfew.api.codes import OWN_FAILURE
 from curfew.api.resources.manifest import ManifestError, read_manifests
 from curfew.api.wire.plan import SecretKey
 from curfew.local import linux
@@ -16,7 +17,7 @@ from curfew.local.preparation import prepare
 from curfew.local.review import ignored_without_a_cluster
 from curfew.local.runner import Runner
 from curfew.local.terminal import tell
-from curfew.rules.run.exit_codes import OWN_FAILURE, summary_lines
+from curfew.rules.run.exit_codes import summary_lines
 from curfew.rules.spec.keys import offered_by
 from curfew.rules.spec.limits import Rejection
 

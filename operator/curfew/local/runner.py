@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
-from curfew.api.codes import Phase, Reason
+from curfew.api.codes import OWN_FAILURE, Phase, Reason
 from curfew.api.resources.status import RunStatus
 from curfew.api.wire.orders import Orders
 from curfew.local.child_processes import ChildProcesses
@@ -22,7 +22,7 @@ from curfew.local.sidecar import Sidecar
 from curfew.local.terminal import tell
 from curfew.rules.run.causes import deadline_message
 from curfew.rules.run.conclusion import exit_cause, finished, with_gateway_state
-from curfew.rules.run.exit_codes import OWN_FAILURE, SIGNALLED, exit_code
+from curfew.rules.run.exit_codes import SIGNALLED, exit_code
 from curfew.rules.spec.environment import launcher
 
 # How long the gateway gets to cancel calls before the agent is terminated regardless.

@@ -4,11 +4,11 @@ from typing import BinaryIO
 
 import click
 
+from curfew.api.codes import OWN_FAILURE
 from curfew.api.resources.base import API_VERSION
 from curfew.api.resources.manifest import ManifestError, read_manifests, validate
 from curfew.api.resources.run import AgentRun, TemplateRef
 from curfew.kube import RUNS, Json, KubeError, connect
-from curfew.rules.run.exit_codes import OWN_FAILURE
 from curfew.submit.follow import RunFollower, tell
 
 

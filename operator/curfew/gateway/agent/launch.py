@@ -7,7 +7,7 @@ from shlex import join, quote
 
 from aiohttp import web
 
-from curfew.api.codes import Reason
+from curfew.api.codes import OWN_FAILURE, Reason
 from curfew.api.text import clip, printable
 from curfew.gateway.agent.presets import write_files
 from curfew.gateway.agent.presets.preset import Preset, Unmeterable
@@ -16,7 +16,6 @@ from curfew.gateway.buffers import Buffers
 from curfew.gateway.call import Calls
 from curfew.gateway.faults import Fault
 from curfew.rules.run.bypass import needs_every_model_call
-from curfew.rules.run.exit_codes import OWN_FAILURE
 
 _MAX_MESSAGE_BYTES = 600
 

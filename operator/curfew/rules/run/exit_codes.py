@@ -2,12 +2,11 @@
 
 from signal import SIGTERM
 
-from curfew.api.codes import Phase, Reason
+from curfew.api.codes import OWN_FAILURE, Phase, Reason
 from curfew.api.resources.status import RunStatus, Usage
 from curfew.api.text import INCOMPLETE, cost_text
 
 BUDGET_ENDED = 124
-OWN_FAILURE = 125
 # Plus the signal's number, as in a shell.
 SIGNALLED = 128
 
