@@ -82,7 +82,7 @@ async def test_a_held_agent_goes_on_where_it_was_and_no_turn_is_lost_or_paid_twi
         assert provider.tokens == billed <= budget.get("tokens", billed)
         # What the controller writes after `curfew extend`.
         limits = {"generation": 2, "timeout": 3600, "ceilings": dict.fromkeys(budget, 10**6)}
-        [folder] = (run.folder / "tmp").glob("curfew-*")
+        [folder] = (run.folder / "tmp").glob("curfew-*/gateway")
         (folder / "order").write_text(f"{BUDGET_ANNOTATION}={json.dumps(json.dumps({'limits': limits}))}")
         (folder / "order").replace(folder / "orders")
 
