@@ -10,7 +10,7 @@ from e2e.interop.test_presets import built_in, script, shell_turns, sleepers, sp
 from tests.support.client import has
 from tests.support.provider import ScriptedProvider, Turn, Use
 
-# Of two that run at once, the first hangs and the second fails.
+# It hangs in one folder, and fails in the other.
 TWIN = "sh ./twin"
 
 
@@ -44,6 +44,29 @@ async def test_claude_code_ends_when_a_server_that_it_left_times_out_and_a_denie
         assert f"Curfew: call {call['call']} (Bash) timed out" in read
     [warning] = run.status["warnings"]
     assert f"the background job of call {job['call']} timed out" in warning["message"]
+
+
+@pytest.mark.long
+async def test_claude_codes_permission_prompts_are_on_no_clock_and_a_monitor_is_a_background_job(run):
+    allow = json.dumps(
+        {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}}
+    )
+    slow_person = {"hooks": [{"type": "command", "command": f"sleep 4; echo '{allow}'"}]}
+    (run.home / ".claude").mkdir()
+    (run.home / ".claude/settings.json").write_text(json.dumps({"hooks": {"PermissionRequest": [slow_person]}}))
+    uses = [
+        CLAUDE_CODE.shell("touch made"),
+        Use("Write", {"file_path": str(run.project / "written"), "content": "x"}),
+        Use("Monitor", {"command": "tail -f /dev/null", "description": "nothing", "timeout_ms": 600_000}),
+    ]
+    provider = ScriptedProvider({PROMPT: [Turn(uses=[use]) for use in uses]})
+
+    await run.to_its_end(["claude", "-p", PROMPT], provider, spec(CLAUDE_CODE, {"timeout": "2s"}))
+
+    assert run.exit_code == 0, run.stderr
+    assert [call["outcome"] for call in built_in(run)] == ["Completed"] * 3
+    assert sorted(path.name for path in run.project.iterdir()) == ["made", "written"]
+    assert [warning["reason"] for warning in run.status["warnings"]] == ["BackgroundJobTimedOut"]
 
 
 async def test_gemini_cli_runs_one_command_in_two_folders_and_a_late_result_is_withheld(run):

@@ -22,7 +22,7 @@ class Agent(Model):
     timeout: Timeout | None = None
     """The most that one call may take. Default: a policy's `max.toolTimeout`, else none but the agent's own."""
     idle_timeout: Timeout | None = None
-    """The most that a shell command may go without output. Default: a policy's `max.toolIdleTimeout`, else none."""
+    """The longest a shell command may neither print nor use the CPU. Default: a policy's `max.toolIdleTimeout`."""
     tools: Annotated[list[Tool], *named_list(128)] = []
     """Limits for particular tools, by the agent's own names for them, or for shell commands: `Bash(git push *)`."""
 

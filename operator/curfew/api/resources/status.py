@@ -53,7 +53,7 @@ class Usage(StatusModel):
     timeouts: int = 0
     """Calls that a clock ended."""
     late_results: int = 0
-    """Results that came after their call's ending and were dropped."""
+    """Results that came after their call's ending."""
     unknown_side_effects: int = 0
     """Cut calls that may or may not have written."""
     incomplete: bool | None = None

@@ -113,7 +113,7 @@ class CallResult(CallLine, kw_only=True):
     outcome: Annotated[Outcome, _doc("Why the agent stopped waiting.")]
     work: Annotated[Work, _doc("What the server was seen to do.")]
     side_effect: Annotated[SideEffect, _doc("Whether the call changed anything.")]
-    late_result: Annotated[bool, _doc("True where a result came after the end and was dropped.")] = False
+    late_result: Annotated[bool, _doc("True where a result came after the end. A server's is dropped.")] = False
     task_id: Annotated[str | None, _doc("The MCP task that the call became.")] = None
     task_status: Annotated[str | None, _doc("That task's last known status.")] = None
 

@@ -91,7 +91,7 @@ class Metrics:
         self._timeouts = counter("call_timeouts", "Calls that a clock ended.", "clock")
         self._cancellations = counter("call_cancellations", "Calls cancelled by the agent or the run's end.", "reason")
         self._refusals = counter("call_refusals", "Calls that were never sent, blocked retries among them.", "reason")
-        self._late_results = counter("late_results", "Results that came after their call's ending and were dropped.")
+        self._late_results = counter("late_results", "Results that came after their call's ending.")
         self._unknown = counter("unknown_side_effects", "Cut calls that may have written, counted at their run's end.")
         self._tokens = counter("tokens", "Model tokens, input and output.")
         self._cost = counter("cost_usd", "Dollars spent on models and paid tools.")

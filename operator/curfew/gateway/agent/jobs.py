@@ -25,10 +25,6 @@ class Jobs:
         self._calls, self._warn = calls, warn
         self._jobs: list[_BackgroundJob] = []
 
-    @property
-    def any_is_running(self) -> bool:
-        return any(job.command.is_running for job in self._jobs)
-
     def expect(self, folder: Path, key: CommandKey, call: Call) -> Command:
         """Raises OSError."""
         assert call.request.entry

@@ -55,7 +55,7 @@ _SHELL_MARGIN = 10
 class ClaudeCode(Preset):
     apis = (ModelAPI.ANTHROPIC, ModelAPI.BEDROCK)
     results = ("PostToolUse", "PostToolUseFailure")
-    background_flag = "run_in_background"
+    background_flag, job_tools = "run_in_background", frozenset({"Monitor"})
     read_only = frozenset({"Read", "Glob", "Grep", "ToolSearch", "WebFetch", "WebSearch"})
     hooks_need = "Do not pass --bare or --safe-mode, or set disableAllHooks."
     wrapper_needs = (

@@ -120,6 +120,8 @@ class Preset(ABC):
     shell_tool = "Bash"
     # The argument that makes a command a background job.
     background_flag: ClassVar[str | None] = None
+    # Other tools that run their `command` through the wrapper, always as a background job.
+    job_tools: ClassVar[frozenset[str]] = frozenset()
     # Whether a command starts as soon as its own hook is answered, and not only once those of a whole batch are.
     starts_commands_at_once = True
     read_only: ClassVar[frozenset[str]]
@@ -231,6 +233,8 @@ class Preset(ABC):
         is_the_users = bool(hook.original_request_name) or hook.tool_name in self.users_tools
         arguments = bytes(hook.tool_input)
         is_background = bool(self.background_flag and read(members(hook.tool_input), self.background_flag, bool))
+        if hook.tool_name in self.job_tools and (command := read(members(hook.tool_input), "command", str)):
+            key, is_background = self.command_key(hook, command), True
         return Before(
             hook.tool_use_id, hook.tool_name, arguments, hook.agent_id, command, key, is_the_users, is_background
         )
