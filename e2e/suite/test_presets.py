@@ -11,7 +11,7 @@ from tests.support.workloads import python
 
 COMMANDS = [
     "echo hello; touch $CLAUDE_CODE_PLUGIN_DIRS/mine || echo read-only",
-    "trap '' TERM; (setsid sh -c 'echo $$ > daemon; exec sleep 600' &); sleep 600",
+    "trap '' TERM; (env -i setsid sh -c 'echo $$ > daemon; exec sleep 600' &); sleep 600",
     "grep -qs sleeping /proc/$(cat daemon)/status && echo alive || echo gone",
     "while :; do echo working; sleep 0.2; done",
     "echo after",

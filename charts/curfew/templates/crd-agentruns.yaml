@@ -195,8 +195,7 @@ spec:
                       rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
                         duration('1ms') && duration(self) <= duration('720h')
                   idleTimeout:
-                    description: 'The most that a shell command may go without output. Default: a policy''s `max.toolIdleTimeout`,
-                      else none.'
+                    description: 'The longest a shell command may neither print nor use the CPU. Default: a policy''s `max.toolIdleTimeout`.'
                     type: string
                     maxLength: 24
                     x-kubernetes-validations:
@@ -1796,7 +1795,7 @@ spec:
                     description: Calls that a clock ended.
                     type: integer
                   lateResults:
-                    description: Results that came after their call's ending and were dropped.
+                    description: Results that came after their call's ending.
                     type: integer
                   unknownSideEffects:
                     description: Cut calls that may or may not have written.
