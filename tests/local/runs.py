@@ -9,7 +9,7 @@ import termios
 
 import psutil
 
-from tests.support.manifests import BARE_ENV, CURFEW, ROOT, write_manifest
+from tests.support.manifests import BARE_ENV, CURFEW, ROOT, own_folders, write_manifest
 from tests.support.processes import is_gone
 from tests.support.waiting import PATIENCE, matching
 
@@ -46,7 +46,7 @@ class Run:
                     folder / "status",
                     *arguments,
                 ],
-                env=BARE_ENV | {"TMPDIR": str(folder)} | env,
+                env=BARE_ENV | {"TMPDIR": str(folder)} | own_folders(folder) | env,
                 stdin=terminal or subprocess.DEVNULL,
                 stdout=out,
                 stderr=terminal or err,

@@ -26,7 +26,8 @@ parent, pids = os.getppid(), set()
 while parent not in (0, {os.getpid()}):
     pids |= {{parent, *map(int, read(Path(f"/proc/{{parent}}/task/{{parent}}/children")).split())}}
     parent = int(read(Path(f"/proc/{{parent}}/stat")).rpartition(b")")[2].split()[1])
-files = [path for path in Path(os.environ["TMPDIR"]).glob("curfew-*/**/*") if path.is_file()]
+folders = *Path(os.environ["TMPDIR"]).glob("curfew-*"), Path(os.environ["XDG_STATE_HOME"])
+files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
 places = [*files, *(Path(f"/proc/{{pid}}/{{name}}") for pid in pids for name in ("environ", "cmdline"))]
 print(json.dumps({{
     "found": [str(path) for path in places if {KEY[::-1].encode()!r}[::-1] in read(path)],

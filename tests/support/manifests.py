@@ -1,9 +1,12 @@
 """Builders for manifests and plans."""
 
+import atexit
 import json
 import os
 import secrets
+import shutil
 import sys
+import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
@@ -15,8 +18,19 @@ from tests.support.teams import template_of
 
 ROOT = Path(__file__).parents[2]
 CURFEW = [sys.executable, "-m", "curfew"]
+_OWN_HOME = tempfile.mkdtemp(prefix="curfew-tests-")
+atexit.register(shutil.rmtree, _OWN_HOME, ignore_errors=True)
+
+
+def own_folders(home):
+    """The variables that keep a `curfew run` from the records and quotas of whoever runs the tests."""
+    return {"XDG_STATE_HOME": f"{home}/state", "XDG_CONFIG_HOME": f"{home}/config"}
+
+
+# For commands that run in this process, or that inherit its environment.
+os.environ |= own_folders(_OWN_HOME)
 # All the environment of a `curfew run` in a test. It would otherwise spend the model keys of whoever runs the tests.
-BARE_ENV = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+BARE_ENV = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"} | own_folders(_OWN_HOME)
 
 
 def manifest(name="test", agent=None, pod=None, agent_field=None, **spec):

@@ -9,6 +9,7 @@ from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.text import printable
 from curfew.local.pod_fields import check_pod_fields
 from curfew.local.preparation import prepare
+from curfew.local.records.settings import with_settings
 from curfew.local.review import describe, warnings
 from curfew.rules.spec.limits import Rejection
 from curfew.rules.spec.tool_names import check_tool_names
@@ -19,20 +20,21 @@ from curfew.rules.spec.tool_names import check_tool_names
 def command(files: tuple[BinaryIO, ...]) -> None:
     """Validate manifests offline, and show each limit with its source.
 
-    Policies, templates and quotas in any of the files apply to the runs in all of them. Exits with 1 if a run
-    would be refused; warnings do not change the exit code.
+    Policies, templates and quotas in any of the files apply to the runs in all of them, and so do those in
+    $XDG_CONFIG_HOME/curfew. Exits with 1 if a run would be refused; warnings do not change the exit code.
     """
     try:
-        manifests = read_manifests(files)
+        given = read_manifests(files)
+        manifests = with_settings(given)
     except ManifestError as error:
         raise click.ClickException(str(error)) from error
-    if not manifests.objects:
+    if not given.objects:
         names = ", ".join(file.name for file in files)
         raise click.ClickException(f"{names}: holds no AgentRun, template, policy or quota")
     for doubt in manifests.doubts:
         click.echo(f"Warning: {doubt}", err=True)
     mistakes = []
-    for one in manifests.objects:
+    for one in given.objects:
         title = printable(f"{one.kind} {one.metadata.name or one.metadata.generate_name}")
         try:
             doubts = check_pod_fields(one.spec) if isinstance(one, AgentRun | AgentRunTemplate) else []

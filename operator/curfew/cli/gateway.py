@@ -36,6 +36,7 @@ def _listen_on(context: click.Context, parameter: click.Parameter, address: str)
 @click.option("--agent-files", type=_FOLDER, help="Where to write a preset's files, by the path that the agent sees.")
 @click.option("--ca-bundle", type=_FILE, help="Certificate authorities to trust beside the public ones.")
 @click.option("--termination-log", type=_FILE, help="Where to leave the final report.")
+@click.option("--ledger-copy", type=int, metavar="FD", help="A descriptor that gets the ledger too.")
 @click.option("--local", "is_local", is_flag=True, help="Standard input brings the Secrets, and its end ends the run.")
 def command(**options: Any) -> None:
     """Run a run's sidecar. The operator and `curfew run` start it, with its plan in $CURFEW_PLAN."""

@@ -14,6 +14,7 @@ from curfew.local import linux
 from curfew.local.environments import Environments, RunFailure
 from curfew.local.outputs import check_apart, open_ledger
 from curfew.local.preparation import prepare
+from curfew.local.records.settings import with_settings
 from curfew.local.review import ignored_without_a_cluster
 from curfew.local.runner import Runner
 from curfew.local.terminal import tell
@@ -79,7 +80,7 @@ def command(
     linux.keep_memory_private()
     try:
         check_apart(ledger, status, (file.name for file in files))
-        manifests = read_manifests(files)
+        manifests = with_settings(read_manifests(files))
         if len(manifests.runs) != 1:
             names = ", ".join(file.name for file in files)
             raise RunFailure(f"{names}: must hold one AgentRun, and holds {len(manifests.runs)}")

@@ -11,10 +11,10 @@ from curfew.api.resources.budget import EDITABLE
 from curfew.api.resources.status import RunStatus
 from curfew.api.text import clip
 from curfew.controller.facts import RunView
-from curfew.controller.quotas.reservations import WAITING_FOR_QUOTA
 from curfew.controller.status import STARTING
 from curfew.controller.tree.child_budgets import WAITING_FOR_GRANT, WAITING_FOR_PARENT
 from curfew.kube import EVENTS, Json, Kube, KubeError
+from curfew.rules.quotas.count import WAITING_FOR_QUOTA
 from curfew.rules.run.conclusion import BUDGET_IN_FORCE, HELD
 from curfew.rules.spec.limits import WRITTEN, Limit
 

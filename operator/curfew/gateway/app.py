@@ -65,6 +65,7 @@ class Setup:
     agent_files: Path | None = None
     ca_bundle: Path | None = None
     termination_log: Path | None = None
+    ledger_copy: int | None = None
     is_local: bool = False
 
 
@@ -173,7 +174,7 @@ class Gateway:
 
 async def serve(plan: Plan, setup: Setup) -> int:
     """The code to exit with."""
-    log = LineWriter(sys.stderr.fileno())
+    log = LineWriter([sys.stderr.fileno()])
     logging.basicConfig(handlers=[LineWriterHandler(log)], format="%(message)s", level=logging.INFO)
     # Each call in flight has two sockets, and a third for its cancellation.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -184,7 +185,8 @@ async def serve(plan: Plan, setup: Setup) -> int:
     if setup.is_local:
         asyncio.get_running_loop().add_reader(sys.stdin, told_to_exit.set)
 
-    recorder, tracer = Recorder(plan, setup.home, sys.stdout.fileno()), _tracer(plan)
+    ledgers = [one for one in (setup.ledger_copy, sys.stdout.fileno()) if one is not None]
+    recorder, tracer = Recorder(plan, setup.home, *ledgers), _tracer(plan)
     crash = partial(_crash, recorder, log)
     asyncio.get_running_loop().set_exception_handler(partial(_on_loop_error, crash))
     gateway = Gateway(plan, setup, recorder, Calls(plan, recorder, Tasks(crash), tracer))

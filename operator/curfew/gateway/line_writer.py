@@ -1,9 +1,9 @@
-"""Writes lines to a descriptor from a thread, so that a reader who stalls never stalls a clock."""
+"""Writes lines to descriptors from a thread, so that a reader who stalls never stalls a clock."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 MAX_WAITING_BYTES = 16 * 1024 * 1024
 # Each write takes the interpreter's lock from the event loop, so under load lines go out in batches.
@@ -13,11 +13,11 @@ _PAUSE = 0.02
 class LineWriter:
     def __init__(
         self,
-        descriptor: int,
+        descriptors: Sequence[int],
         on_written: Callable[[int], None] | None = None,
         on_failure: Callable[[OSError], None] | None = None,
     ) -> None:
-        self._descriptor = descriptor
+        self._descriptors = descriptors
         self._on_written, self._on_failure = on_written, on_failure
         self._change = threading.Condition()
         self._lines: list[bytes] = []
@@ -44,19 +44,24 @@ class LineWriter:
                 self._change.wait_for(lambda: self._lines)
                 lines, self._lines, seq = self._lines, [], self._last_seq
             batch = b"".join(lines)
-            try:
-                with open(self._descriptor, "wb", closefd=False) as stream:
-                    stream.write(batch)
-                if self._on_written:
-                    self._on_written(seq)
-            except OSError as error:
-                # With nobody left to read, the run's budgets must still hold.
-                if self._on_failure:
-                    self._on_failure(error)
+            written = [self._write(descriptor, batch) for descriptor in self._descriptors]
+            if all(written) and self._on_written:
+                self._on_written(seq)
             with self._change:
                 self._waiting_bytes -= len(batch)
                 self._change.notify_all()
             time.sleep(_PAUSE)
+
+    def _write(self, descriptor: int, batch: bytes) -> bool:
+        try:
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(batch)
+        except OSError as error:
+            # With nobody left to read, the run's budgets must still hold.
+            if self._on_failure:
+                self._on_failure(error)
+            return False
+        return True
 
 
 class LineWriterHandler(logging.Handler):

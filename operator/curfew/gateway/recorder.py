@@ -24,12 +24,12 @@ _URGENT = frozenset((*get_args(Move), Shares, ChildRequestsChanged, OutputGiven)
 
 
 class Recorder:
-    def __init__(self, plan: Plan, home: Path, descriptor: int) -> None:
+    def __init__(self, plan: Plan, home: Path, *descriptors: int) -> None:
         self._plan = plan
         self._journal: Journal | None = Journal(home / "journal")
         self._printed = os.open(home / "printed", os.O_RDWR | os.O_CREAT)
         self.has_lost_lines = False
-        self._writer = LineWriter(descriptor, self._note_printed, self._note_lost)
+        self._writer = LineWriter(descriptors, self._note_printed, self._note_lost)
         self._changed, self._urgent = asyncio.Event(), asyncio.Event()
         self._progressed_at = -math.inf
         self.on_journal_failure: Callable[[OSError], None] | None = None

@@ -36,11 +36,11 @@ async def _run(orders_pipe: BinaryIO, reports: BinaryIO) -> None:
     prepared, heritage = pickle.loads(b64decode(await orders.readline()))
     try:
         environments = Environments(prepared, heritage.environments.inherited, heritage.environments.renamed)
-        runner = Runner(prepared, environments, (), in_namespaces=heritage.in_namespaces)
+        runner = Runner(prepared, environments, (), in_namespaces=heritage.in_namespaces, store=heritage.store)
     except RunFailure as failure:
         return report(finished(RunStatus(), Reason.REJECTED, str(failure), datetime.now(UTC), doubt=None))
     listener = asyncio.create_task(_pass_on_a_stop(orders, runner))
-    with open(heritage.ledger, "wb") as ledger_file:
+    with open(heritage.outlets.ledger, "wb") as ledger_file:
         running, reported = asyncio.create_task(runner.run(ledger_file)), 0
         while not (await asyncio.wait([running], timeout=_REPORT_INTERVAL))[0]:
             if runner.activity != reported:

@@ -1,7 +1,6 @@
 """Does for a local run's sub-agents what the controller does: each is a process that runs like `curfew run`."""
 
 import asyncio
-import os
 import pickle
 import sys
 from base64 import b64encode
@@ -9,7 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import IO
 
 import msgspec
 
@@ -21,8 +19,10 @@ from curfew.api.wire.orders import Children, Orders
 from curfew.api.wire.state import GatewayState, Verdict
 from curfew.api.wire.sub_agents import Request, SubAgentReport, SubAgentStatus
 from curfew.local.environments import Environments
+from curfew.local.extension import LiveLimits
 from curfew.local.preparation import Prepared, prepare_sub_agent
-from curfew.local.sidecar import Sidecar
+from curfew.local.records.store import Store
+from curfew.local.sidecar import Outlets, Sidecar
 from curfew.rules.run import trees
 from curfew.rules.run.conclusion import finished, is_confirmed
 from curfew.rules.spec.limits import Rejection
@@ -42,7 +42,9 @@ class Heritage:
     """What a sub-agent's process takes from its parent's. It has keys, so it goes through a pipe."""
 
     environments: Environments
-    ledger: int
+    # The parent counts as live for as long as its record is open, here or there.
+    outlets: Outlets
+    store: Store
     in_namespaces: bool
 
 
@@ -81,8 +83,9 @@ class _SubAgent:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             limit=_MAX_REPORT_BYTES,
+            stderr=heritage.outlets.log,
             env=heritage.environments.public,
-            pass_fds=[heritage.ledger],
+            pass_fds=[heritage.outlets.ledger, heritage.outlets.record],
             start_new_session=True,
         )
         assert process.stdin and process.stdout
@@ -108,13 +111,10 @@ def _pass_on(stop: tuple[Reason, str], orders: asyncio.StreamWriter) -> None:
 
 
 class ChildProcesses:
-    def __init__(
-        self, prepared: Prepared, environments: Environments, sidecar: Sidecar, ledger: IO[bytes], in_namespaces: bool
-    ) -> None:
+    def __init__(self, limits: LiveLimits, sidecar: Sidecar, heritage: Heritage) -> None:
+        # By those that have ended.
         self.spent = Amount()
-        self._prepared, self._sidecar = prepared, sidecar
-        # The ledger may be standard output, whose number a sub-agent's process uses otherwise.
-        self._heritage = Heritage(environments, os.dup(ledger.fileno()), in_namespaces)
+        self._limits, self._sidecar, self._heritage = limits, sidecar, heritage
         # By request. A sub-agent leaves the first when it is settled, and the second when its gateway has the answer.
         self._live: dict[int, _SubAgent] = {}
         self._statuses: dict[int, SubAgentStatus] = {}
@@ -125,6 +125,14 @@ class ChildProcesses:
     @property
     def processes(self) -> list[asyncio.subprocess.Process]:
         return [one.process for one in self._processes if one.process]
+
+    @property
+    def spent_so_far(self) -> Amount:
+        return sum((one.status.spent for one in self._live.values()), self.spent)
+
+    @property
+    def _prepared(self) -> Prepared:
+        return self._limits.prepared
 
     def stop(self, reason: Reason, message: str) -> None:
         """Their parent ends."""
@@ -141,7 +149,6 @@ class ChildProcesses:
             with suppress(ProcessLookupError):
                 process.kill()
         await followers
-        os.close(self._heritage.ledger)
 
     async def _listen(self) -> None:
         version = -1

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from curfew.api.resources.run import GatewayOptions
 from curfew.api.resources.template import Container
 from curfew.api.wire.base import encode
-from curfew.api.wire.plan import PLAN_VARIABLE, SecretKey
+from curfew.api.wire.plan import PLAN_VARIABLE, Plan, SecretKey
 from curfew.local.preparation import Prepared
 from curfew.rules.spec import keys
 from curfew.rules.spec.credentials import secret_key
@@ -70,8 +70,8 @@ class Environments:
             is_served = key.url_variables and key.url_variables[0] in sdk_variables(plan, "")
             yield note if is_served else f"{note}; if the agent needs it, {keys.lines_to_write(variable)}"
 
-    def for_gateway(self) -> dict[str, str]:
-        return self.public | self._gateways_own | {PLAN_VARIABLE: encode(self._prepared.plan).decode()}
+    def for_gateway(self, plan: Plan) -> dict[str, str]:
+        return self.public | self._gateways_own | {PLAN_VARIABLE: encode(plan).decode()}
 
     def for_agent(self, gateway_address: str) -> dict[str, str]:
         curfews = agent_environment(self._prepared.plan, gateway_address) | self._prepared.run.spec.input_variable

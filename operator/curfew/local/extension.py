@@ -1,68 +1,145 @@
-"""Asks at the terminal whether to extend a run that is held."""
+"""Raises the limits of a live run: on `curfew extend`, or when a hold asks at the terminal."""
 
 import asyncio
 import os
 import sys
 import termios
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from msgspec import structs
 
 from curfew.api.resources.budget import Budget
-from curfew.api.resources.status import RunStatus
+from curfew.api.resources.run import RunSpec, TemplateRef
+from curfew.api.text import duration_text
 from curfew.api.wire.amounts import DIMENSIONS, Ceilings
 from curfew.api.wire.orders import BudgetOrder, EditedLimits, Orders
-from curfew.api.wire.state import Cause
+from curfew.api.wire.state import Cause, GatewayState
+from curfew.local.preparation import Prepared
+from curfew.local.records.quotas import QuotaAccount
 from curfew.local.sidecar import Sidecar
-from curfew.local.terminal import tell
-from curfew.rules.spec.limits import Policies, Rejection, extended, read_addition
+from curfew.local.terminal import is_drawn_on, is_free, tell
+from curfew.rules.spec.limits import Rejection, extended, read_addition
+from curfew.rules.spec.resolve import budget_in_force
+from curfew.rules.spec.templates import check_raise
+
+_LONGEST_SLEEP = 60.0
 
 
-async def extend_when_held(sidecar: Sidecar, status: RunStatus, policies: Policies) -> Cause:
-    """Keeps `status.budget` at what is in force. Returns the hold that the user would not extend."""
-    generation = 0
-    while True:
-        state = await sidecar.state_where(lambda state: state.hold is not None and state.edit == generation)  # noqa: B023
-        assert state.hold and status.budget and status.budget.timeout
-        name = next(dimension.name for dimension in DIMENSIONS if dimension.exhausted is state.hold.reason)
-        if not (_is_in_front() and sys.stderr.isatty()):
-            tell(f"with no terminal to extend it at, the run waits for its deadline, {status.deadline:%X} UTC")
-            await asyncio.Future()
-        if not (budget := await _ask(name, status.budget, policies)):
-            return state.hold
-        ceilings = Ceilings.of(budget)
-        generation += 1
-        limits = EditedLimits(generation=generation, timeout=status.budget.timeout, ceilings=ceilings)
+class LiveLimits:
+    def __init__(self, prepared: Prepared) -> None:
+        # With each edit in its plan.
+        self.prepared, self.generation = prepared, 0
+        self._first_timeout = prepared.plan.timeout
+        self._enforcers: tuple[Sidecar, QuotaAccount] | None = None
+
+    @property
+    def budget(self) -> Budget:
+        return budget_in_force(self.prepared.plan, self._first_timeout)
+
+    def postpone(self, wait: timedelta) -> None:
+        """With a `queueTimeout`, the run's time begins once its quotas admit it."""
+        plan = self.prepared.plan
+        self.prepared = replace(self.prepared, plan=structs.replace(plan, deadline=plan.deadline + wait))
+
+    async def deadline_passed(self) -> None:
+        # The loop's clock stands still while a laptop sleeps.
+        while (left := (self.prepared.plan.deadline - datetime.now(UTC)).total_seconds()) > 0:
+            await asyncio.sleep(min(left, _LONGEST_SLEEP))
+
+    @contextmanager
+    def enforced_by(self, sidecar: Sidecar, quotas: QuotaAccount) -> Iterator[None]:
+        self._enforcers = sidecar, quotas
+        yield
+        self._enforcers = None
+
+    async def extend(self, more: Budget, *, exceeds_template: bool = False) -> None:
+        """Returns once the gateway has the new limits. Raises Rejection."""
+        if not self._enforcers:
+            raise Rejection("it is not running: it waits for a quota, or is ending")
+        (sidecar, quotas), raised = self._enforcers, extended(self.budget, more)
+        self._check(Budget.model_validate({name: raised.as_json()[name] for name in more.editable}), exceeds_template)
+        quotas.enlarge(Ceilings.of(raised))
+        assert raised.timeout
+        generation = self.generation = self.generation + 1
+        limits = EditedLimits(generation=generation, timeout=raised.timeout, ceilings=Ceilings.of(raised))
+        self.prepared = replace(self.prepared, plan=self.prepared.plan.edited(limits))
         sidecar.order(Orders(budget=BudgetOrder(limits=limits)))
-        status.budget = budget
+        state = await sidecar.state_where(lambda state: state.edit >= generation or state.cause is not None)
+        if state.edit < generation:
+            raise Rejection("it has ended, and an ended run stays ended")
+
+    def _check(self, raised: Budget, exceeds_template: bool) -> None:
+        plan, policies, ref = self.prepared.plan, self.prepared.policies, self.prepared.run.spec.template_ref
+        if plan.parent:
+            raise Rejection(f"it is a sub-agent of {plan.parent.name}, and only a root can be extended with no cluster")
+        for name, value in raised.editable.items():
+            policies.resolve(Budget.field_named(name), value, f"budget.{name}")
+        if raised.timeout and raised.timeout > plan.max_timeout:
+            most = duration_text(plan.max_timeout)
+            raise Rejection(f"budget.timeout: {duration_text(raised.timeout)} is over the run's maxTimeout of {most}")
+        if ref and not (exceeds_template or ref.exceed_budget):
+            templates = {one.metadata.name: one for one in self.prepared.tree.manifests.templates}
+            try:
+                check_raise(RunSpec(templateRef=TemplateRef(name=ref.name)), raised, templates[ref.name], policies)
+            except Rejection as rejection:
+                raise Rejection(f"{str(rejection).partition(';')[0]}; give `curfew extend` --exceed-template") from None
 
 
-async def _ask(name: str, budget: Budget, policies: Policies) -> Budget | None:
-    field = f"budget.{name}"
+async def extend_when_held(sidecar: Sidecar, limits: LiveLimits) -> Cause:
+    """Returns the hold that the user would not extend."""
+
+    def is_held(state: GatewayState) -> bool:
+        return state.hold is not None and state.edit == limits.generation
+
+    while True:
+        state = await sidecar.state_where(is_held)
+        assert state.hold
+        name = next(dimension.name for dimension in DIMENSIONS if dimension.exhausted is state.hold.reason)
+        over = asyncio.create_task(sidecar.state_where(lambda now: not now.hold or now.edit != state.edit))  # noqa: B023
+        try:
+            if is_free() and sys.stdin.isatty():
+                if await _declines(name, limits, over):
+                    return state.hold
+            elif not is_drawn_on():
+                plan = limits.prepared.plan
+                tell(
+                    f"the run waits for its deadline, {plan.deadline:%X} UTC, or for `curfew extend --local {plan.run}`"
+                )
+            await over
+        finally:
+            over.cancel()
+
+
+async def _declines(name: str, limits: LiveLimits, over: asyncio.Task[GatewayState]) -> bool:
+    """Asks until there is an answer, here or from another terminal."""
     # What was typed while the agent worked is no answer.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     while True:
-        tell(f"to go on, type how much to add to {field}; to stop the run, just press Enter: ", end="")
-        if (text := (await _line()).strip()).lower() in ("", "n", "no"):
-            return None
+        tell(f"to go on, type how much to add to budget.{name}; to stop the run, just press Enter: ", end="")
+        await _typed_or(over)
+        if is_drawn_on():
+            return False
+        if over.done():
+            tell("the hold is over")
+            return False
+        if (text := os.read(0, 4096).decode(errors="replace").strip()).lower() in ("", "n", "no"):
+            return True
         try:
-            raised = extended(budget, read_addition(name, text))
-            policies.resolve(Budget.field_named(name), raised.editable[name], field)
-            return raised
+            # Whoever is at this terminal could have started the run with any budget.
+            await limits.extend(read_addition(name, text), exceeds_template=True)
+            return False
         except Rejection as rejection:
             tell(str(rejection))
 
 
-def _is_in_front() -> bool:
-    """A background job that read its terminal would be suspended."""
-    try:
-        return os.tcgetpgrp(0) == os.getpgrp()
-    except OSError:
-        return False
-
-
-async def _line() -> str:
+async def _typed_or(over: asyncio.Task[GatewayState]) -> None:
     loop, typed = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(0, typed.set)
+    over.add_done_callback(lambda _: typed.set())
     try:
         await typed.wait()
     finally:
         loop.remove_reader(0)
-    return os.read(0, 4096).decode(errors="replace")

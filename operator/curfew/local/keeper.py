@@ -7,8 +7,7 @@ import socket
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from curfew.local.environments import RunFailure
 
@@ -20,6 +19,15 @@ class NoNamespaces(Exception):
     """The text says why."""
 
 
+class FileView(NamedTuple):
+    """What an agent with namespaces has of Curfew's files."""
+
+    hidden: list[str]
+    # Its preset's files.
+    own: str
+    read_only: list[str]
+
+
 class Keeper:
     def __init__(
         self, process: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
@@ -29,19 +37,19 @@ class Keeper:
         self.exited: asyncio.Task[int] | None = None
 
     @classmethod
-    async def start(cls, env: Mapping[str, str], hidden_folder: Path | None = None) -> Self:
-        """With a folder, the agent gets namespaces, and sees neither it nor other processes. Raises NoNamespaces."""
+    async def start(cls, env: Mapping[str, str], view: FileView | None = None) -> Self:
+        """With a view, the agent gets namespaces, and sees no other processes. Raises NoNamespaces."""
         ours, theirs = socket.socketpair()
         with theirs:
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "curfew.local.keeper_main", str(theirs.fileno())),
-                *([hidden_folder] if hidden_folder else []),
+                *([json.dumps(view)] if view else []),
                 env=env,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
         keeper = cls(process, *await asyncio.open_connection(sock=ours))
-        if (obstacle := await keeper._receive(_GONE)) and hidden_folder:
+        if (obstacle := await keeper._receive(_GONE)) and view:
             await keeper.finish()
             raise NoNamespaces(obstacle)
         return keeper

@@ -1,6 +1,6 @@
-"""The keeper is a local agent's parent, and does for it what a container does. Arguments: CHANNEL [HIDDEN_FOLDER]
+"""The keeper is a local agent's parent, and does for it what a container does. Arguments: CHANNEL [VIEW]
 
-With a folder, it is process 1 of new namespaces. Each message on the channel is a line of JSON:
+With a view of the files, as JSON, it is process 1 of new namespaces. Each message on the channel is a line of JSON:
 
 1. It sends null when it is ready, or why there can be no namespaces.
 2. It gets the command and its environment. It sends null, or why that cannot be started.
@@ -24,10 +24,10 @@ from curfew.local import linux
 _END_TIMEOUT = 5.0
 
 
-def _keep(channel: socket.socket, hidden_folder: str | None = None) -> None:
+def _keep(channel: socket.socket, view: str | None = None) -> None:
     try:
-        if hidden_folder:
-            _become_process_one(channel, hidden_folder)
+        if view:
+            _become_process_one(channel, view)
     except OSError as error:
         return _send(channel, error.strerror)
     linux.adopt_orphans()
@@ -48,18 +48,18 @@ def _keep(channel: socket.socket, hidden_folder: str | None = None) -> None:
     linux.signal_group(agent.pid, signal.SIGKILL)
     # When process 1 exits, the kernel ends the rest.
     given_up = time.monotonic() + _END_TIMEOUT
-    while not hidden_folder and linux.kill_children() and time.monotonic() < given_up:
+    while not view and linux.kill_children() and time.monotonic() < given_up:
         time.sleep(0.005)
     os._exit(0)
 
 
-def _become_process_one(channel: socket.socket, hidden_folder: str) -> None:
+def _become_process_one(channel: socket.socket, view: str) -> None:
     linux.enter_namespaces()
     if process_one := os.fork():
         channel.close()
         os.waitpid(process_one, 0)
         os._exit(0)
-    linux.hide_the_outside(hidden_folder)
+    linux.hide_the_outside(*json.loads(view))
     # Process 1 gets from its own namespace only the signals that it handles.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 

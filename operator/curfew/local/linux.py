@@ -2,19 +2,23 @@
 
 import ctypes
 import errno
+import fcntl
 import os
 import re
 import signal
+import socket
+import struct
 import sys
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from glob import glob
 from pathlib import Path
 
 _PR_SET_DUMPABLE, _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER = 4, 24, 36
 _CAP_SYS_ADMIN = 21
 _CLONE_NEWNS, _CLONE_NEWUSER, _CLONE_NEWPID = 0x20000, 0x10000000, 0x20000000
-_MS_NOSUID, _MS_NODEV, _MS_NOEXEC, _MS_BIND = 2, 4, 8, 0x1000
+_MS_RDONLY, _MS_NOSUID, _MS_NODEV, _MS_NOEXEC, _MS_REMOUNT, _MS_BIND, _MS_REC = 1, 2, 4, 8, 32, 0x1000, 0x4000
+_INERT = _MS_NOSUID | _MS_NODEV | _MS_NOEXEC
 _SSH_CONFIG = Path("/etc/ssh/ssh_config")
 
 
@@ -30,13 +34,42 @@ def adopt_orphans() -> None:
 
 
 def children() -> set[int]:
-    found = set()
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            # The name, in brackets, may hold anything. The state and the parent follow it.
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.add(int(stat.parent.name))
-    return found
+    return {pid for path in Path("/proc").glob("[0-9]*") if _parent(pid := int(path.name)) == os.getpid()}
+
+
+def ancestors(pid: int) -> Iterator[int]:
+    while pid := _parent(pid):
+        yield pid
+
+
+def process_name(pid: int) -> str:
+    """Containers that share a home have the same numbers for different processes."""
+    with suppress(OSError):
+        return f"{pid} {os.readlink('/proc/self/ns/pid')}"
+    return str(pid)
+
+
+def peer(connection: socket.socket) -> int:
+    """The process at the other end, or 0."""
+    if sys.platform != "linux":
+        return 0
+    return int(struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[int]:
+    """The file's descriptor, to append to. The lock lasts until all who were given that have closed it, or died."""
+    with open(path, "ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield file.fileno()
+
+
+def _parent(pid: int) -> int:
+    try:
+        # The name, in brackets, may hold anything. The state and the parent follow it.
+        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    except OSError:
+        return 0
 
 
 def kill_children(spared: Collection[int] = ()) -> bool:
@@ -77,14 +110,45 @@ def enter_namespaces() -> None:
         raise OSError(failure, f"uid_map: {os.strerror(failure)}")
 
 
-def hide_the_outside(folder: str) -> None:
-    """For process 1: hides other processes and the folder, and leaves no program the right to uncover them."""
-    for kind, path in (("proc", "/proc"), ("tmpfs", folder)):
-        flags = ctypes.c_ulong(_MS_NOSUID | _MS_NODEV | _MS_NOEXEC)
-        _call("mount", kind.encode(), os.fsencode(path), kind.encode(), flags, None)
+def hide_the_outside(hidden: Sequence[str], own: str, read_only: Sequence[str]) -> None:
+    """For process 1: hides other processes and folders, and leaves no program the right to uncover them.
+
+    A hidden folder seems empty, and what is written there is gone with the run. `own` stays, though it is in one.
+    """
+    _mount("proc", "/proc", "proc", _INERT)
+    kept = os.open(own, os.O_RDONLY)
+    for folder in hidden:
+        _mount("tmpfs", folder, "tmpfs", _INERT)
+    os.makedirs(own, exist_ok=True)
+    _mount(f"/proc/self/fd/{kept}", own, None, _MS_BIND)
+    os.close(kept)
+    for path in read_only:
+        _mount(path, path, None, _MS_BIND | _MS_REC)
+        _mount(path, path, None, _MS_BIND | _MS_REMOUNT | _MS_RDONLY | _INERT)
     with suppress(OSError):
-        _own_what_ssh_includes(_SSH_CONFIG, Path(folder, "copy"))
+        _own_what_ssh_includes(_SSH_CONFIG, Path(hidden[0], "copy"))
+    _pin({above for path in (*hidden, *read_only) for above in Path(path).resolve().parents[:-1]}, Path(hidden[0]))
     _call("prctl", _PR_CAPBSET_DROP, _CAP_SYS_ADMIN, 0, 0, 0)
+
+
+def _pin(folders: Collection[Path], scratch: Path) -> None:
+    """Else the agent could move `~/.local` aside, and later runs would find no records and no quotas.
+
+    A folder cannot be moved while something is mounted on it. That is done in a second view of the files, which
+    is then covered: in the agent's own view, each mount would be a border that no link or rename can cross.
+    """
+    if not (movable := [one for one in folders if os.access(one.parent, os.W_OK) and not one.is_mount()]):
+        return
+    top, view = os.path.commonpath([one.parent for one in movable]), scratch / "view"
+    view.mkdir()
+    _mount(top, view, None, _MS_BIND | _MS_REC)
+    for folder in sorted(movable, reverse=True):
+        _mount("tmpfs", view / folder.relative_to(top), "tmpfs", _INERT | _MS_RDONLY)
+    _mount("tmpfs", scratch, "tmpfs", _INERT)
+
+
+def _mount(source: str | Path, target: str | Path, kind: str | None, flags: int) -> None:
+    _call("mount", os.fsencode(source), os.fsencode(target), kind and kind.encode(), ctypes.c_ulong(flags), None)
 
 
 def _own_what_ssh_includes(config: Path, copy: Path) -> None:
@@ -95,7 +159,7 @@ def _own_what_ssh_includes(config: Path, copy: Path) -> None:
         if included.stat().st_uid not in (0, os.getuid()):
             copy.write_bytes(included.read_bytes())
             copy.chmod(included.stat().st_mode)
-            _call("mount", bytes(copy), bytes(included), None, ctypes.c_ulong(_MS_BIND), None)
+            _mount(copy, included, None, _MS_BIND)
             copy.unlink()
             _own_what_ssh_includes(included, copy)
 

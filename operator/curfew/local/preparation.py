@@ -37,6 +37,7 @@ class Tree:
 @dataclass(frozen=True)
 class Prepared(Resolved):
     policies: Policies
+    quotas: Sequence[SelectingQuota]
     tree: Tree
     level: int
 
@@ -73,7 +74,13 @@ def prepare(
     # In a cluster the API server does this.
     check_pod_fields(resolved.run.spec)
     tree = parent.tree if parent else Tree(manifests, _specs_of_the_tree(resolved.run.spec, around), in_pod, offered)
-    return Prepared(**vars(resolved), policies=around.policies, tree=tree, level=parent.level + 1 if parent else 1)
+    return Prepared(
+        **vars(resolved),
+        policies=around.policies,
+        quotas=around.quotas,
+        tree=tree,
+        level=parent.level + 1 if parent else 1,
+    )
 
 
 def prepare_sub_agent(parent: Prepared, number: int, request: Request, now: datetime) -> Prepared:
@@ -97,12 +104,13 @@ def _selecting(run: AgentRun, manifests: Manifests, templates: dict[str, AgentRu
     """A namespace's labels are not known here, so a quota that asks for them selects nothing."""
     ref = run.spec.template_ref
     labels = label_sets(run.metadata.labels, templates.get(ref.name) if ref else None)
+    named = {
+        f"{one.kind} {one.metadata.name}": one.spec for one in manifests.quotas if _are_together(one.metadata, run)
+    }
     return [
-        SelectingQuota(f"{quota.kind} {quota.metadata.name}", quota.spec)
-        for quota in manifests.quotas
-        if _are_together(quota.metadata, run)
-        and quota.spec.selects(labels)
-        and not (isinstance(quota.spec, ClusterQuotaSpec) and quota.spec.namespace_selector)
+        SelectingQuota(name, spec)
+        for name, spec in named.items()
+        if spec.selects(labels) and not (isinstance(spec, ClusterQuotaSpec) and spec.namespace_selector)
     ]
 
 

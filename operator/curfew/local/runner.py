@@ -1,75 +1,88 @@
 """One run around local processes. It follows the cluster's stop path: calls first, then the agent."""
 
 import asyncio
-import re
 import signal
-import tempfile
 from collections.abc import Awaitable, Sequence
-from datetime import UTC, datetime
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import IO
 
 from curfew.api.codes import OWN_FAILURE, Phase, Reason
+from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import RunStatus
 from curfew.api.wire.orders import Orders
-from curfew.local.child_processes import ChildProcesses
+from curfew.api.wire.plan import Plan
+from curfew.local.agent_view import agent_view
+from curfew.local.child_processes import ChildProcesses, Heritage
 from curfew.local.environments import Environments, RunFailure
-from curfew.local.extension import extend_when_held
-from curfew.local.keeper import Keeper, NoNamespaces
+from curfew.local.extension import LiveLimits, extend_when_held
+from curfew.local.keeper import FileView, Keeper, NoNamespaces
 from curfew.local.orphans import Orphans
 from curfew.local.preparation import Prepared
-from curfew.local.sidecar import Sidecar
-from curfew.local.terminal import tell
-from curfew.rules.run.causes import deadline_message
-from curfew.rules.run.conclusion import exit_cause, finished, with_gateway_state
+from curfew.local.progress import keep_showing
+from curfew.local.records.keeping import OpenRecord, open_record, store_for
+from curfew.local.records.orders import LocalOrder, OrderAnswer, taking_orders
+from curfew.local.records.quotas import QuotaAccount
+from curfew.local.records.store import Store
+from curfew.local.sidecar import Outlets, Sidecar
+from curfew.local.terminal import shared_with_the_agent, tell
+from curfew.rules.quotas.count import WAITING_FOR_QUOTA
+from curfew.rules.run.causes import deadline_message, stop_message
+from curfew.rules.run.conclusion import HELD, exit_cause, finished, with_conditions, with_gateway_state
 from curfew.rules.run.exit_codes import SIGNALLED, exit_code
 from curfew.rules.spec.environment import launcher
+from curfew.rules.spec.limits import Rejection
 
 # How long the gateway gets to cancel calls before the agent is terminated regardless.
 _GATEWAY_WORD_TIMEOUT = 2.0
+_QUEUE_INTERVAL = 0.5
 _STOP_SIGNALS = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM", signal.SIGHUP: "SIGHUP"}
 _WITHOUT_NAMESPACES = (
-    "it could read keys from your other processes, such as your shell, and reach its gateway's files. "
+    "it could read keys from your other processes, such as your shell, and change Curfew's records and quotas. "
     'See "On a laptop" in docs/security.md'
 )
 
 
 class Runner:
     def __init__(
-        self, prepared: Prepared, environments: Environments, command: Sequence[str], *, in_namespaces: bool
+        self,
+        prepared: Prepared,
+        environments: Environments,
+        command: Sequence[str],
+        *,
+        in_namespaces: bool,
+        store: Store | None = None,
     ) -> None:
-        self._plan, self._environments, self._command = prepared.plan, environments, command
-        self._status = RunStatus(deadline=prepared.plan.deadline, budget=prepared.budget)
-        self._prepared = prepared
+        """A sub-agent is given its parent's store."""
+        self._limits, self._environments, self._command = LiveLimits(prepared), environments, command
+        self._status = RunStatus(parent_uid=prepared.plan.parent.uid if prepared.plan.parent else None)
         self._sidecar: Sidecar | None = None
+        self._sub_agents: ChildProcesses | None = None
         self._stop: tuple[Reason, str] | None = None
         self._signal: signal.Signals | None = None
         self._interrupted, self._impatient = asyncio.Event(), asyncio.Event()
-        self._in_namespaces = in_namespaces
+        self._in_namespaces, self._store = in_namespaces, store
 
     async def run(self, ledger: IO[bytes]) -> tuple[RunStatus, int]:
-        """The final status, and the code to exit with."""
+        """The final status, and the code to exit with. Raises RunFailure."""
         for signal_number in _STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(signal_number, self._interrupt, signal_number)
-        with tempfile.TemporaryDirectory(prefix="curfew-", dir=_plain_temporary_folder()) as folder:
-            orphans = Orphans(
-                lambda: [one.pid for one in (keeper.process, sidecar.process, *sub_agents.processes) if one]
-            )
-            sidecar = self._sidecar = Sidecar(Path(folder), self._environments, ledger, self._plan.state_key)
-            keeper = await self._start_keeper(sidecar)
-            sub_agents = ChildProcesses(self._prepared, self._environments, sidecar, ledger, self._in_namespaces)
-            try:
-                reason, message = await self._wait_for_cause(sidecar, keeper, orphans)
-                sidecar.order(Orders(stop=message, stop_reason=reason))
-                sub_agents.stop(reason, message)
-                await _first(sidecar.closed.wait(), asyncio.shield(sidecar.supervisor), timeout=_GATEWAY_WORD_TIMEOUT)
-            finally:
-                await self._end_agent(keeper)
-                await sub_agents.finish(self._impatient)
-                await orphans.end()
-                await sidecar.finish()
-                await orphans.end()  # Those of stdio servers.
-        return self._conclude(sidecar, sub_agents, reason, message)
+        prepared = self._limits.prepared
+        async with AsyncExitStack() as stack:
+            store = self._store or stack.enter_context(store_for(prepared))
+            kept = stack.enter_context(open_record(store, prepared, self._environments, self._command))
+            await stack.enter_async_context(taking_orders(kept.record, self._obey))
+            kept.note(self.status)
+            quotas = QuotaAccount(store, prepared)
+            if cause := await self._wait_for_quotas(quotas, kept):
+                status = finished(self.status, *cause, datetime.now(UTC), doubt=None)
+            else:
+                log = await stack.enter_async_context(shared_with_the_agent())
+                outlets = Outlets(ledger.fileno(), kept.ledger, log)
+                status = await self._run_processes(store, kept, quotas, outlets)
+            kept.note(status)
+        return status, self._exit_code(status)
 
     @property
     def activity(self) -> int:
@@ -79,8 +92,16 @@ class Runner:
     @property
     def status(self) -> RunStatus:
         """While it runs."""
-        status, state = self._status.model_copy(update={"phase": Phase.RUNNING}), self._sidecar and self._sidecar.state
-        return with_gateway_state(status, state) if state else status
+        status = self._status.model_copy(update={"deadline": self._plan.deadline, "budget": self._limits.budget})
+        if self._sidecar and self._sub_agents and (state := self._sidecar.state):
+            status = with_gateway_state(status, state, self._sub_agents.spent_so_far)
+            if state.hold and status.phase is Phase.RUNNING:
+                status.reason, status.message = HELD, state.hold.message
+        return with_conditions(status, datetime.now(UTC))
+
+    @property
+    def _plan(self) -> Plan:
+        return self._limits.prepared.plan
 
     def stop(self, reason: Reason, message: str) -> None:
         self._stop = self._stop or (reason, message)
@@ -96,10 +117,75 @@ class Runner:
         self._signal = self._signal or signal_number
         self.stop(Reason.STOP_REQUESTED, f"curfew run got {_STOP_SIGNALS[signal_number]}")
 
-    async def _start_keeper(self, sidecar: Sidecar) -> Keeper:
+    async def _obey(self, order: LocalOrder) -> OrderAnswer:
+        if order.stop is not None:
+            self.stop(Reason.STOP_REQUESTED, stop_message(order.stop))
+            return OrderAnswer()
+        try:
+            await self._limits.extend(Budget.model_validate(order.extend), exceeds_template=order.exceeds_template)
+        except Rejection as rejection:
+            return OrderAnswer(refusal=str(rejection))
+        return OrderAnswer(budget=self._limits.budget.as_json())
+
+    async def _wait_for_quotas(self, quotas: QuotaAccount, kept: OpenRecord) -> tuple[Reason, str] | None:
+        """Returns why the run never starts, if so."""
+        first_plan, since = self._plan, datetime.now(UTC)
+        given_up = since + timedelta(seconds=first_plan.queue_timeout or first_plan.timeout)
+        try:
+            while why := quotas.admit():
+                if not self._status.reason:
+                    tell(f"{first_plan.run}: waits until {given_up:%X} UTC at most, for {why}")
+                self._status.reason, self._status.message = WAITING_FOR_QUOTA, f"queued under {why}"
+                kept.note(self.status)
+                await _first(self._interrupted.wait(), timeout=_QUEUE_INTERVAL)
+                if self._stop or datetime.now(UTC) >= given_up:
+                    return self._stop or (Reason.DEADLINE_EXCEEDED, f"its time ran out while it was queued under {why}")
+        except Rejection as rejection:
+            return Reason.REJECTED, str(rejection)
+        if self._status.reason and first_plan.queue_timeout:
+            self._limits.postpone(datetime.now(UTC) - since)
+        return None
+
+    async def _run_processes(self, store: Store, kept: OpenRecord, quotas: QuotaAccount, outlets: Outlets) -> RunStatus:
+        self._enter(Phase.RUNNING)
+        kept.note(self.status)
+        with agent_view(store) as view:
+            kept.record.agent_files_link.symlink_to(view.own)
+            orphans = Orphans(
+                lambda: [one.pid for one in (keeper.process, sidecar.process, *sub_agents.processes) if one]
+            )
+            folders = kept.record.gateway_folder, Path(view.own, "agent")
+            sidecar = self._sidecar = Sidecar(*folders, self._environments, outlets, self._plan)
+            keeper = await self._start_keeper(view)
+            heritage = Heritage(self._environments, outlets, store, self._in_namespaces)
+            sub_agents = self._sub_agents = ChildProcesses(self._limits, sidecar, heritage)
+            showing = asyncio.create_task(keep_showing(lambda: self.status, kept))
+            try:
+                with self._limits.enforced_by(sidecar, quotas):
+                    reason, message = await self._wait_for_cause(sidecar, keeper, orphans)
+                self._enter(Phase.STOPPING, reason, message)
+                sidecar.order(Orders(stop=message, stop_reason=reason))
+                sub_agents.stop(reason, message)
+                await _first(sidecar.closed.wait(), asyncio.shield(sidecar.supervisor), timeout=_GATEWAY_WORD_TIMEOUT)
+            finally:
+                await self._end_agent(keeper)
+                await sub_agents.finish(self._impatient)
+                await orphans.end()
+                await sidecar.finish()
+                await orphans.end()  # Those of stdio servers.
+                showing.cancel()
+        if (state := sidecar.state) and state.cause:
+            reason, message = state.cause.reason, state.cause.message
+        doubt = None if state and state.final else "the gateway left no final report"
+        return finished(self.status, reason, message, datetime.now(UTC), doubt=doubt)
+
+    def _enter(self, phase: Phase, reason: Reason | None = None, message: str | None = None) -> None:
+        self._status = self.status.model_copy(update={"phase": phase, "reason": reason, "message": message})
+
+    async def _start_keeper(self, view: FileView) -> Keeper:
         if self._in_namespaces:
             try:
-                return await Keeper.start(self._environments.public, sidecar.private_files)
+                return await Keeper.start(self._environments.public, view)
             except NoNamespaces as obstacle:
                 self._in_namespaces = False
                 tell(f"the agent gets no namespaces of its own ({obstacle}), so {_WITHOUT_NAMESPACES}")
@@ -107,9 +193,8 @@ class Runner:
 
     async def _wait_for_cause(self, sidecar: Sidecar, keeper: Keeper, orphans: Orphans) -> tuple[Reason, str]:
         async def until(*awaited: Awaitable[object]) -> None:
-            time_left = (self._plan.deadline - datetime.now(UTC)).total_seconds()
             endings = (sidecar.closed.wait(), asyncio.shield(sidecar.supervisor), self._interrupted.wait())
-            await _first(*awaited, *endings, timeout=time_left)
+            await _first(*awaited, *endings, self._limits.deadline_passed())
 
         await until(sidecar.ready.wait())
         if sidecar.state and not sidecar.state.cause and not self._stop:
@@ -118,7 +203,7 @@ class Runner:
             except RunFailure as failure:
                 return Reason.REJECTED, str(failure)
             reaper = asyncio.create_task(orphans.keep_reaping())
-            declined = asyncio.create_task(extend_when_held(sidecar, self._status, self._prepared.policies))
+            declined = asyncio.create_task(extend_when_held(sidecar, self._limits))
             await until(asyncio.shield(exited), declined)
             reaper.cancel()
             if exited.done():
@@ -140,6 +225,8 @@ class Runner:
         if self._plan.agent and self._plan.agent.preset:
             command = [*launcher(str(sidecar.agent_files)), *command]
         exited = await keeper.start_agent(command, env)
+        # In a session of its own, the agent would not hear that its window has another size.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGWINCH, keeper.signal_agent, signal.SIGWINCH)
         self._status.start_time = datetime.now(UTC)
         return exited
 
@@ -152,32 +239,20 @@ class Runner:
         if exited:
             self._status.exit_code = _as_in_a_shell(await exited)
 
-    def _conclude(self, sidecar: Sidecar, below: ChildProcesses, reason: Reason, message: str) -> tuple[RunStatus, int]:
-        status, state = self._status, sidecar.state
-        if state:
-            status = with_gateway_state(status, state, below.spent)
-            if state.cause:
-                reason, message = state.cause.reason, state.cause.message
-        doubt = None if state and state.final else "the gateway left no final report"
-        status = finished(status, reason, message, datetime.now(UTC), doubt=doubt)
-        if sidecar.has_lost_lines:
+    def _exit_code(self, status: RunStatus) -> int:
+        if self._sidecar and self._sidecar.has_lost_lines:
             tell("the ledger is incomplete, since it could not be written")
-            return status, OWN_FAILURE
-        if reason is Reason.STOP_REQUESTED and self._signal:
-            return status, SIGNALLED + self._signal
-        return status, exit_code(status)
-
-
-def _plain_temporary_folder() -> str:
-    """A preset's paths go into variables that agents split at ` -` or `:`, or in which bash expands `$`."""
-    return own if re.fullmatch(r"[\w./+-]+", own := tempfile.gettempdir()) else "/tmp"
+            return OWN_FAILURE
+        if status.reason == Reason.STOP_REQUESTED and self._signal:
+            return SIGNALLED + self._signal
+        return exit_code(status)
 
 
 def _as_in_a_shell(returncode: int) -> int:
     return returncode if returncode >= 0 else SIGNALLED - returncode
 
 
-async def _first(*awaited: Awaitable[object], timeout: float) -> None:
+async def _first(*awaited: Awaitable[object], timeout: float | None = None) -> None:
     tasks = [asyncio.ensure_future(one) for one in awaited]
     await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
     for task in tasks:

@@ -7,14 +7,14 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 import aiohttp
 import msgspec
 
 from curfew.api.wire.orders import GROUP_FILE_SUFFIX, MAX_GATEWAY_RESTARTS, Orders
+from curfew.api.wire.plan import Plan
 from curfew.api.wire.state import KEY_HEADER, GatewayState, read_termination_message
 from curfew.local import linux
 from curfew.local.environments import Environments
@@ -22,14 +22,33 @@ from curfew.local.environments import Environments
 _EXIT_TIMEOUT = 5.0
 
 
+@dataclass(frozen=True)
+class Outlets:
+    """The descriptors that a gateway writes to."""
+
+    # That of `--ledger`, which a whole tree shares.
+    ledger: int
+    # The ledger in the run's record.
+    record: int
+    log: int
+
+
+def last_report(private_files: Path) -> GatewayState | None:
+    try:
+        return read_termination_message((private_files / "last-word").read_text("utf-8", errors="replace"))
+    except FileNotFoundError:
+        return None
+
+
 class Sidecar:
-    def __init__(self, folder: Path, environments: Environments, ledger: IO[bytes], state_key: str) -> None:
+    def __init__(
+        self, private_files: Path, agent_files: Path, environments: Environments, outlets: Outlets, plan: Plan
+    ) -> None:
         self.state: GatewayState | None = None
         self.ready, self.closed = asyncio.Event(), asyncio.Event()
         self.has_lost_lines = False
-        self._environments, self._ledger = environments, ledger
-        self.agent_files, self.private_files = folder / "agent", folder / "gateway"
-        self.private_files.mkdir()
+        self._environments, self._outlets, self._plan = environments, outlets, plan
+        self.agent_files, self.private_files = agent_files, private_files
         # Held here, so that a restarted gateway has the same ports, and requests wait for it meanwhile.
         self._agent_socket, self._state_socket = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
         self._process: asyncio.subprocess.Process | None = None
@@ -37,7 +56,7 @@ class Sidecar:
         self._annotations: dict[str, str | None] = {}
         self._has_changed = asyncio.Event()
         self.supervisor = asyncio.create_task(self._supervise())
-        self._watcher = asyncio.create_task(self._watch(state_key))
+        self._watcher = asyncio.create_task(self._watch(plan.state_key))
 
     @property
     def address(self) -> str:
@@ -72,8 +91,7 @@ class Sidecar:
         await self.supervisor
         self._watcher.cancel()
         await asyncio.wait([self._watcher])
-        with suppress(FileNotFoundError):
-            self._learn(read_termination_message((self.private_files / "last-word").read_text("utf-8")))
+        self._learn(last_report(self.private_files))
         self._agent_socket.close()
         self._state_socket.close()
 
@@ -102,15 +120,17 @@ class Sidecar:
             "orders": self.private_files / "orders",
             "agent-files": self.agent_files,
             "termination-log": self.private_files / "last-word",
+            "ledger-copy": self._outlets.record,
         }
         return await asyncio.create_subprocess_exec(
             # -P keeps a project's own modules, in the working folder, out of the gateway.
             *(sys.executable, "-P", "-m", "curfew", "gateway", "--local"),
             *(f"--{name}={value}" for name, value in options.items()),
             stdin=asyncio.subprocess.PIPE,
-            stdout=self._ledger,
-            env=self._environments.for_gateway(),
-            pass_fds=sockets,
+            stdout=self._outlets.ledger,
+            stderr=self._outlets.log,
+            env=self._environments.for_gateway(self._plan),
+            pass_fds=[*sockets, self._outlets.record],
             # Ctrl-C is for `curfew run`, which then stops the run in order.
             start_new_session=True,
         )

@@ -9,9 +9,7 @@ from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.controller.facts import Facts, FinalCost, QuotaFacts
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.tree import child_budgets
-from curfew.rules.quotas.count import Quota, misfit, time_text
-
-WAITING_FOR_QUOTA = "WaitingForQuota"
+from curfew.rules.quotas.count import WAITING_FOR_QUOTA, Quota, misfit, time_text
 
 # For the watch to bring the last view of a run that a read has found missing.
 _LAST_VIEW_WAIT = timedelta(seconds=5)

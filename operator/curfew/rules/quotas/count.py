@@ -27,6 +27,8 @@ from curfew.api.resources.status import MOST_SPENT
 from curfew.api.wire.amounts import Amount, Ceilings, Size
 from curfew.rules.quotas.periods import period_around
 
+WAITING_FOR_QUOTA = "WaitingForQuota"
+
 # Of one line in one round, since each costs a read before the quota's write.
 _MAX_ADMISSIONS = 20
 
