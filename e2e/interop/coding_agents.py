@@ -163,6 +163,11 @@ class Run:
         async with self.started(command, provider, spec):
             pass
 
+    async def curfew(self, *arguments: str) -> str:
+        """What a command prints in another terminal of the same user."""
+        command, env = [*CURFEW, *arguments], {"HOME": str(self.home)}
+        return await asyncio.to_thread(subprocess.check_output, command, env=env, text=True)
+
     @property
     def stdout(self) -> str:
         return (self.folder / "stdout").read_text()

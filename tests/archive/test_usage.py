@@ -160,6 +160,6 @@ def test_a_bad_question_is_told_what_to_write(archive, args, said):
     assert (result.exit_code, said in result.stderr) == (1, True)
 
 
-def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
-    monkeypatch.setattr("curfew.archive.access.find_spec", lambda _: None)
-    assert "pip install '.[archive]'" in curfew("usage", "--database", "archive.db").stderr
+def test_without_the_extra_for_postgres_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setattr("curfew.archive.database.find_spec", lambda _: None)
+    assert "pip install '.[archive]'" in curfew("usage", "--database", "postgresql://127.0.0.1/curfew").stderr

@@ -8,7 +8,9 @@ import subprocess
 import termios
 
 import psutil
+from click.testing import CliRunner
 
+from curfew.cli import main
 from tests.support.manifests import BARE_ENV, CURFEW, ROOT, own_folders, write_manifest
 from tests.support.processes import is_gone
 from tests.support.waiting import PATIENCE, matching
@@ -26,6 +28,16 @@ subprocess.Popen(["sleep", "600"], start_new_session=True)
 try: call()
 finally: time.sleep(600)
 """
+
+
+def commands_for(folder):
+    """`curfew`, in this process and with no cluster, for the runs that were started in a folder."""
+    env = own_folders(folder) | {"HOME": str(folder), "KUBECONFIG": None, "KUBERNETES_SERVICE_HOST": None}
+    return lambda *arguments: CliRunner().invoke(main, arguments, env=env, catch_exceptions=False)
+
+
+def listed(folder):
+    return json.loads(commands_for(folder)("list", "--all", "-o", "json").stdout)
 
 
 class Run:

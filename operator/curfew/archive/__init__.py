@@ -1,8 +1,8 @@
 """The optional record keeper: it keeps runs and their ledgers after their pods are gone. No run waits for it.
 
 `collector` and `follower` read the cluster, and `writer` stores what they read. `usage` and `runs` answer the
-`questions` that commands ask through `access`, and `ui` draws the page. Only the parts that touch a database need
-the extra `curfew[archive]`.
+`questions` that commands ask through `access`, and `ui` draws the page. With no cluster, `local_runs` reads the
+records of `curfew run`. Only PostgreSQL needs the extra `curfew[archive]`.
 """
 
 from curfew.reports import ReportError

@@ -1,8 +1,9 @@
-"""Puts a command's question to a database, or to the archive in a cluster."""
+"""Puts a command's question to a database, to the records of local runs, or to the archive in a cluster."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
@@ -10,6 +11,7 @@ import msgspec
 from curfew.api.wire.base import Wire, encode
 from curfew.archive import ArchiveError
 from curfew.archive.questions import RunsQuestion, StoredRun, UsageQuestion, UsageTable
+from curfew.local.records.store import Store
 from curfew.reports.wording import shown
 
 if TYPE_CHECKING:
@@ -19,8 +21,6 @@ _Answer = TypeVar("_Answer")
 
 
 def open_database(location: str) -> "Database":
-    if not all(map(find_spec, ("alembic", "psycopg", "sqlalchemy"))):
-        raise ArchiveError("a database needs Curfew's extra `archive`: in its source, run pip install '.[archive]'")
     from curfew.archive.database import Database
 
     return Database(location)
@@ -30,14 +30,26 @@ def open_database(location: str) -> "Database":
 class Access:
     """Imports only what its way needs: a database and the Kubernetes client are both slow to load."""
 
-    database: str | None
+    database: str | Store | None
     context: str | None
     namespace: str
+
+    @contextmanager
+    def opened(self) -> Iterator["Database"]:
+        if isinstance(self.database, Store):
+            from curfew.archive.local_runs import LocalArchive
+
+            with LocalArchive(self.database) as local:
+                yield local
+        else:
+            assert self.database
+            with open_database(self.database) as database:
+                yield database.check()
 
     def usage(self, question: UsageQuestion) -> UsageTable:
         if not self.database:
             return asyncio.run(self._ask("usage", question, UsageTable))
-        with open_database(self.database) as database, database.check().reading() as session:
+        with self.opened() as database, database.reading() as session:
             from curfew.archive.usage import usage
 
             return usage(session, question)
@@ -45,7 +57,7 @@ class Access:
     def runs(self, question: RunsQuestion) -> list[StoredRun]:
         if not self.database:
             return asyncio.run(self._ask("runs", question, list[StoredRun]))
-        with open_database(self.database) as database, database.check().reading() as session:
+        with self.opened() as database, database.reading() as session:
             from curfew.archive.runs import stored_runs
 
             return stored_runs(session, question)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
@@ -26,8 +27,11 @@ _POSTGRES_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "30", "tcp_use
 class Database:
     """Every method raises ArchiveError."""
 
-    def __init__(self, location: str) -> None:
-        url = _url(location)
+    # Whether its runs are those of `curfew run`.
+    is_local = False
+
+    def __init__(self, location: str | Path) -> None:
+        url = URL.create("sqlite", database=str(location)) if isinstance(location, Path) else _url(location)
         self._file = Path(url.database or "") if url.drivername == "sqlite" else None
         # Never the URL, which may hold a password.
         self.name = printable(str(self._file or f"{url.host or 'localhost'}/{url.database or ''}"))
@@ -64,7 +68,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
-        with self._errors(), Session(self._engine) as session:
+        with self._errors(), Session(self._engine, info={"is_local": self.is_local}) as session:
             yield session
 
     @contextmanager
@@ -112,6 +116,8 @@ def _url(location: str) -> URL:
     if "@" in (url.host or ""):
         raise ArchiveError("the database's URL cannot be read: write an @ in its password as %40")
     if url.get_backend_name() in ("postgres", "postgresql"):
+        if not find_spec("psycopg"):
+            raise ArchiveError("PostgreSQL needs Curfew's extra `archive`: in its source, run pip install '.[archive]'")
         return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return url.set(drivername="sqlite")

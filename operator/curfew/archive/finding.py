@@ -1,4 +1,4 @@
-"""Finds the runs that `timeline` and `suggest` are asked about: in the cluster, the archive, or both."""
+"""Finds the runs that `timeline` and `suggest` are asked about: in the cluster and its archive, or locally."""
 
 import asyncio
 
@@ -8,6 +8,7 @@ from curfew.archive import ArchiveError, NoArchive
 from curfew.archive.access import Access
 from curfew.archive.histories import add_stored
 from curfew.archive.questions import RunsQuestion
+from curfew.local.records.store import Store
 from curfew.reports import ReportError
 from curfew.reports.history import Histories, RunHistory
 from curfew.reports.wording import shown
@@ -15,7 +16,12 @@ from curfew.reports.wording import shown
 
 def find_runs(archive: Access, question: RunsQuestion) -> tuple[Histories, list[RunHistory]]:
     """All that was read, and the runs that were asked for."""
-    if archive.database:
+    if isinstance(archive.database, Store):
+        uids = [records[-1].uid if (records := archive.database.find(name)) else name for name in question.names]
+        histories, question = Histories(), msgspec.structs.replace(question, names=uids)
+        found = add_stored(histories, archive.runs(question))
+        hint = "`curfew list --local` shows the local runs."
+    elif archive.database:
         histories = Histories()
         found = add_stored(histories, archive.runs(question))
         hint = "`curfew ui` lists the archive's runs."

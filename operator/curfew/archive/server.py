@@ -17,13 +17,16 @@ from sqlalchemy.orm import Session
 from curfew.api.wire.base import encode
 from curfew.archive import ArchiveError
 from curfew.archive.database import Database
+from curfew.archive.local_runs import LocalArchive
 from curfew.archive.questions import RunsQuestion, UsageQuestion
 from curfew.archive.runs import stored_runs
 from curfew.archive.ui.frame import error_page
 from curfew.archive.ui.overview import overview_page
 from curfew.archive.ui.run import run_page
 from curfew.archive.usage import usage
+from curfew.local.records.quotas import quota_objects
 from curfew.reports import ReportError
+from curfew.rules.spec.limits import Rejection
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -41,7 +44,7 @@ _Result = TypeVar("_Result")
 
 @dataclass
 class Present:
-    """What only an archive that watches a cluster can tell."""
+    """What the database does not hold."""
 
     # Why the page may be behind.
     troubles: list[str] = field(default_factory=list)
@@ -100,6 +103,13 @@ async def _script(_: web.Request) -> web.Response:
     return web.Response(text=files(__package__).joinpath("ui/refresh.js").read_text(), content_type="text/javascript")
 
 
+def _local_quotas(archive: LocalArchive) -> Present:
+    try:
+        return Present(quotas=quota_objects(archive.records))
+    except Rejection as rejection:
+        return Present([str(rejection)])
+
+
 class _Site:
     def __init__(self, database: Database, present: Callable[[], Awaitable[Present]] | None) -> None:
         self._database, self._present = database, present
@@ -107,6 +117,8 @@ class _Site:
 
     async def overview(self, request: web.Request) -> web.Response:
         present, now = await self._present() if self._present else Present(), datetime.now(UTC)
+        if isinstance(self._database, LocalArchive):
+            present = await asyncio.to_thread(_local_quotas, self._database)
         query = dict(request.query)
         return _page(await self._read(lambda db: overview_page(db, query, now, present.quotas, present.troubles)))
 
@@ -124,6 +136,8 @@ class _Site:
 
     async def _read(self, work: Callable[[Session], _Result]) -> _Result:
         def read() -> _Result:
+            if isinstance(self._database, LocalArchive):
+                self._database.catch_up()
             with self._database.reading() as session:
                 return work(session)
 

@@ -8,6 +8,8 @@ _SUBCOMMANDS = (
     "run",
     "check",
     "submit",
+    "list",
+    "stop",
     "extend",
     "timeline",
     "suggest",

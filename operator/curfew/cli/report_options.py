@@ -8,6 +8,8 @@ from typing import Any, BinaryIO, cast
 import click
 
 from curfew.archive.access import Access
+from curfew.cli.place import cluster_or_local
+from curfew.local.records.store import Store
 from curfew.reports import ReportError
 
 _Command = Callable[..., None]
@@ -18,7 +20,7 @@ DATABASE_VARIABLE = "CURFEW_DATABASE"
 def archive_source(command: _Command) -> _Command:
     """The command gets these options as one argument, `archive`."""
 
-    @click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
+    @cluster_or_local
     @click.option(
         "--archive-namespace",
         metavar="NS",
@@ -36,8 +38,11 @@ def archive_source(command: _Command) -> _Command:
         help="Read this archive, not a cluster: a SQLite file, or a postgresql:// URL.",
     )
     @wraps(command)
-    def with_archive(database: str | None, context: str | None, archive_namespace: str, **others: Any) -> None:
-        command(archive=Access(database, context, archive_namespace), **others)
+    def with_archive(
+        database: str | None, store: Store | None, context: str | None, archive_namespace: str, **others: Any
+    ) -> None:
+        is_asked_for = click.get_current_context().params["local"]
+        command(archive=Access(store if is_asked_for else database or store, context, archive_namespace), **others)
 
     return with_archive
 

@@ -10,6 +10,7 @@ import click
 from curfew.api.codes import OWN_FAILURE
 from curfew.api.resources.manifest import ManifestError, read_manifests
 from curfew.api.wire.plan import SecretKey
+from curfew.cli.place import prune_local_runs
 from curfew.local import linux
 from curfew.local.environments import Environments, RunFailure
 from curfew.local.outputs import check_apart, open_ledger
@@ -21,6 +22,7 @@ from curfew.local.terminal import tell
 from curfew.rules.run.exit_codes import summary_lines
 from curfew.rules.spec.keys import offered_by
 from curfew.rules.spec.limits import Rejection
+from curfew.step_summary import add_step_summary
 
 _AGENT_COMMAND = "curfew.agent_command"
 
@@ -111,4 +113,6 @@ def _run(runner: Runner, name: str, ledger_file: IO[bytes], status_file: IO[str]
     status_file.write(json.dumps(status.as_json(), indent=2) + "\n")
     for line in (f"{status.phase}: {status.reason}: {status.message}", *summary_lines(status)):
         tell(f"{name}: {line}")
+    add_step_summary(name, status)
+    prune_local_runs()
     return code

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 import click
 
-from curfew.archive.access import Access, open_database
+from curfew.archive.access import Access
 from curfew.cli.report_options import archive_source, errors_shown
 
 
@@ -15,7 +15,7 @@ from curfew.cli.report_options import archive_source, errors_shown
 @click.option("--browser/--no-browser", default=True, help="Whether to open the page, or only print its address.")
 @archive_source
 def command(port: int, browser: bool, archive: Access) -> None:
-    """Open a read-only page of live runs, spend and timelines, from the archive, until Ctrl-C."""
+    """Open a read-only page of live runs, spend and timelines, from the archive or local runs, until Ctrl-C."""
     with errors_shown():
         asyncio.run(_serve(archive, port, browser))
 
@@ -24,7 +24,7 @@ async def _serve(archive: Access, port: int, browser: bool) -> None:
     async with AsyncExitStack() as stack:
         try:
             if archive.database:
-                database = stack.enter_context(open_database(archive.database)).check()
+                database = stack.enter_context(archive.opened())
                 from curfew.archive.server import serving
 
                 url = await stack.enter_async_context(serving(database, "127.0.0.1", port))
@@ -33,6 +33,8 @@ async def _serve(archive: Access, port: int, browser: bool) -> None:
 
                 url = await stack.enter_async_context(forwarded(archive.context, archive.namespace, port))
         except OSError as error:
+            if error.filename:
+                raise
             raise click.ClickException(f"{error.strerror}; give another --port") from error
         ending = asyncio.Event()
         for number in signal.SIGINT, signal.SIGTERM:

@@ -36,7 +36,7 @@ def command(
     output: str,
     archive: Access,
 ) -> None:
-    """Say where the money went, from the archive.
+    """Say where the money went, from the archive or from the records of local runs.
 
     A tree of runs counts once, on the day when its root started and under its root's labels, as it does in a quota.
     """

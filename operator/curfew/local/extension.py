@@ -4,8 +4,6 @@ import asyncio
 import os
 import sys
 import termios
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -26,6 +24,7 @@ from curfew.rules.spec.resolve import budget_in_force
 from curfew.rules.spec.templates import check_raise
 
 _LONGEST_SLEEP = 60.0
+_ENDED = "it has ended, and an ended run stays ended"
 
 
 class LiveLimits:
@@ -49,17 +48,16 @@ class LiveLimits:
         while (left := (self.prepared.plan.deadline - datetime.now(UTC)).total_seconds()) > 0:
             await asyncio.sleep(min(left, _LONGEST_SLEEP))
 
-    @contextmanager
-    def enforced_by(self, sidecar: Sidecar, quotas: QuotaAccount) -> Iterator[None]:
+    def enforce_with(self, sidecar: Sidecar, quotas: QuotaAccount) -> None:
         self._enforcers = sidecar, quotas
-        yield
-        self._enforcers = None
 
     async def extend(self, more: Budget, *, exceeds_template: bool = False) -> None:
         """Returns once the gateway has the new limits. Raises Rejection."""
         if not self._enforcers:
-            raise Rejection("it is not running: it waits for a quota, or is ending")
+            raise Rejection("it has not started, since it waits for a quota")
         (sidecar, quotas), raised = self._enforcers, extended(self.budget, more)
+        if sidecar.state and sidecar.state.cause:
+            raise Rejection(_ENDED)
         self._check(Budget.model_validate({name: raised.as_json()[name] for name in more.editable}), exceeds_template)
         quotas.enlarge(Ceilings.of(raised))
         assert raised.timeout
@@ -69,7 +67,7 @@ class LiveLimits:
         sidecar.order(Orders(budget=BudgetOrder(limits=limits)))
         state = await sidecar.state_where(lambda state: state.edit >= generation or state.cause is not None)
         if state.edit < generation:
-            raise Rejection("it has ended, and an ended run stays ended")
+            raise Rejection(_ENDED)
 
     def _check(self, raised: Budget, exceeds_template: bool) -> None:
         plan, policies, ref = self.prepared.plan, self.prepared.policies, self.prepared.run.spec.template_ref

@@ -156,13 +156,13 @@ class Runner:
             )
             folders = kept.record.gateway_folder, Path(view.own, "agent")
             sidecar = self._sidecar = Sidecar(*folders, self._environments, outlets, self._plan)
+            self._limits.enforce_with(sidecar, quotas)
             keeper = await self._start_keeper(view)
             heritage = Heritage(self._environments, outlets, store, self._in_namespaces)
             sub_agents = self._sub_agents = ChildProcesses(self._limits, sidecar, heritage)
             showing = asyncio.create_task(keep_showing(lambda: self.status, kept))
             try:
-                with self._limits.enforced_by(sidecar, quotas):
-                    reason, message = await self._wait_for_cause(sidecar, keeper, orphans)
+                reason, message = await self._wait_for_cause(sidecar, keeper, orphans)
                 self._enter(Phase.STOPPING, reason, message)
                 sidecar.order(Orders(stop=message, stop_reason=reason))
                 sub_agents.stop(reason, message)

@@ -13,6 +13,7 @@ from curfew.api.text import printable
 from curfew.api.wire.orders import STOP_ANNOTATION
 from curfew.kube import RUNS, ApiError, Json, Kube, KubeError
 from curfew.rules.run.exit_codes import SIGNALLED, exit_code, summary_lines
+from curfew.step_summary import add_step_summary
 
 _RETRY_SECONDS = 1
 # An API server may be away, or refuse all while it starts. The run keeps its ceiling either way.
@@ -59,6 +60,7 @@ class RunFollower:
             if status.phase.is_final:
                 for line in summary_lines(status):
                     tell(f"{name}: {line}")
+                add_step_summary(name, status)
                 if status.output is not None:
                     _answer(status.output)
                 return exit_code(status)

@@ -6,8 +6,12 @@ from importlib.resources import files
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
+from sqlalchemy.orm import Session
+
 from curfew.api.codes import Reason
 from curfew.api.wire.orders import HOLD_ANNOTATION, STOP_ANNOTATION
+from curfew.archive.schema import RunRow
+from curfew.reports.history import RunHistory
 from curfew.reports.markup import document, tag
 from curfew.reports.wording import shown
 
@@ -61,15 +65,18 @@ def meter(spent: float, limit: float, reserved: float = 0) -> Element:
     return tag("span", f"meter {tone}".strip(), *parts)
 
 
-def stop_command(namespace: str, name: str) -> Element:
-    return _command("kubectl", "annotate", "agentrun", name, "-n", namespace, f"{STOP_ANNOTATION}=on-call")
+def stop_command(session: Session, run: RunRow | RunHistory) -> Element:
+    if session.info["is_local"]:
+        return _command("curfew", "stop", "--local", run.uid.partition("-")[0])
+    return _command("kubectl", "annotate", "agentrun", run.name, "-n", run.namespace, f"{STOP_ANNOTATION}=on-call")
 
 
-def go_on_command(namespace: str, name: str, hold: str = Reason.COST_EXHAUSTED) -> Element:
+def go_on_command(session: Session, run: RunRow | RunHistory, hold: str = Reason.COST_EXHAUSTED) -> Element:
     """What ends a hold of that reason."""
     if hold in _ADDITIONS:
-        return _command("curfew", "extend", name, "-n", namespace, *_ADDITIONS[hold])
-    return _command("kubectl", "annotate", "agentrun", name, "-n", namespace, f"{HOLD_ANNOTATION}-")
+        which = ("--local", run.uid.partition("-")[0]) if session.info["is_local"] else (run.name, "-n", run.namespace)
+        return _command("curfew", "extend", *which, *_ADDITIONS[hold])
+    return _command("kubectl", "annotate", "agentrun", run.name, "-n", run.namespace, f"{HOLD_ANNOTATION}-")
 
 
 def _command(*words: str) -> Element:

@@ -82,7 +82,7 @@ class _Overview:
             [*is_in_doubt, *in_scope(self.scope)], RunRow.last_time.desc(), size=_MOST_ROWS // 2
         )
         rows: list[list[Cell]] = [
-            [_link(run), _state(run), self._time(run.last_time), go_on_command(run.namespace, run.name, run.hold)]
+            [_link(run), _state(run), self._time(run.last_time), go_on_command(self.session, run, run.hold)]
             for run in held
         ]
         for run in doubtful:
@@ -126,7 +126,7 @@ class _Overview:
                 f"{cents_text(Decimal(rates[run.id]))}/h",
                 _budget(run),
                 span_text(1000 * max(now - run.created, 1)),
-                stop_command(run.namespace, run.name),
+                stop_command(self.session, run),
             ]
             for run in runs
         )

@@ -37,9 +37,9 @@ def run_page(session: Session, uid: str, now: datetime) -> str | None:
     if run.is_live and run.status:
         hold = next((one for one in run.status.conditions if (one.type, one.status) == (HELD, "True")), None)
         if hold:
-            command = go_on_command(run.namespace, run.name, hold.reason)
+            command = go_on_command(session, run, hold.reason)
             lines.append(tag("p", "warning", f"Held: {shown(hold.message)}. To let it go on: ", command))
         elif run.status.budget and run.status.budget.cost_usd is not None:
-            lines.append(tag("p", "", "To give it more: ", go_on_command(run.namespace, run.name)))
-        lines.append(tag("p", "", "To stop it: ", stop_command(run.namespace, run.name)))
+            lines.append(tag("p", "", "To give it more: ", go_on_command(session, run)))
+        lines.append(tag("p", "", "To stop it: ", stop_command(session, run)))
     return page(shown(run.name), header, *lines, *rest, is_live=run.is_live)

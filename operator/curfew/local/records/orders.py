@@ -26,6 +26,11 @@ class OrderRefused(Exception):
     """The text says why."""
 
 
+class RunHasEnded(OrderRefused):
+    def __init__(self) -> None:
+        super().__init__("it has ended, and an ended run stays ended")
+
+
 class LocalOrder(Wire, kw_only=True):
     # Why.
     stop: str | None = None
@@ -43,7 +48,7 @@ class OrderAnswer(Wire, kw_only=True):
 def live_run(store: Store, name_or_uid: str) -> RunRecord:
     """Raises OrderRefused."""
     unfinished = store.settle().unfinished()
-    live = [record for record in unfinished if name_or_uid in (record.uid, record.name)]
+    live = [record for record in unfinished if record.is_called(name_or_uid)]
     if "CURFEW_RUN" in os.environ and (not live or live[0].name == os.environ["CURFEW_RUN"]):
         raise OrderRefused(_FROM_WITHIN)
     if len(live) > 1:
@@ -51,7 +56,7 @@ def live_run(store: Store, name_or_uid: str) -> RunRecord:
     if live:
         return live[0]
     if store.find(name_or_uid):
-        raise OrderRefused("it has ended, and an ended run stays ended")
+        raise RunHasEnded
     raise OrderRefused("there is no such local run; `curfew list --local` shows them")
 
 

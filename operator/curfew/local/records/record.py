@@ -69,7 +69,16 @@ class RunRecord:
         return self.live_folder / "agent-files"
 
     def is_older_than(self, moment: datetime) -> bool:
-        return self.id < moment.astimezone(UTC).strftime(_TIME_FORMAT)
+        return datetime.fromisoformat(self.id.partition("_")[0]) < moment
+
+    def is_called(self, word: str) -> bool:
+        """By its name, its UID, or the part of that which `curfew list` shows."""
+        return word in (self.name, self.uid, self.uid.partition("-")[0])
+
+    def prune(self) -> None:
+        """Its status stays, with its totals."""
+        self.start_file.unlink(missing_ok=True)
+        self.ledger.unlink(missing_ok=True)
 
     def read(self) -> dict[str, Any] | None:
         """None if it is not written yet, or was lost with the machine's power."""

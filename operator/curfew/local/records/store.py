@@ -1,20 +1,27 @@
 """The folder `$XDG_STATE_HOME/curfew`. Reading it needs no resource's model, so that `curfew list` starts fast.
 
-runs/ID/run.json       the run's metadata and status, as a cluster would give them
-runs/ID/start.json     what it takes to start the run again
-runs/ID/ledger.jsonl   locked for as long as the run may spend
-live/ID/               until its final status is written: its gateway's files, and its socket
-quotas.json            the quotas' counts
+- `runs/ID/run.json` has the run's metadata and status, as a cluster would give them.
+- `runs/ID/start.json` has what it takes to start the run again.
+- `runs/ID/ledger.jsonl` is locked for as long as the run may spend.
+- `live/ID/` is there until its final status is written. It has its gateway's files, and its socket.
+- `quotas.json` has the quotas' counts.
+- `archive.db` has what `usage`, `timeline` and `ui` have read of the runs.
 """
 
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from curfew.local import linux
 from curfew.local.records.record import RunRecord
+
+RETENTION = timedelta(days=90)
+# So that only one run in a week waits for the archive to load.
+_PRUNING_SLACK = timedelta(days=7)
 
 
 def users_folder(variable: str, default: str) -> Path:
@@ -56,7 +63,23 @@ class Store:
 
     def find(self, name_or_uid: str) -> list[RunRecord]:
         """The oldest is first. A manifest that is run again has the same name."""
-        return [record for record in self.records() if name_or_uid in (record.uid, record.name)]
+        return [record for record in self.records() if record.is_called(name_or_uid)]
+
+    def read_runs(self, namespace: str | None, newest: int | None) -> tuple[list[dict[str, Any]], bool]:
+        """All that are live and so many of the newest, oldest first; and whether there are more."""
+        runs: list[dict[str, Any]] = []
+        live, has_more = {record.id for record in self.unfinished()}, False
+        for record in reversed(self.records()):
+            if newest is not None and len(runs) >= newest and record.id not in live:
+                has_more = True
+            elif (run := record.read()) and namespace in (None, run["metadata"]["namespace"]):
+                runs.append(run)
+        return runs[::-1], has_more
+
+    def is_due_for_pruning(self) -> bool:
+        before, live = datetime.now(UTC) - RETENTION - _PRUNING_SLACK, self.unfinished()
+        old = (record for record in reversed(self.records()) if record.is_older_than(before) and record not in live)
+        return any(record.ledger.exists() for record in islice(old, 1))
 
     def run_around(self, pid: int) -> RunRecord | None:
         """The live run that a process belongs to. Only Linux can tell."""
