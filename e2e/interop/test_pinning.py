@@ -341,8 +341,6 @@ def kill_gateway(run):
 )
 async def test_a_resumed_conversation_a_sub_agent_and_a_restart_raise_no_alarm(agent, tmp_path):
     run, again = Run(tmp_path), "Go on with it."
-    (run.home / ".gemini/tmp").mkdir()
-    (run.home / ".gemini/projects.json").write_text('{"projects": {}}')
     await run.to_its_end(agent.command, ScriptedProvider({PROMPT: shell_turns(agent, "echo one")}), spec(agent))
     (tmp_path / "ledger").unlink()
     # The second tool's hook reaches a gateway that did not see the answer that asked for it.

@@ -33,6 +33,10 @@ const merged = (old, added) =>
   : { ...old, ...Object.fromEntries(Object.entries(added).map(([key, value]) => [key, merged(old[key], value)])) };
 let settings = {};
 fs.mkdirSync(copy);
+// Its sessions go there. It finds a project's by a marker in them, so `projects.json` need not be kept.
+for (const name of ["tmp", "history"]) {
+  try { fs.mkdirSync(path.join(own, name), { recursive: true }); } catch {} // A pod's home may be read-only.
+}
 for (const name of fs.existsSync(own) ? fs.readdirSync(own) : []) {
   if (name === "settings.json") settings = read(path.join(own, name));
   else fs.symlinkSync(path.join(own, name), path.join(copy, name));
