@@ -119,6 +119,8 @@ class Run:
         self.env = dict(env)
         self.folder, self.home, self.project = folder, folder / "home", folder / "project"
         self.sealed: Sealed
+        # A command that starts `curfew run`.
+        self.under: Sequence[object] = ()
         self.exit_code: int | None = None
         self.left_behind: list[str] = []
         for made in self.home / ".codex", self.home / ".gemini", self.project, folder / "bin", folder / "tmp":
@@ -147,7 +149,7 @@ class Run:
         env |= {"PATH": f"{folder / 'bin'}:/usr/bin:/bin", "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
         with open(folder / "stdout", "w") as stdout, open(folder / "stderr", "w") as stderr:
             async with sealed(
-                [*CURFEW, "run", *files, "--status", folder / "status"],
+                [*self.under, *CURFEW, "run", *files, "--status", folder / "status"],
                 {PROVIDER_PORT: provider.handle, **servers},
                 env=env | self.env,
                 cwd=self.project,

@@ -39,6 +39,7 @@ def pytest_collection_finish(session):
     if not session.config.option.collectonly:
         toolchains.node_modules()
         toolchains.coding_agents()
+        toolchains.tmux()
         for environment in toolchains.PYTHON_PACKAGES:
             toolchains.python(environment)
 

@@ -2,13 +2,11 @@
 
 import asyncio
 import itertools
-import json
 import os
 from decimal import Decimal
 
 import pytest
 
-from curfew.api.wire.orders import BUDGET_ANNOTATION
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, PATIENCE, PROMPT, Run, model_provider
 from tests.support.provider import ScriptedProvider, Turn
 from tests.support.waiting import until
@@ -80,11 +78,7 @@ async def test_a_held_agent_goes_on_where_it_was_and_no_turn_is_lost_or_paid_twi
         billed = provider.tokens
         await asyncio.sleep(HOLD_SECONDS)
         assert provider.tokens == billed <= budget.get("tokens", billed)
-        # What the controller writes after `curfew extend`.
-        limits = {"generation": 2, "timeout": 3600, "ceilings": dict.fromkeys(budget, 10**6)}
-        [folder] = (run.folder / "tmp").glob("curfew-*/gateway")
-        (folder / "order").write_text(f"{BUDGET_ANNOTATION}={json.dumps(json.dumps({'limits': limits}))}")
-        (folder / "order").replace(folder / "orders")
+        await run.curfew("extend", "test", "--tokens=1000000" if "tokens" in budget else "--tool-calls=100")
 
     assert (run.exit_code, run.status["output"]) == (0, ANSWER), run.stderr
     assert (run.project / "steps").read_text().splitlines() == [f"step {number}" for number in range(6)]

@@ -35,6 +35,11 @@ def node() -> Path:
 
 
 @cache
+def tmux() -> Path:
+    return programs.fetch("tmux=3.5a") / "tmux"
+
+
+@cache
 def node_modules() -> Path:
     return _installed(PINS / "package.json", partial(_npm_install, PINS / "package.json")) / "node_modules"
 
