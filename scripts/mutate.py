@@ -8,12 +8,15 @@ from pathlib import Path
 REPO = Path(__file__).resolve().parents[1]
 # mutmut needs a folder of its own, with the source under src/.
 WORK = REPO / ".cache" / "mutate"
-RULES = "admission causes clocks endings evidence explanation grants guard lifecycle meter run_state tallies".split()  # noqa: SIM905
+RULES = {
+    "call": ["admission", "clocks", "endings", "evidence", "explanation", "guard", "lifecycle"],
+    "run": ["causes", "condition", "grants", "meter", "run_state", "tallies"],
+}
 
 CONFIG = f"""
 [tool.mutmut]
 source_paths = ["src"]
-only_mutate = {[f"src/curfew/rules/{name}.py" for name in RULES]}
+only_mutate = {[f"src/curfew/rules/{folder}/{name}.py" for folder, names in RULES.items() for name in names]}
 pytest_add_cli_args_test_selection = ["tests/rules", "-k", "not 100_000 and not kubelet_cuts and not every_sequence"]
 pytest_add_cli_args = ["-p", "no:xdist"]
 use_git_change_detection = false
@@ -29,7 +32,7 @@ def mutmut(*arguments: str) -> str:
     return subprocess.run(["mutmut", *arguments], cwd=WORK, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-mutmut("run", *(f"curfew.rules.{name}.*" for name in sys.argv[1:]))
+mutmut("run", *(f"curfew.rules.*.{name}.*" for name in sys.argv[1:]))
 results = [line.strip().split(": ") for line in mutmut("results", "--all=true").splitlines()]
 tried = [(name, verdict) for name, verdict in results if verdict != "not checked"]
 survivors = [name for name, verdict in tried if verdict in ("survived", "no tests")]
