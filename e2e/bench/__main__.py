@@ -14,6 +14,7 @@ PARTS = {
     "models": "Model calls beside other proxies",
     "conversations": "Long conversations",
     "hooks": "An agent's own tools",
+    "laptop": "On a laptop",
     "cluster": "The operator",
     "archive": "The archive",
     "quotas": "The operator under quotas",
