@@ -58,7 +58,6 @@ class Setup:
     agent_socket: socket.socket
     state_socket: socket.socket
     home: Path
-    handover: Path | None = None
     pod_uid: str = ""
     orders: Path | None = None
     secrets: Path | Mapping[str, bytes] | None = None

@@ -130,19 +130,6 @@ class Parent(Wire, kw_only=True):
     uid: str
 
 
-class EarlierRun(Wire, kw_only=True):
-    """The run that this one resumes, and how it ended. The rest is in the gateway's `--handover` folder."""
-
-    name: str
-    uid: str
-    reason: str
-    message: str
-    # Whether the resumed run gives an input of its own, which is then the model's next prompt.
-    has_new_input: bool = False
-    # Whether it gives a command of its own, whose prompt is then kept, and which need not be the agent.
-    has_new_command: bool = False
-
-
 # Unlike a dataclass, a struct may be frozen although its base is not.
 class RunLimits(Wire, kw_only=True, frozen=True):  # type: ignore[misc]
     """The part of a plan that the controller keeps, and that bears on the run's children."""
@@ -186,7 +173,6 @@ class RunLimits(Wire, kw_only=True, frozen=True):  # type: ignore[misc]
 class Plan(RunLimits, kw_only=True, frozen=True):  # type: ignore[misc]
     namespace: str
     image: str | None = None
-    resumes: EarlierRun | None = None
     agent: AgentPlan | None = None
     servers: list[ServerPlan] = []
     providers: list[ProviderPlan] = []

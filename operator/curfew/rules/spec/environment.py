@@ -12,8 +12,6 @@ BUILT_IN_SERVER = "curfew"
 PLACEHOLDER_KEY = "curfew-holds-the-key"
 # Before the name of a base URL that Curfew has replaced. It holds the old value, so that a preset can tell of it.
 REPLACED_PREFIX = "CURFEW_REPLACED_"
-# In a pod with a workspace: a folder that outlives the pod, at one path in every run, for a preset's conversation.
-CONVERSATION_VARIABLE = "CURFEW_CONVERSATION_DIR"
 NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy")
 # Clients need these to start at all, but they say nothing of the gateway, so the agent's own values win.
 DEFAULTED_VARIABLES = frozenset(
