@@ -1,6 +1,7 @@
 """The gateway under long conversations, with `costUSD` on."""
 
 import asyncio
+from contextlib import AsyncExitStack
 from statistics import median
 
 import aiohttp
@@ -59,6 +60,26 @@ def large_requests():
     yield Row("The same: peak memory", f"{peak:.0f} MiB", "300 MiB", peak < 300)
 
 
+def large_answers():
+    async def on_open_connections():
+        async with AsyncExitStack() as stack:
+            for _ in range(60):
+                session = await stack.enter_async_context(aiohttp.ClientSession())
+                await model_load.ask(session, gateway.url, body(user="large"))
+                sizes.append(gateway.mebibytes())
+
+    sizes = []
+    with model_load.mock() as mock, model_load.curfew(mock.url) as gateway:
+        uvloop.run(on_open_connections())
+    measured, is_flat = f"{sizes[9]:.0f} MiB, then {sizes[-1]:.0f} MiB", sizes[-1] - sizes[9] < 20
+    yield Row("Memory after 10 and 60 answers of 10 MB, on open connections", measured, "Flat", is_flat)
+    with model_load.mock() as mock, model_load.curfew(mock.url) as gateway:
+        before = gateway.mebibytes()
+        uvloop.run(model_load.waits_ms(gateway.url, body(stream=True, max_tokens=2000, user="arguments"), 0))
+        added = gateway.mebibytes("VmHWM") - before
+    yield Row("Memory added by a stream with 200 MB of tool arguments", f"{added:.0f} MiB", "Flat", added < 20)
+
+
 def measure():
     subjects.allow_many_files()
-    return [*growing(), *large_requests()]
+    return [*growing(), *large_requests(), *large_answers()]

@@ -8,7 +8,7 @@ from e2e.chaos import stories
 from e2e.chaos.jobs import Visit
 from e2e.clusters.api import Object
 from tests.support.model_agent import PATHS, request_body
-from tests.support.provider import BEDROCK, DEPLOYMENT, GEMINI, MockProvider, Seen, Turn
+from tests.support.provider import BEDROCK, CLAUDE, DEPLOYMENT, GEMINI, MockProvider, Seen, Turn
 
 # As Google and AWS do.
 BILL_AFTER_HANG_UP = ("gemini", "bedrock")
@@ -34,9 +34,9 @@ def provider_of(endpoint: str) -> str:
 
 def request_to(endpoint: str) -> tuple[str, Object]:
     """Its path and body. The agent puts `TOOL_CALL` in place of MODEL."""
-    model = {"gemini": "gemini", "invoke": "claude"}.get(endpoint, "our") + "_MODEL"
+    model = {"gemini": "gemini", "invoke": "claude", "vertex": "claude"}.get(endpoint, "our") + "_MODEL"
     path, body = PATHS[endpoint][-1], request_body(endpoint, _PROMPT, _CAP, stream=True)
-    for name in GEMINI, DEPLOYMENT, quote(BEDROCK, safe=""):
+    for name in GEMINI, DEPLOYMENT, quote(BEDROCK, safe=""), CLAUDE:
         path = path.replace(name, model)
     if "max_completion_tokens" in body:
         body["max_tokens"] = body.pop("max_completion_tokens")

@@ -8,10 +8,14 @@ from tests.controller.fake_api import START
 from tests.support.manifests import manifest, resolved
 
 
-def pod_spec(defaults=None, **spec):
+def built_pod(defaults=None, **spec):
     made = resolved(manifest(**spec), START)
     gateway = GatewayDefaults.model_validate({"image": "curfew", **(defaults or {})})
-    return build_pod(made.run, "pod", made.plan, gateway, START)["spec"]
+    return build_pod(made.run, "pod", made.plan, gateway, START)
+
+
+def pod_spec(defaults=None, **spec):
+    return built_pod(defaults, **spec)["spec"]
 
 
 def container(spec, name):

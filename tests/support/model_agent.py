@@ -1,6 +1,7 @@
 """An agent that speaks the model APIs in plain HTTP, for tests that need many calls or exact bytes."""
 
 import json
+import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -8,7 +9,7 @@ import aiohttp
 from yarl import URL
 
 from curfew.rules.spec.environment import PLACEHOLDER_KEY
-from tests.support.provider import BEDROCK, CLAUDE, DEPLOYMENT, GEMINI, GPT, behaviour
+from tests.support.provider import BEDROCK, CLAUDE, DEPLOYMENT, GEMINI, GPT, VERTEX_ROOT, behaviour
 
 ENDPOINTS = ("chat/completions", "responses", "messages")
 _MODEL = f"bedrock/model/{quote(BEDROCK, safe='')}"
@@ -23,6 +24,10 @@ PATHS = {
     ),
     "converse": (f"{_MODEL}/converse", f"{_MODEL}/converse-stream"),
     "invoke": (f"{_MODEL}/invoke", f"{_MODEL}/invoke-with-response-stream"),
+    "vertex": tuple(
+        f"vertex{VERTEX_ROOT}/publishers/anthropic/models/{CLAUDE}:{verb}"
+        for verb in ("rawPredict", "streamRawPredict")
+    ),
 }
 
 
@@ -40,8 +45,9 @@ def request_body(endpoint, text="Say something.", cap=100, **fields):
         "gemini": {"contents": messages, "generationConfig": cap and {"maxOutputTokens": cap}},
         "converse": {"messages": messages, "inferenceConfig": cap and {"maxTokens": cap}},
         "invoke": {"anthropic_version": "bedrock-2023-05-31", "messages": messages, "max_tokens": cap},
+        "vertex": {"anthropic_version": "vertex-2023-10-16", "messages": messages, "max_tokens": cap},
     }[endpoint]
-    if len(PATHS[endpoint]) > 1:
+    if len(PATHS[endpoint]) > 1 and endpoint != "vertex":
         fields["stream"] = None
     return {name: value for name, value in (body | fields).items() if value is not None}
 
@@ -53,6 +59,7 @@ def tool_result(endpoint, call_id, name, text):
         "responses": {"type": "function_call_output", "call_id": call_id, "output": text},
         "messages": block,
         "invoke": block,
+        "vertex": block,
         "gemini": {"role": "user", "parts": [{"functionResponse": {"name": name, "response": {"output": text}}}]},
         "converse": {"role": "user", "content": [{"toolResult": {"toolUseId": call_id, "content": [{"text": text}]}}]},
     }.get(endpoint, {"role": "tool", "tool_call_id": call_id, "content": text})
@@ -86,16 +93,17 @@ class ModelAgent:
 
     def url(self, path):
         """`path` follows `/v1/`, or where it names a provider, `/models/`."""
-        if not path.startswith(("openai/", "anthropic/", "azure/", "gemini/", "bedrock/")):
+        if not path.startswith(("openai/", "anthropic/", "azure/", "gemini/", "bedrock/", "vertex/")):
             path = f"{'anthropic' if path.startswith('messages') else 'openai'}/v1/{path}"
         return URL(f"http://{self._gateway.address}/models/{path}", encoded=True)
 
-    def open(self, endpoint, *arguments, how=None, **fields):
-        """The response, to read at leisure. `how` holds the fields of the mock's Turn."""
-        url = self.url(PATHS[endpoint][-1 if fields.get("stream") else 0])
-        return self.session.post(
-            url, json=request_body(endpoint, *arguments, **fields), headers=how and behaviour(**how)
-        )
+    def open(self, endpoint, *arguments, how=None, headers=None, named=None, **fields):
+        """The response, to read at leisure. `how` holds the fields of the mock's Turn, and `named` another model."""
+        path, body = PATHS[endpoint][-1 if fields.get("stream") else 0], request_body(endpoint, *arguments, **fields)
+        if named:
+            path = re.sub(r"(?<=models/)[^/:]+|(?<=model/)[^/]+|(?<=deployments/)[^/]+", named, path)
+            body |= {"model": named} if "model" in body else {}
+        return self.session.post(self.url(path), json=body, headers=(behaviour(**how) if how else {}) | (headers or {}))
 
     async def ask(self, endpoint, *arguments, **fields):
         return await _read(self.open(endpoint, *arguments, **fields))

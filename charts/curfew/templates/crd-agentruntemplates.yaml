@@ -653,7 +653,8 @@ spec:
                           63 characters at most
                         rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
                     api:
-                      description: The API that it speaks. Azure's is OpenAI, and Vertex's is Gemini.
+                      description: The API that it speaks. Azure's is OpenAI, Vertex's is Gemini, and Claude's on either is
+                        Anthropic.
                       type: string
                       enum:
                       - OpenAI
@@ -986,12 +987,14 @@ spec:
                             maximum: 1000000000
                             minimum: 0
                           cacheReadUSDPerMillionTokens:
-                            description: 'The price of input that is read from the cache. Default: that of input.'
+                            description: 'The price of input that is read from the cache. Default: in the list''s ratio to
+                              input.'
                             type: number
                             maximum: 1000000000
                             minimum: 0
                           cacheWriteUSDPerMillionTokens:
-                            description: 'The price of input that is written to the cache. Default: that of input.'
+                            description: 'The price of input that is written to the cache. Default: in the list''s ratio to
+                              input.'
                             type: number
                             maximum: 1000000000
                             minimum: 0

@@ -210,19 +210,19 @@ def a_raise_ends_no_hold():
 
 @gateway
 def a_cut_stream_pays_for_no_output():
-    from curfew.gateway.models.estimate import Estimate
+    from curfew.gateway.models.billing import Billing
 
-    @instead_of(Estimate, "bill")
-    def as_reported(bill, estimate, reservation, seconds_open, **how):
-        estimate.reading.content_bytes = 0
-        return bill(estimate, reservation, 0, **how)
+    @instead_of(Billing, "bill")
+    def as_reported(bill, billing, seconds_open, **how):
+        billing._estimate.reading.content_bytes = 0
+        return bill(billing, 0, **how)
 
 
 @gateway
 def a_hang_up_is_taken_to_end_the_bill():
-    from curfew.gateway.models.estimate import Estimate
+    from curfew.gateway.models.billing import Billing
 
-    instead_of(Estimate, "bill")(lambda bill, *args, was_hung_up: bill(*args, was_hung_up=False))
+    instead_of(Billing, "bill")(lambda bill, *args, was_hung_up: bill(*args, was_hung_up=False))
 
 
 @gateway

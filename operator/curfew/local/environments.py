@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from curfew.api.resources.run import GatewayOptions
@@ -13,12 +14,12 @@ from curfew.local.preparation import Prepared
 from curfew.rules.spec import keys
 from curfew.rules.spec.credentials import secret_key
 from curfew.rules.spec.environment import (
-    DEFAULTED_VARIABLES,
     NO_PROXY_VARIABLES,
     agent_environment,
     replaced_urls,
     sdk_variables,
     with_localhost,
+    without_needless_defaults,
 )
 from curfew.rules.spec.planning import gateway_secrets
 
@@ -75,9 +76,12 @@ class Environments:
 
     def for_agent(self, gateway_address: str) -> dict[str, str]:
         curfews = agent_environment(self._prepared.plan, gateway_address) | self._prepared.run.spec.input_variable
-        defaults = {name: curfews.pop(name) for name in DEFAULTED_VARIABLES & curfews.keys()}
+        names = {*self.public, *(variable.name for variable in self._agent.env or ())}
+        if self._has_a_default_aws_profile():
+            names.add("AWS_PROFILE")
+        curfews = without_needless_defaults(curfews, names)
         own = self.public | {variable.name: variable.value for variable in self._agent.env or () if variable.value}
-        env = defaults | self.public | curfews | replaced_urls(own, self._prepared.plan)
+        env = self.public | curfews | replaced_urls(own, self._prepared.plan)
         for variable in self._agent.env or ():
             reference = variable.as_json().get("valueFrom", {}).get("secretKeyRef")
             if variable.name in curfews:
@@ -96,6 +100,10 @@ class Environments:
     @property
     def _agent(self) -> Container:
         return self._prepared.run.spec.template.spec.containers[0]
+
+    def _has_a_default_aws_profile(self) -> bool:
+        files = Path(self.public["HOME"], ".aws").glob("c*") if "HOME" in self.public else ()
+        return any(path.is_file() and os.access(path, os.R_OK) and b"[default]" in path.read_bytes() for path in files)
 
     def _variable(self, secret: SecretKey) -> str:
         return self.renamed.get(secret, secret.key)

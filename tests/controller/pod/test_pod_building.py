@@ -1,9 +1,11 @@
 import json
 
 import pytest
+from botocore.configloader import load_config
 
 from curfew.api.labels import GATEWAY_CONTAINER
-from tests.controller.pods import container, environment, expanded, pod_spec
+from curfew.rules.spec.environment import PLACEHOLDER_KEY
+from tests.controller.pods import built_pod, container, environment, expanded, pod_spec
 from tests.support.manifests import from_secret
 
 OPENAI = {"name": "openai", "api": "OpenAI", "apiKey": from_secret("keys", "OPENAI")}
@@ -118,3 +120,20 @@ def test_a_runs_gateway_settings_go_over_the_charts_but_not_over_the_plan():
 def test_the_gateway_is_not_root_in_a_pod_that_is():
     spec = pod_spec(pod={"securityContext": {"runAsUser": 0}})
     assert container(spec, GATEWAY_CONTAINER)["securityContext"]["runAsUser"] > 0
+
+
+def test_bedrocks_placeholders_never_displace_the_agents_own_identity(tmp_path):
+    bedrock = {"name": "aws", "api": "Bedrock", "url": "https://bedrock-runtime.eu-west-1.amazonaws.com"}
+    with_profile = pod_spec(modelProviders=[bedrock], agent={"env": [{"name": "AWS_PROFILE", "value": "work"}]})
+    assert not {"AWS_ACCESS_KEY_ID", "AWS_REGION"} & environment(container(with_profile, "agent")).keys()
+
+    pod = built_pod(modelProviders=[bedrock], agent={"envFrom": [{"secretRef": {"name": "s3"}}]})
+    agent, own = container(pod["spec"], "agent"), {"AWS_ACCESS_KEY_ID": "own", "AWS_REGION": "ap-south-1"}
+    env = environment(agent, own)
+    assert own.items() <= env.items() and env["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"].endswith("/models/aws")
+    [mount] = agent["volumeMounts"]
+    [item] = next(one for one in pod["spec"]["volumes"] if one["name"] == mount["name"])["downwardAPI"]["items"]
+    assert env["AWS_CONFIG_FILE"] == f"{mount['mountPath']}/{item['path']}"
+    (tmp_path / "config").write_text(pod["metadata"]["annotations"][item["fieldRef"]["fieldPath"].split("'")[1]])
+    profile = load_config(tmp_path / "config")["profiles"]["default"]
+    assert (profile["region"], profile["aws_access_key_id"]) == ("eu-west-1", PLACEHOLDER_KEY)

@@ -61,7 +61,7 @@ async def test_comments_and_log_messages_are_not_progress(run, server):
 
 
 async def test_an_exact_entry_beats_the_first_glob_which_beats_the_server(run, server):
-    tools = [{"name": "ex*", "timeout": "2m"}, {"name": "exp*", "timeout": "3m"}, {"name": "export", "timeout": "4m"}]
+    tools = [{"name": "ex*", "timeout": "2m"}, {"name": "*ports", "timeout": "3m"}, {"name": "export", "timeout": "4m"}]
     gateway, agent = await run(timeout="1m", tools=tools)
     server.answer_at_once()
     for tool, minutes in {"export": 4, "exports": 2, "other": 1}.items():

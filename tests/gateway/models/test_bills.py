@@ -106,22 +106,23 @@ BILLS = {
         {
             "usage": {
                 "prompt_tokens": 1,
+                "completion_tokens": 5,
                 "cost": 0.001,
                 "is_byok": True,
                 "cost_details": {"upstream_inference_cost": 0.02},
             }
         },
-        (1, 0, 21_000),
+        (1, 5, 21_000),
     ),
     "Perplexity's stated cost": (
         "chat/completions",
-        {"usage": {"prompt_tokens": 1, "cost": {"total_cost": 0.006}}},
-        (1, 0, 6000),
+        {"usage": {"prompt_tokens": 1, "completion_tokens": 5, "cost": {"total_cost": 0.006}}},
+        (1, 5, 6000),
     ),
     "xAI's stated cost": (
         "chat/completions",
-        {"usage": {"prompt_tokens": 1, "cost_in_usd_ticks": 70_000_000}},
-        (1, 0, 7000),
+        {"usage": {"prompt_tokens": 1, "completion_tokens": 5, "cost_in_usd_ticks": 70_000_000}},
+        (1, 5, 7000),
     ),
     "DeepSeek's cache hits": (
         "chat/completions",
@@ -154,6 +155,64 @@ BILLS = {
         {"usage": {"inputTokens": 100, "cacheReadInputTokens": 1000, "cacheWriteInputTokens": 200, "outputTokens": 10}},
         (1300, 10, 330 + 330 + 825 + 165),
     ),
+    "LiteLLM's cache writes, of which some last an hour": (
+        "chat/completions",
+        {
+            "model": "claude-opus-4-6",
+            "usage": {
+                "prompt_tokens": 10_010,
+                "completion_tokens": 1,
+                "prompt_tokens_details": {
+                    "cache_creation_tokens": 10_000,
+                    "cache_creation_token_details": {"ephemeral_1h_input_tokens": 1000},
+                },
+            },
+        },
+        (10_010, 1, 50 + 56_250 + 10_000 + 25),
+    ),
+    "a proxy's cache reads, which its input leaves out": (
+        "chat/completions",
+        {"usage": {"prompt_tokens": 10, "completion_tokens": 10, "cache_read_input_tokens": 800}},
+        (810, 10, 25 + 1000 + 100),
+    ),
+    "a proxy that has no price, and says zero": (
+        "chat/completions",
+        {"usage": {"prompt_tokens": 1000, "completion_tokens": 10, "cost": 0}},
+        (1000, 10, 2500 + 100),
+    ),
+    # gpt-image-1: 5 in, 40 out.
+    "images, and a search but not the page that it opens": (
+        "responses",
+        {
+            "usage": {"input_tokens": 1000, "output_tokens": 10},
+            "output": [{"type": "image_generation_call"}, SEARCH, SEARCH | {"action": {"type": "open_page"}}],
+            "tool_usage": {
+                "image_gen": {"input_tokens": 100, "output_tokens": 4000},
+                "web_search": {"num_requests": 1},
+            },
+        },
+        (1100, 4010, 2600 + 500 + 160_000 + 10_000),
+    ),
+    "Vertex's priority, as the answer tells it": (
+        "gemini",
+        {"usageMetadata": {"promptTokenCount": 1000, "candidatesTokenCount": 10, "trafficType": "ON_DEMAND_PRIORITY"}},
+        (1000, 10, 1.8 * 325),
+    ),
+    "a prompt that Model Armor blocks": (
+        "gemini",
+        {
+            "candidates": [],
+            "promptFeedback": {"blockReason": "MODEL_ARMOR"},
+            "usageMetadata": {"trafficType": "ON_DEMAND"},
+        },
+        (0, 0, 0),
+    ),
+    "a prompt that a guardrail blocks": (
+        "converse",
+        {"stopReason": "guardrail_intervened", "usage": {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}},
+        (0, 0, 0),
+    ),
+    "the same in InvokeModel": ("invoke", {"amazon-bedrock-guardrailAction": "INTERVENED", "usage": None}, (0, 0, 0)),
     "reasoning that only the total has": (
         "chat/completions",
         {"usage": {"prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1510}},

@@ -57,7 +57,7 @@ async def test_max_output_tokens_lowers_every_cap_and_gives_one_where_there_is_n
 
 
 async def test_a_stream_that_breaks_pays_for_the_little_that_it_can_have_made(run, mock):
-    gateway, agent = await run({"costUSD": 5}, clouds=True, idleTimeout="700ms", billsAfterHangUp=False)
+    gateway, agent = await run({"costUSD": 5}, clouds=True, idleTimeout="3s", billsAfterHangUp=False)
     cases = [
         (endpoint, fault) for endpoint in PATHS for fault in ("error_after", "drop_after", "end_after", "hang_after")
     ]
@@ -86,7 +86,7 @@ async def test_hanging_up_on_a_provider_that_bills_on_pays_the_reservation(run, 
 
 
 async def test_a_prompt_that_fits_only_in_tokens_is_counted_where_the_api_can(run, mock):
-    for endpoint in ("gemini", "invoke"):
+    for endpoint in ("gemini", "invoke", "vertex"):
         _, agent = await run({"tokens": 22_000}, clouds=True)
         assert (await agent.ask(endpoint, PROSE * 900)).status == 200
         assert mock.received[-1].usage.input > 19_000 and mock.received[-1].cap == 100
@@ -134,7 +134,7 @@ async def test_the_bill_is_within_what_is_booked_and_that_within_the_budget(run,
             endpoint,
             hangs_up,
             text=dice.choice(["Hi", PROSE * 5, "7%\u732b\U0001f600" * 40]),
-            cap=dice.choice([20, 300, 4000] + [None] * (endpoint not in ("messages", "invoke"))),
+            cap=dice.choice([20, 300, 4000] + [None] * (endpoint not in ("messages", "invoke", "vertex"))),
             stream=dice.random() < 0.7,
             how=how | ({"hang_after": 4} if hangs_up else {}),
             **dice.choice(extras.get(endpoint, [{}])),

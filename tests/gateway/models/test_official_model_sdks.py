@@ -4,7 +4,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.support.provider import CLAUDE, EMBEDDER, GPT, KEY, behaviour
+from tests.support.provider import CLAUDE, EMBEDDER, GPT, KEY, VERTEX_ROOT, behaviour
 
 HELLO = [{"role": "user", "content": "Hello"}]
 TEXT = " word" * 5
@@ -102,3 +102,16 @@ async def test_a_stream_that_the_provider_breaks_never_looks_complete(sdks):
             stream = await call()
             with pytest.raises(SDK_ERRORS, match=text):
                 [event async for event in stream]
+
+
+@pytest.mark.parametrize("client", [anthropic.AsyncAnthropicVertex, anthropic.AsyncAnthropicFoundry])
+async def test_claude_on_a_cloud_is_metered_with_no_credentials_in_the_agent(sdks, mock, client):
+    gateway, *_ = await sdks({"costUSD": 5}, clouds=True)
+    async with client() as claude:
+        assert (await claude.messages.create(model=CLAUDE, messages=HELLO, max_tokens=100)).content[0].text == TEXT
+        async with claude.messages.stream(model=CLAUDE, messages=HELLO, max_tokens=100) as stream:
+            assert await stream.get_final_text() == TEXT
+        assert (await claude.messages.count_tokens(model=CLAUDE, messages=HELLO)).input_tokens == 8
+    usage = (await gateway.state_where(lambda state: not state["usage"]["inFlight"]))["usage"]
+    assert (usage["tokens"], usage["costUSD"], usage["estimatedCostUSD"]) == (mock.tokens, float(mock.cost_usd), 0)
+    assert all(seen.path.startswith(("/anthropic/", VERTEX_ROOT)) for seen in mock.received)

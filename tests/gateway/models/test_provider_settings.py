@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import msgspec
 import pytest
+from genai_prices import Usage
 
 from curfew.api.wire.plan import PricePlan
 from curfew.gateway.models.prices import PriceList
@@ -86,8 +87,8 @@ async def test_written_prices_have_cache_rates(run):
     rates = {"cacheReadUSDPerMillionTokens": 0.5, "cacheWriteUSDPerMillionTokens": 6.25}
     gateway, agent = await run({"costUSD": 5}, prices=[price("claude-*", 5) | rates])
     usage = {"input_tokens": 1000, "cache_read_input_tokens": 100_000, "cache_creation_input_tokens": 10_000}
-    await agent.ask("messages", how={"usage": usage})
-    assert (await gateway.line())["costUSD"] == pytest.approx(0.005 + 0.05 + 0.0625)
+    await agent.ask("messages", how={"usage": usage | {"output_tokens": 20}})
+    assert (await gateway.line())["costUSD"] == pytest.approx(0.005 + 0.05 + 0.0625 + 0.0001)
 
 
 async def test_every_cap_in_a_request_is_lowered(run, mock):
@@ -133,7 +134,7 @@ def test_the_clusters_prices_come_between_the_runs_own_and_the_list():
         ([price("*", 9)], True, 9),
     ):
         prices = price_list(prices=own, plan_fields={"cluster_prices": clusters, "has_price_floor": has_floor})
-        assert prices.pricing(CLAUDE, {}).cost(MILLION_IN) == expected
+        assert prices.pricing(CLAUDE, {}).cost({"input_tokens": 1000}) * 1000 == expected
     floored = price_list(prices=[price("*", 0)], plan_fields={"has_price_floor": True})
     assert floored.pricing(GPT, {}).cost(MILLION_IN) == Decimal("2.5")
 
@@ -156,6 +157,45 @@ def test_a_sellers_own_spelling_of_a_model_is_priced(url, model, plain, bills_af
     prices = price_list(url=url)
     assert prices.pricing(model, {}).cost(MILLION_IN) == prices.pricing(plain, {}).cost(MILLION_IN) > 0
     assert prices.bills_after_hang_up == bills_after_hang_up
+
+
+@pytest.mark.parametrize(
+    ("name", "dollars"),
+    [
+        ("anthropic/claude-haiku-4.5", 1),
+        ("openai/gpt-4o", 2.5),
+        ("vertex_ai/gemini-2.5-flash", 0.3),
+        ("bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0", 3.3),
+        ("google/gemma-4-31b-it", None),
+        ("openai/my-llama", None),
+    ],
+)
+def test_a_proxys_name_for_a_model_has_its_makers_price_unless_that_is_nothing(name, dollars):
+    pricing = price_list().pricing(name, {})
+    assert (float(pricing.cost(MILLION_IN)) if pricing.prices else None) == dollars
+
+
+def test_vertex_has_its_own_prices_and_a_region_costs_more_for_newer_models():
+    prices, counts = price_list("Gemini"), {"input_tokens": 100_000, "output_tokens": 10_000}
+    for model, tier, dollars in (
+        ("gemini-2.5-pro", {"region": "single"}, "0.225"),
+        (CLAUDE, {}, "0.45"),
+        (CLAUDE, {"region": "single"}, "0.495"),
+        ("claude-sonnet-4@20250514", {"region": "single"}, "0.45"),
+    ):
+        assert prices.pricing(model, {"platform": "vertex"} | tier).cost(counts) == Decimal(dollars), model
+
+
+@pytest.mark.parametrize("cache", [{}, {"cacheReadUSDPerMillionTokens": 1, "cacheWriteUSDPerMillionTokens": 3}])
+def test_written_prices_fit_every_listed_model(cache):
+    """The price library refuses a set of rates that has a gap."""
+    for api in "OpenAI", "Bedrock":
+        prices = price_list(api, prices=[price("*", 2) | cache])
+        for model in (model for seller in prices._sellers for model in seller.models):
+            [rates] = prices.pricing(model.id, {"service_tier": "default"}).prices
+            fee = (rates.requests_kcount or Decimal(0)) / 1000
+            cost = rates.calc_price(Usage(input_tokens=500, output_tokens=500))["total_price"] - fee
+            assert cost == Decimal("0.002"), model.id
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from curfew.api.wire.amounts import Ceilings
+from curfew.gateway.models.billing import Billing
 from curfew.rules.bills.prompts import Prompts
 from curfew.rules.dialects.document import BadRequest
 from tests.support.estimates import CHAT, CONVERSE, GEMINI, MESSAGES, RESPONSES, estimate_of
@@ -16,10 +17,11 @@ from tests.support.provider.prompts import count_tokens
 PLENTY = Ceilings(cost_usd=Decimal(100))
 
 
-def settle(estimate, usage):
+def settle(estimate, usage, output=1):
     reservation = estimate.demand.reserve(PLENTY, PLENTY)
-    estimate.reading.whole(json.dumps({"usage": usage}).encode(), {})
-    return estimate.bill(reservation, 0, was_hung_up=False)
+    output = {estimate.reading.fields.output: output}
+    estimate.reading.whole(json.dumps({"usage": output | usage}).encode())
+    return Billing(estimate, reservation).bill(0, was_hung_up=False)
 
 
 texts = st.sampled_from(["plain words " * 50, "7%" * 300, ""]) | st.text(max_size=20)
@@ -142,7 +144,7 @@ def test_the_reservation_covers_the_dearest_way_to_be_billed(path, fields, lengt
 
     dear = estimate(**fields)
     reservation = dear.demand.reserve(PLENTY, PLENTY)
-    bill = settle(dear, usage(reservation.input_tokens) | {"output_tokens": 1000, "completion_tokens": 1000})
+    bill = settle(dear, usage(reservation.input_tokens), output=1000)
     assert bill.cost_usd == reservation.cost_usd
     plain = estimate(model=fields["model"]).demand.tariff.rates[0]
     assert reservation.cost_usd > Decimal("1.4") * (length * plain.input + 1000 * plain.output)
@@ -189,6 +191,31 @@ def test_an_answer_of_any_shape_has_a_bill(path, events, whole):
     reservation = estimate.demand.reserve(PLENTY, PLENTY)
     for event in events:
         estimate.reading.frame(b"message", json.dumps(event).encode())
-    estimate.reading.whole(json.dumps(whole).encode(), {})
-    bill = estimate.bill(reservation, 1, was_hung_up=False) or reservation
+    estimate.reading.whole(json.dumps(whole).encode())
+    bill = Billing(estimate, reservation).bill(1, was_hung_up=False) or reservation
     assert bill.input_tokens > 0 and bill.output_tokens >= 0 and bill.cost_usd >= 0
+
+
+def test_a_deferred_tool_is_reserved_for_once_a_reference_loads_it():
+    prompts, tools = Prompts(), [{"name": "big", "description": "7" * 50_000, "defer_loading": True}]
+    request = {"model": "claude-sonnet-4-5", "max_tokens": 10, "tools": tools}
+    messages = [{"role": "user", "content": "Hello"}]
+    settle(estimate_of(MESSAGES, request | {"messages": messages}, prompts), {"input_tokens": 50})
+    for loaded, is_large in (
+        ({"type": "text", "text": "no"}, False),
+        ({"type": "tool_reference", "tool_name": "big"}, True),
+    ):
+        result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t", "content": [loaded]}]}
+        demand = estimate_of(MESSAGES, request | {"messages": [*messages, result]}, prompts).demand
+        assert (demand.input_tokens > 50_000, demand.allowance) == (is_large, 0)
+
+
+def test_each_file_of_a_batch_of_embeddings_is_reserved_for_and_paid_by_its_modality():
+    video = {"content": {"parts": [{"fileData": {"mimeType": "video/mp4", "fileUri": "files/1"}}]}}
+    estimate = estimate_of("gemini/v1beta/models/gemini-embedding-2:batchEmbedContents", {"requests": [video] * 50})
+    reservation = estimate.demand.reserve(PLENTY, PLENTY)
+    usage = {"promptTokenCount": 400_000, "promptTokenDetails": [{"modality": "VIDEO", "tokenCount": 400_000}]}
+    estimate.reading.whole(json.dumps({"embeddings": [], "usageMetadata": usage}).encode())
+    bill = Billing(estimate, reservation).bill(0, was_hung_up=False)
+    assert estimate.demand.input_tokens >= 400_000 and reservation.cost_usd >= bill.cost_usd == Decimal("4.8")
+    assert not bill.is_estimate

@@ -27,7 +27,7 @@ from tests.support.provider.bill import (
 from tests.support.provider.credentials import KEY, SECRETS
 from tests.support.provider.script import ScriptedProvider
 from tests.support.provider.seen import Seen
-from tests.support.provider.server import MockProvider
+from tests.support.provider.server import VERTEX_ROOT, MockProvider
 from tests.support.provider.turn import Turn, Use, behaviour
 
 __all__ = [
@@ -41,6 +41,7 @@ __all__ = [
     "KEY",
     "OPUS",
     "SECRETS",
+    "VERTEX_ROOT",
     "MockProvider",
     "Price",
     "ScriptedProvider",

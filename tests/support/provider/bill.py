@@ -55,7 +55,7 @@ class Price:
 LIST_PRICES = {
     GPT: Price(2.5, 10, 1.25),
     DEPLOYMENT: Price(2.5, 10, 1.25),
-    CLAUDE: Price(3, 15, 0.3, 3.75),
+    f"{CLAUDE}*": Price(3, 15, 0.3, 3.75),
     OPUS: Price(5, 25, 0.5, 6.25),
     BEDROCK: Price(3.3, 16.5, 0.33, 4.125),
     GEMINI: Price(0.3, 2.5, 0.03),
@@ -70,6 +70,7 @@ MOST_OUTPUT = {
     BEDROCK: 64_000,
     GEMINI: 65_536,
     "my-*": 4096,
+    "*-small": 2048,
     "*": 128_000,
 }
 

@@ -25,6 +25,7 @@ from tests.support.provider.prompts import Counted, PromptCache, harsh
 from tests.support.provider.seen import Answer, Seen
 from tests.support.provider.turn import FIVE_WORDS, Turn, turn_in
 
+VERTEX_ROOT = "/v1/projects/ours/locations/global"
 _REQUEST_ID = {"X-Request-Id": "req-1"}
 
 
@@ -58,13 +59,15 @@ class MockProvider:
         ]
 
     def cloud_entries(self, **fields) -> list[dict]:
-        """Those, and `azure`, `gemini` and `bedrock`."""
+        """Those, and `azure`, `gemini`, `bedrock`, and for Claude `vertex` and `foundry`."""
         clouds = [
             {"name": "azure", "api": "OpenAI", "deployments": {DEPLOYMENT: GPT}, "apiKey": KEY_SOURCE},
             {"name": "gemini", "api": "Gemini", "apiKey": KEY_SOURCE},
             {"name": "bedrock", "api": "Bedrock", "aws": AWS},
+            {"name": "vertex", "api": "Anthropic", "url": self.url + VERTEX_ROOT, "apiKey": KEY_SOURCE},
+            {"name": "foundry", "api": "Anthropic", "url": f"{self.url}/anthropic", "apiKey": KEY_SOURCE},
         ]
-        return self.entries(**fields) + [cloud | {"url": self.url} | fields for cloud in clouds]
+        return self.entries(**fields) + [{"url": self.url} | cloud | fields for cloud in clouds]
 
     @property
     def requests(self) -> list[Seen]:
@@ -126,7 +129,7 @@ class MockProvider:
             answer = self._accept(seen, turn)
         await asyncio.sleep(turn.delay)
         if status != 200:
-            return _error(status, "the provider has a problem")
+            return _error(status, "the provider has a problem", turn.code)
         if not await self._goes_on(request, seen, turn):
             return web.Response()
         if body.get("stream"):
@@ -204,10 +207,13 @@ class MockProvider:
 def _problem(seen: Seen, turn: Turn) -> str | None:
     if complaints := [text for member, text in turn.rejects.items() if member in seen.body]:
         return complaints[0]
-    if seen.cap is not None and not seen.dialect.least_cap <= seen.cap <= look_up(MOST_OUTPUT, seen.model):
-        return f"a cap of {seen.cap} is out of range"
+    if seen.cap is not None and seen.cap < seen.dialect.least_cap:
+        return f"a cap of {seen.cap} is below the minimum"
+    if (seen.cap or 0) > (most := look_up(MOST_OUTPUT, seen.model)):
+        return seen.dialect.too_large.format(cap=seen.cap, most=most)
     return seen.dialect.problem(seen.body)
 
 
-def _error(status: int, message: str) -> web.Response:
-    return web.json_response({"type": "error", "error": {"type": "api_error", "message": message}}, status=status)
+def _error(status: int, message: str, code: str | None = None) -> web.Response:
+    error = {"type": "api_error", "message": message, "code": code}
+    return web.json_response({"type": "error", "error": error}, status=status)

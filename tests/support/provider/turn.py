@@ -54,6 +54,8 @@ class Turn:
     usage: dict | None = None
     # Members that replace those of a whole answer.
     says: dict = field(default_factory=dict)
+    # The code of the error, with `status`.
+    code: str | None = None
     # What a stream of server-sent events has before each event, such as a comment.
     padding: str = ""
 

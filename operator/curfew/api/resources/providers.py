@@ -21,9 +21,9 @@ class Price(Model):
     output_usd_per_million_tokens: Dollars
     """The price of output."""
     cache_read_usd_per_million_tokens: Dollars | None = None
-    """The price of input that is read from the cache. Default: that of input."""
+    """The price of input that is read from the cache. Default: in the list's ratio to input."""
     cache_write_usd_per_million_tokens: Dollars | None = None
-    """The price of input that is written to the cache. Default: that of input."""
+    """The price of input that is written to the cache. Default: in the list's ratio to input."""
 
 
 class Aws(Model):
@@ -41,7 +41,7 @@ class ModelProvider(Model):
     name: Label
     """Names the provider in `CURFEW_MODEL_<NAME>_URL` and in the ledger."""
     api: ModelAPI
-    """The API that it speaks. Azure's is OpenAI, and Vertex's is Gemini."""
+    """The API that it speaks. Azure's is OpenAI, Vertex's is Gemini, and Claude's on either is Anthropic."""
     url: Url | None = None
     """The base URL, as the API's own SDK takes it. Default: the provider's."""
     api_key: SecretSource | None = None

@@ -9,18 +9,19 @@ from curfew.api.resources.run import AgentRun
 from curfew.api.wire.plan import Plan
 from curfew.controller.config import GatewayDefaults
 from curfew.controller.decide import active_deadline_seconds
-from curfew.controller.pod import annotations
+from curfew.controller.pod import annotations, aws_defaults
 from curfew.controller.pod.containers import NO_TOKEN_VOLUME, literal
 from curfew.controller.pod.gateway_container import AGENT_FILES_MOUNT, GATEWAY_ADDRESS, gateway_parts
 from curfew.controller.pod.stdio_containers import stdio_parts
 from curfew.kube import Json
 from curfew.rules.spec.environment import (
-    DEFAULTED_VARIABLES,
     NO_PROXY_VARIABLES,
     agent_environment,
     launcher,
     replaced_urls,
+    sdk_variables,
     with_localhost,
+    without_needless_defaults,
 )
 from curfew.rules.spec.keys import masks
 
@@ -41,6 +42,7 @@ def build_pod(run: AgentRun, name: str, plan: Plan, defaults: GatewayDefaults, n
                 "kubectl.kubernetes.io/default-container": agent,
                 **metadata.get("annotations", {}),
                 annotations.AGENT_ANNOTATION: agent,
+                **aws_defaults.annotation(sdk_variables(plan, ""), spec),
             },
             "ownerReferences": [owner],
         },
@@ -63,6 +65,8 @@ def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now:
     has_account = (spec.get("serviceAccountName") or spec.get("serviceAccount")) and not run.spec.sub_agent_templates
     tokenless = {} if has_account else {"automountServiceAccountToken": False}
     told = partial(_told, urls, masks(plan))
+    first, containers = [told(one) for one in spec.get("initContainers", [])], [told(one) for one in (agent, *others)]
+    volumes = [*spec.get("volumes", []), *gateway_volumes, *server_volumes, NO_TOKEN_VOLUME]
     return (
         tokenless
         | spec
@@ -72,9 +76,9 @@ def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now:
             "activeDeadlineSeconds": active_deadline_seconds(now, plan.deadline + extension),
             "terminationGracePeriodSeconds": ceil(plan.grace_period),
             # Sidecars end in reverse order, so stdio servers outlast the gateway that cancels their calls.
-            "initContainers": [*servers, gateway, *(told(one) for one in spec.get("initContainers", []))],
-            "containers": [told(container) for container in (agent, *others)],
-            "volumes": [*spec.get("volumes", []), *gateway_volumes, *server_volumes, NO_TOKEN_VOLUME],
+            "initContainers": [*servers, gateway, *first],
+            "containers": containers,
+            "volumes": [*volumes, *aws_defaults.volumes([*first, *containers])],
             "imagePullSecrets": [*pull_secrets, *added_secrets],
         }
     )
@@ -95,7 +99,7 @@ def _told(urls: dict[str, str], masks: dict[str, str], container: Json) -> Json:
     written = {variable["name"] for variable in container.get("env", [])}
     if any("secretRef" in source for source in container.get("envFrom") or ()):
         urls = {name: value for name, value in masks.items() if name not in written} | urls
-    urls = {name: value for name, value in urls.items() if name not in DEFAULTED_VARIABLES & written}
+    urls, container = aws_defaults.below_env_from(without_needless_defaults(urls, written), container)
     ours = [{"name": name, "value": literal(value)} for name, value in urls.items()]
     theirs = [variable for variable in container.get("env", []) if variable["name"] not in urls]
     return container | {"env": [*ours, *_sparing_localhost(theirs, has_env_from=bool(container.get("envFrom")))]}

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict
@@ -23,6 +24,7 @@ from curfew.gateway.call.deadline import Deadline
 from curfew.gateway.call.idleness import Idleness
 from curfew.gateway.recorder import Recorder
 from curfew.gateway.tasks import Tasks
+from curfew.rules.bills.allowances import after_restart
 from curfew.rules.call import loops
 from curfew.rules.call.admission import CallRequest, Refusal, Wait, admit, is_looping
 from curfew.rules.call.credentials import refusal_warning
@@ -353,15 +355,16 @@ class Calls:
             self.recorder.write(entries.Closed(time=datetime.now(UTC)))
 
     def _end_orphan(self, opened: entries.Opened) -> str:
-        """Nothing is known of one that was admitted, so it is charged in full and may have written."""
+        """Nothing is known of one that was admitted, so it may have written. All but a stream pay in full."""
         message = "the gateway restarted while the call was in flight"
         stamp = self.recorder.stamp()
         state = State.CUT_SENT if opened.line.admitted else State.NOT_STARTED
         evidence = Evidence(state, task_id=self.run_state.task_ids.get(opened.line.call))
         ending = Ending(Outcome.UPSTREAM_LOST, Reason.GATEWAY_RESTARTED, message)
-        line = ended_line(
-            stamp, opened, ending, evidence, max(0.0, (stamp["time"] - opened.line.time).total_seconds()), 0
-        )
+        seconds = max(0.0, (stamp["time"] - opened.line.time).total_seconds())
+        if opened.if_cut and opened.charges.reservation:
+            evidence.bill = partial(after_restart, opened.if_cut, opened.charges.reservation, seconds)
+        line = ended_line(stamp, opened, ending, evidence, seconds, 0)
         explanation = explain(line, evidence, opened.charges.verify_with, run_is_over=False)
         self.recorder.write(entries.Ended(line=line, explanation=explanation))
         return message

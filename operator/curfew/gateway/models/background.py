@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -36,8 +37,14 @@ class ResponseGone(Fault):
 class Stored:
     """The gateway's own requests about one response."""
 
-    def __init__(self, link: ProviderLink, response_id: str, scope: dict[str, str]) -> None:
-        self.id, self._link, self._scope = response_id, link, scope
+    def __init__(
+        self,
+        link: ProviderLink,
+        response_id: str,
+        scope: dict[str, str],
+        blank: Callable[[], Reading] = ResponsesReading,
+    ) -> None:
+        self.id, self._link, self._scope, self._blank = response_id, link, scope, blank
 
     async def poll(self) -> Reading | None:
         """The response as it is now, or None if the provider cannot say just now. Raises ResponseGone."""
@@ -56,7 +63,7 @@ class Stored:
             return None
 
     async def _ask(self, method: str, action: str) -> Reading:
-        upstream, reading = self._link.upstream, ResponsesReading()
+        upstream, reading = self._link.upstream, self._blank()
         url = upstream.url_of(f"{self._link.dialect.root}/responses/{quote(self.id, safe='')}{action}")
         async with await upstream.request(method, url, CIMultiDict(self._scope)) as answer:
             if not answer.ok:
@@ -65,7 +72,7 @@ class Stored:
                 )
             try:
                 with upstream.network.buffers.lease() as lease:
-                    reading.whole(await lease.read(answer.content, answer.content_length), answer.headers)
+                    reading.whole(await lease.read(answer.content, answer.content_length))
             except (aiohttp.ClientError, OSError) as error:
                 raise upstream.peer.lost(error) from error
         return reading
@@ -93,6 +100,10 @@ class BackgroundExchange(MeteredExchange):
         if not self._stored:
             super().hang_up()
 
+    def blank_reading(self) -> Reading:
+        assert isinstance(self._reading, ResponsesReading)
+        return self._reading.blank()
+
     def hear(self, reading: Reading) -> None:
         """What is learned of the response, from any request."""
         if self.call.ending or reading.status not in FINAL_STATUSES:
@@ -119,7 +130,7 @@ class BackgroundExchange(MeteredExchange):
     def _observe(self, reading: Reading) -> None:
         if reading.id and not self._stored:
             self._link.own(reading.id)
-            self._stored = Stored(self._link, reading.id, self._scope)
+            self._stored = Stored(self._link, reading.id, self._scope, self.blank_reading)
             self.call.accepted(reading.id, {"response": reading.id, "scope": self._scope})
             if self.call.ending:
                 self._cancel(self._stored)
@@ -181,7 +192,7 @@ class Onlooker(ModelExchange):
         self, link: ProviderLink, request: CallRequest, outbound: Outbound, subject: BackgroundExchange
     ) -> None:
         self._subject = subject
-        super().__init__(link, request, outbound, ResponsesReading())
+        super().__init__(link, request, outbound, subject.blank_reading())
 
     def start(self) -> None:
         super().start()

@@ -36,6 +36,8 @@ class ProviderLink:
     observer: ToolObserver | None
     # The ids of the responses that this run has made, oldest first.
     responses: dict[str, None] = field(default_factory=dict)
+    # The routes on which the server has turned out to take no output cap.
+    capless: set[str] = field(default_factory=set)
 
     def own(self, response_id: str) -> None:
         self.responses[response_id] = None
@@ -101,7 +103,7 @@ class ModelExchange:
             if not answer.ok:
                 self._reply.finish_whole(answer, complaint)
                 self.call.evidence.is_credential_refused = is_refusal(answer.status, answer.headers, complaint)
-                self.call.rejected(answer.status, self._upstream.label)
+                self._rejected(answer.status, complaint)
             elif self._reading is None:
                 await self._relay_bytes(answer)
             elif answer.content_type in _STREAM_TYPES or (
@@ -113,6 +115,9 @@ class ModelExchange:
         finally:
             # Closing the connection is how a model call is cancelled. One that is read to its end is kept.
             answer.release()
+
+    def _rejected(self, status: int, complaint: bytes) -> None:
+        self.call.rejected(status, self._upstream.label)
 
     async def _ask(self) -> tuple[aiohttp.ClientResponse, bytes]:
         body, self._outbound.body = self._outbound.body, None
@@ -141,7 +146,7 @@ class ModelExchange:
     async def _relay_whole(self, answer: aiohttp.ClientResponse, reading: Reading) -> None:
         with self._upstream.network.buffers.lease() as while_read:
             body = await while_read.read(answer.content, answer.content_length)
-        reading.whole(body, answer.headers)
+        reading.whole(body)
         self._observe(reading)
         self._conclude(has_failed=reading.has_failed)
         if not self._reply.is_decided:

@@ -1,6 +1,9 @@
 """Serves one declared provider to the agent, under `/models/<name>/`."""
 
+from dataclasses import replace
+
 from aiohttp import web
+from multidict import CIMultiDict
 
 from curfew.api.codes import Kind
 from curfew.api.wire.plan import ProviderPlan
@@ -96,7 +99,12 @@ class Provider:
     async def _estimate(
         self, endpoint: Endpoint, route: Route, outbound: Outbound, request: web.BaseRequest
     ) -> Estimate:
-        calls, estimate = self._calls, Estimate(endpoint, route, self._plan, self._prices, self._prompts)
+        calls, dialect = self._calls, self._dialect
+        written = CIMultiDict((name, value) for name, value in self._plan.headers.items() if isinstance(value, str))
+        if tier := dialect.tier_in(outbound.headers) | dialect.tier_in(written):
+            route = replace(route, tier={**route.tier, **tier})
+        takes_cap = dialect.takes_caps and route.name not in self._link.capless
+        estimate = Estimate(endpoint, route, self._plan, self._prices, self._prompts, takes_cap=takes_cap)
         await self._memory.work_through(estimate.read(outbound.body or b""))
         outbound.body, outbound.is_streamed = None, estimate.intent.is_streamed
         # In another charset, such as UTF-7, the same bytes would be another request.

@@ -41,6 +41,8 @@ class Refusals:
         return None
 
     def of_models(self, estimate: Estimate) -> Refusal | None:
+        if (member := estimate.intent.delegates_by) and (refusal := self._of_delegating(member)):
+            return refusal
         for model, pricing in estimate.pricings.items():
             what, quoted = f"the model {model} of the provider {self._provider.name}", json.dumps(model)
             for source, globs in self._provider.allowed_models.items():
@@ -61,6 +63,15 @@ class Refusals:
                         Reason.UNMETERED, f"budget.costUSD is set and {what} has no known price. {advice}"
                     )
                 self._calls.warn(UNPRICED, f"{what} has no known price, so the run's cost leaves it out. {advice}")
+        return None
+
+    def _of_delegating(self, member: str) -> Refusal | None:
+        what = f"{member} lets the provider {self._provider.name} choose the model"
+        advice = f"Name the models in {member}, or leave it out"
+        if source := next(iter(self._provider.allowed_models), None):
+            return self._refuse(Reason.NOT_ALLOWED, f"{what}, which may not be in {source}. {advice}")
+        if self._calls.ceilings.cost_usd is not None:
+            return self._refuse(Reason.UNMETERED, f"budget.costUSD is set and {what}, at any price. {advice}")
         return None
 
     def _refuse(self, reason: Reason, message: str) -> Refusal:

@@ -65,7 +65,9 @@ class ModelReply:
 
     def finish_whole(self, answer: ClientResponse, body: bytes) -> None:
         if not self.is_decided:
-            self._response = web.Response(status=answer.status, headers=_headers(answer), body=body)
+            # Not a Response with a body, which an open connection would keep until its next request.
+            self._response = web.StreamResponse(status=answer.status, headers=_headers(answer))
+            self._response.content_length, self._tail = len(body), body
             self._is_decided.set()
 
     def fail(self, status: int, message: str, code: str | None = None) -> None:
@@ -87,6 +89,7 @@ class ModelReply:
             with suppress(ConnectionError):
                 await self._response.prepare(self._request)
                 await self._response.write_eof(self._tail)
+            self._tail = b""
         elif transport := self._request.transport:
             transport.close()
         return self._response

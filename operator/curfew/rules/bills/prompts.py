@@ -74,7 +74,7 @@ class Prompts:
     ) -> Generator[None, None, Prompt]:
         """Yields often, so that its caller can let clocks fire."""
         salt, total, known, marks = hash(type(endpoint)), Size(), 0, list[int]()
-        mark, has_media, head = salt, False, (yield from _read_head(endpoint, request, intent))
+        mark, has_media, head = salt, False, (yield from self._read_head(endpoint, request, intent))
         for position in range(-1, len(items)):
             if position % _KNOWN_ITEMS_A_STEP == 0:
                 yield
@@ -115,6 +115,26 @@ class Prompts:
         if len(self._counted) > MAX_REMEMBERED:
             self._counted.popitem(last=False)
 
+    def _read_head(
+        self, endpoint: Endpoint, request: Document, intent: Intent
+    ) -> Generator[None, None, tuple[int, Size]]:
+        """All of the request but its conversation."""
+        request.check_spelling((endpoint.items, *endpoint.nested))
+        left_out = (endpoint.items, *endpoint.settings)
+        head = {name: raw for name, raw in request.members.items() if name not in left_out}
+        size = Size(FRAMING_TOKENS + sum(len(name) + len(raw) + 4 for name, raw in head.items()))
+        if any(name in request for name in endpoint.framed):
+            size.add(Content.FRAMED_TEXT, 0)
+        if intent.continues:
+            size.add(intent.continues, 0)
+        for tool in endpoint.tools(request):
+            size.add(endpoint.classify_tool(tool), 0)
+            if deferred := endpoint.deferred_id(tool):
+                # The provider's counts leave it out until it is loaded.
+                self.remember_stored(deferred, sum(len(name) + len(raw) + 4 for name, raw in tool.members.items()))
+            yield
+        return hash((intent.model, (yield from _read_members(endpoint, head, size, depth=0)))), size
+
     def _read_item(self, endpoint: Endpoint, raw: Raw, key: int) -> Generator[None, None, tuple[int, Size]]:
         size = Size(len(raw) + 1)
         digest = yield from _read(endpoint, raw, size, depth=0)
@@ -132,21 +152,6 @@ class Prompts:
         total.unknowns += unknowns
         total.has_hosted_tool |= size.has_hosted_tool
         return bool(size.images or unknowns)
-
-
-def _read_head(endpoint: Endpoint, request: Document, intent: Intent) -> Generator[None, None, tuple[int, Size]]:
-    """All of the request but its conversation."""
-    request.check_spelling((endpoint.items, *endpoint.nested))
-    head = {name: raw for name, raw in request.members.items() if name not in (endpoint.items, *endpoint.settings)}
-    size = Size(FRAMING_TOKENS + sum(len(name) + len(raw) + 4 for name, raw in head.items()))
-    if any(name in request for name in endpoint.framed):
-        size.add(Content.FRAMED_TEXT, 0)
-    if intent.continues:
-        size.add(intent.continues, 0)
-    for tool in endpoint.tools(request):
-        size.add(endpoint.classify_tool(tool), 0)
-        yield
-    return hash((intent.model, (yield from _read_members(endpoint, head, size, depth=0)))), size
 
 
 def _read(endpoint: Endpoint, raw: Raw, size: Size, depth: int) -> Generator[None, None, int]:

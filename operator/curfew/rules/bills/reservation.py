@@ -52,6 +52,8 @@ class Demand:
     cap: int | None
     # Whether that is the manifest's, and not yet in the request.
     is_cap_ours: bool = False
+    # The server takes no cap, so `cap` is only the most that a model writes.
+    is_capless: bool = False
     choices: int = 1
     # The lowest cap that the API takes, and the highest that is safe to give a request with none.
     least_cap: int = 1
@@ -60,6 +62,9 @@ class Demand:
 
     def reserve(self, left: Ceilings, free: Ceilings) -> Bill:
         """The worst case within what is `free` beside other calls, if a useful one fits; else in what is `left`."""
+        if self.is_capless:
+            cap = min(self.cap or 0, max(self._highest_cap(self.input_tokens, left), LEAST_SHARE))
+            return self._bill(self._most_input(cap, left), cap, sets_cap=False)
         alone = self._alone(left)
         cap = alone.output_tokens // self.choices
         fitting = self._highest_cap(self.input_tokens + self.allowance, free)

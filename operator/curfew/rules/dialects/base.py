@@ -1,7 +1,7 @@
 """The five questions that a dialect answers.
 
-Which route is this (`Dialect.route`), what may it cost (`Endpoint.describe` and `classify`), how is it capped
-(`Endpoint.write_cap`), what did it use (`Endpoint.reading`), and how is an error worded (`Dialect.error`).
+Which route is this (`Dialect.route`), what may it cost (`Endpoint.describe` and `classify`), where is it capped
+(`Endpoint.cap_places`), what did it use (`Endpoint.reading`), and how is an error worded (`Dialect.error`).
 """
 
 import re
@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from curfew.api.text import clip
 from curfew.api.wire.plan import ProviderPlan
-from curfew.rules.dialects.document import BadRequest, Document, quoted
+from curfew.rules.dialects.document import BadRequest, Document, Path, quoted
 from curfew.rules.dialects.keys import fold
 from curfew.rules.dialects.reading import Reading, Splitter
 
@@ -67,25 +67,30 @@ class Route:
     # Where the path says so, and not the body.
     model: str | None = None
     is_streamed: bool = False
+    tier: Mapping[str, str] = field(default_factory=dict)
     # The stored response that the request is about, and whether it reads or cancels that itself.
     response_id: str | None = None
     watches_response: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Cap:
-    """A request's output cap."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CapPlaces:
+    """Where a request's output is capped. `bills/caps.py` does the capping."""
 
-    asked: int | None
-    # The lowest that the API takes.
+    # Any one of them caps it. A request with none gets the first.
+    caps: tuple[Path, ...]
+    # Lowered where they are given, and never added.
+    also: tuple[Path, ...] = ()
+    # Those of other models that work on the request, each with the lowest that it takes. They are always written.
+    always: Mapping[Path, int] = field(default_factory=dict)
+    # Names of which a server may know only one.
+    spellings: tuple[str, ...] = ()
     least: int = 1
-    # How many answers may each be that long.
-    choices: int = 1
-    # The highest that is safe to give a request with none, where the model's maximum is known.
-    default: int | None = None
-
-
-NO_OUTPUT = Cap(asked=0, least=0)
+    zero_is_a_cap: bool = False
+    # Thinking budgets, the lowest that the API takes, and whether it refuses a cap that is not above them.
+    thinking: tuple[Path, ...] = ()
+    least_thinking: int = 1024
+    must_fit_thinking: bool = True
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -93,9 +98,12 @@ class Intent:
     """What a request asks for, apart from its prompt."""
 
     model: str
-    cap: Cap
+    # How many answers may each be as long as the cap.
+    choices: int = 1
     # Those that may answer too, such as fallbacks.
     other_models: tuple[str, ...] = ()
+    # The member with which it leaves the choice of a model to the provider.
+    delegates_by: str = ""
     is_streamed: bool = False
     is_background: bool = False
     # Whether the provider adds tokens of its own, other ones each time, which no answer shows as they come.
@@ -143,10 +151,18 @@ class Endpoint(ABC):
     framed: ClassVar[Collection[str]] = ("tools",)
     # The members of a request, or of a part, that hold further parts.
     nested: ClassVar[Collection[str]] = ("content",)
+    # The tokens of output that are set aside where the endpoint takes no cap.
+    fixed_output: ClassVar[int] = 0
+    # Whether each item is a request of its own, with a context window of its own.
+    is_batch: ClassVar[bool] = False
 
     @abstractmethod
-    def describe(self, request: Document, route: Route, body: bytes) -> Intent:
-        """It reads all that `write_cap` will, so that a bad request is refused before it is admitted."""
+    def describe(self, request: Document, route: Route, model: str, body: bytes) -> Intent:
+        """`model` is the real one, where the request names a deployment."""
+
+    @abstractmethod
+    def cap_places(self, request: Document, intent: Intent) -> CapPlaces | None:
+        """None where it takes no cap."""
 
     @abstractmethod
     def classify(self, part: Document) -> Content | str:
@@ -158,16 +174,16 @@ class Endpoint(ABC):
     def tools(self, request: Document) -> Iterator[Document]:
         return request.objects("tools")
 
-    def write_cap(self, request: Document, intent: Intent, tokens: int) -> None:
-        """Lower every cap in the request. An endpoint with no output has none."""
-        return
+    def deferred_id(self, tool: Document) -> str | None:
+        """For a tool that is not in the prompt until a part loads it: what `classify` gives for that part."""
+        return None
 
     @abstractmethod
     def reading(self, request: Document, intent: Intent) -> Reading:
         """It may change the request, so that the answer reports its usage."""
 
     def amend(self, sent: Document, asked: Collection[str], complaint: str) -> None:
-        """Take back a change of ours that the provider complains of. `asked` has the agent's own members."""
+        """Take back a change of `reading`'s that the provider complains of. `asked` has the agent's own members."""
         return
 
     def count(self, request: Document, route: Route) -> Count | None:
@@ -189,6 +205,8 @@ class Dialect(ABC):
     # The query parameters that the API's clients send on a metered route, each with a pattern for its value.
     query: ClassVar[Mapping[str, str]] = {}
     refused_headers: ClassVar[tuple[str, ...]] = ()
+    # The headers that ask for a tier or tell of one, each with its selector.
+    tier_headers: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, provider: ProviderPlan) -> None:
         self.provider = provider
@@ -213,6 +231,17 @@ class Dialect(ABC):
         for name in self.refused_headers:
             if route.endpoint and name in headers:
                 raise BadRequest(f"the header {name} could change the answer. Leave it out")
+
+    def tier_in(self, headers: Mapping[str, str]) -> dict[str, str]:
+        return tier_of(**{selector: headers.get(name) for name, selector in self.tier_headers.items()})
+
+    @property
+    def takes_caps(self) -> bool:
+        return True
+
+    def bills_for(self, status: int, complaint: bytes) -> bool:
+        """Whether the prompt of a request that got this error is paid for all the same."""
+        return False
 
     @abstractmethod
     def default_url(self) -> str:
@@ -268,4 +297,10 @@ def unused_cache_rates(body: bytes, mark: bytes = b"") -> tuple[str, ...]:
 
 
 def tier_of(**selectors: object) -> dict[str, str]:
-    return {name: value for name, value in selectors.items() if isinstance(value, str) and value}
+    return {name: value[:32].lower() for name, value in selectors.items() if isinstance(value, str) and value}
+
+
+def vertex_tier(path: str) -> dict[str, str]:
+    """A region has a dash in its name, and a group of them, such as `eu`, has none."""
+    region = found[1] if (found := re.search("/locations/([^/]+)/", path)) else "global"
+    return {"platform": "vertex"} | ({} if region == "global" else {"region": "single" if "-" in region else "multi"})

@@ -3,17 +3,18 @@
 import re
 import struct
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 from msgspec import Raw
 
 from curfew.api.text import clip
 from curfew.api.wire.base import encode
-from curfew.rules.dialects.anthropic import Messages, MessagesReading, least_cap, lower_thinking
+from curfew.rules.dialects.anthropic.messages import Messages, MessagesReading
 from curfew.rules.dialects.base import (
-    Cap,
+    CapPlaces,
     Content,
     Count,
     Dialect,
@@ -31,16 +32,16 @@ from curfew.rules.dialects.base import (
 from curfew.rules.dialects.document import Document
 from curfew.rules.dialects.reading import (
     NOTHING,
-    BilledUsage,
     Frame,
     Reading,
     Splitter,
     Step,
     ToolUse,
-    extract,
+    as_object,
     reader,
     text_bytes,
 )
+from curfew.rules.dialects.usage import BilledUsage, UsageFields, extract
 
 # The statuses are those that AWS gives these errors. Its SDKs retry a 504, and neither a 400 nor a 408.
 _ERRORS = {
@@ -54,6 +55,14 @@ _ERRORS = {
 # What a model of its own calls the cap, in `additionalModelRequestFields`.
 _NATIVE_CAPS = ("max_tokens", "max_completion_tokens", "max_new_tokens", "max_gen_len")
 _EXTRAS = "additionalModelRequestFields"
+_CAP_PLACES = CapPlaces(
+    caps=(("inferenceConfig", "maxTokens"),),
+    also=tuple((_EXTRAS, name) for name in _NATIVE_CAPS),
+    thinking=tuple((_EXTRAS, name, "budget_tokens") for name in ("thinking", "reasoning_config")),
+)
+_HOSTED = "server_tool_use"
+# What stands before a model's id in an inference profile's, or in its ARN.
+_PROFILE_PREFIX = re.compile(r"^(.*/)?((global|us|us-gov|eu|apac|au|ca|jp|in)\.)?")
 _STRING_HEADER = 7
 
 
@@ -107,6 +116,12 @@ class _ConverseBlock(msgspec.Struct, rename="camel"):
     text: Raw = NOTHING
     tool_use: _ToolUse | None = None
     reasoning_content: "_ConverseBlock | None" = None
+    reasoning_text: "_ConverseBlock | None" = None
+
+    @property
+    def text_bytes(self) -> int:
+        inner = self.reasoning_content or self.reasoning_text
+        return text_bytes(self.text) + (inner.text_bytes if inner else 0)
 
 
 class _ConverseEvent(msgspec.Struct, rename="camel"):
@@ -115,8 +130,10 @@ class _ConverseEvent(msgspec.Struct, rename="camel"):
     content_block_index: int = 0
     start: _ConverseBlock | None = None
     delta: _ConverseBlock | None = None
-    usage: dict[str, Any] | None = None
-    service_tier: dict[str, Any] | None = None
+    usage: Any = None
+    service_tier: Any = None
+    performance_config: Any = None
+    stop_reason: Any = None
     output: "_ConverseEvent | None" = None
     message: "_ConverseEvent | str | None" = None
     content: list[_ConverseBlock] = []
@@ -127,48 +144,64 @@ _read = reader(_ConverseEvent)
 
 
 class ConverseReading(Reading):
+    fields = UsageFields(
+        "inputTokens",
+        "outputTokens",
+        "totalTokens",
+        others="""cacheReadInputTokens cacheWriteInputTokens cacheDetails.inputTokens
+        cacheReadInputTokenCount cacheWriteInputTokenCount""",
+    )
+
     def __init__(self) -> None:
         super().__init__()
-        self._usage: dict[str, Any] = {}
         self._open_uses: dict[int, ToolUse] = {}
 
-    def whole(self, data: bytes, headers: Mapping[str, str]) -> None:
+    def whole(self, data: bytes) -> None:
         self._note(answer := _read(data))
-        if answer.output and isinstance(message := answer.output.message, _ConverseEvent):
-            uses = (use for block in message.content if (use := block.tool_use) and not use.type)
-            self.tool_uses += [ToolUse(use.tool_use_id, use.name, bytearray(encode(use.input))) for use in uses]
+        self.is_finished, self.is_blocked = bool(answer.output), answer.stop_reason == "guardrail_intervened"
+        message = answer.output.message if answer.output else None
+        for block in message.content if isinstance(message, _ConverseEvent) else ():
+            self.content_bytes += block.text_bytes
+            if block.tool_use and (use := self._begin(block.tool_use)):
+                self.add_arguments(use, encode(block.tool_use.input))
+                self.tool_uses.append(use)
 
     def frame(self, name: bytes, data: bytes) -> Step:
         event = _read(data)
         if name == b"error":
             self.fail()
         elif delta := event.delta:
+            self.content_bytes += delta.text_bytes
             arguments = str(delta.tool_use.input or "").encode() if delta.tool_use else b""
-            self.content_bytes += text_bytes(delta.text, (delta.reasoning_content or _ConverseBlock()).text) + len(
-                arguments
-            )
-            if open_use := self._open_uses.get(event.content_block_index):
-                open_use.arguments += arguments
-        elif event.start and (use := event.start.tool_use):
-            # Only a tool that Bedrock runs itself has a type.
-            self.used_hosted_tool |= bool(use.type)
-            if not use.type:
-                self._open_uses[event.content_block_index] = ToolUse(use.tool_use_id, use.name)
+            self.add_arguments(self._open_uses.get(event.content_block_index), arguments)
+        elif event.start and event.start.tool_use:
+            if use := self._begin(event.start.tool_use):
+                self._open_uses[event.content_block_index] = use
         elif name == b"contentBlockStop" and event.content_block_index in self._open_uses:
             self.tool_uses.append(self._open_uses.pop(event.content_block_index))
         elif name == b"messageStop":
-            self.is_finished = True
+            self.is_finished, self.is_blocked = True, event.stop_reason == "guardrail_intervened"
         elif name == b"metadata":
             self._note(event)
             self.is_over = self.is_finished
         return Step.SEND
 
-    def usage(self) -> list[BilledUsage]:
-        return [BilledUsage(extract("aws", "default", {"usage": self._usage}))]
+    def parts(self, counts: dict[str, Any]) -> list[BilledUsage]:
+        return [BilledUsage(extract("aws", "default", {"usage": {"outputTokens": 0} | counts}))]
+
+    def _begin(self, use: _ToolUse) -> ToolUse | None:
+        """None for a tool that Bedrock runs itself."""
+        if use.type != _HOSTED:
+            return ToolUse(use.tool_use_id, use.name)
+        self.used_hosted_tool = True
+        self.paid_tools[use.name] += 1
+        return None
 
     def _note(self, event: _ConverseEvent) -> None:
-        self._usage, self.has_final_usage = event.usage or {}, bool(event.usage)
-        self.tier = tier_of(service_tier=(event.service_tier or {}).get("type"))
+        self.reported = as_object(event.usage)
+        self.has_final_usage = bool(self.reported)
+        told = as_object(event.service_tier).get("type"), as_object(event.performance_config).get("latency")
+        self.tier |= tier_of(service_tier=told[0], latency=told[1])
 
 
 class Converse(Endpoint):
@@ -177,18 +210,17 @@ class Converse(Endpoint):
     framed = ("toolConfig", "outputConfig")
     nested = ("content", "system", "toolResult")
 
-    def describe(self, request: Document, route: Route, body: bytes) -> Intent:
-        extras, model = request.object(_EXTRAS), route.model or ""
-        cap = request.object("inferenceConfig").count("maxTokens")
-        caps = [cap or 0, *(native for name in _NATIVE_CAPS if (native := extras.count(name)) is not None)]
-        is_large = re.search(r"claude-[a-z]+-[4-9]", model)
+    def describe(self, request: Document, route: Route, model: str, body: bytes) -> Intent:
         return Intent(
             model=model,
-            cap=Cap(max(caps) if min(caps) > 0 else None, least_cap(extras), 1, 32_000 if is_large else None),
             is_streamed=route.is_streamed,
             # A stored prompt, or a router that picks the model.
             is_open_ended="prompt" in model,
-            tier=tier_of(service_tier=request.object("serviceTier").text("type")),
+            tier=tier_of(
+                service_tier=request.object("serviceTier").text("type"),
+                latency=request.object("performanceConfig").text("latency"),
+                speed=request.object(_EXTRAS).text("speed"),
+            ),
             unused_rates=unused_cache_rates(body, b'"cachePoint"'),
         )
 
@@ -203,15 +235,8 @@ class Converse(Endpoint):
     def tools(self, request: Document) -> Iterator[Document]:
         return request.object("toolConfig").objects("tools")
 
-    def write_cap(self, request: Document, intent: Intent, tokens: int) -> None:
-        config, extras = request.object("inferenceConfig"), request.object(_EXTRAS)
-        config.lower("maxTokens", tokens)
-        lower_thinking(extras, tokens)
-        for name in filter(extras.__contains__, _NATIVE_CAPS):
-            extras.lower(name, tokens)
-        for name, part in (("inferenceConfig", config), (_EXTRAS, extras)):
-            if part.is_changed:
-                request.set(name, part)
+    def cap_places(self, request: Document, intent: Intent) -> CapPlaces:
+        return _CAP_PLACES
 
     def reading(self, request: Document, intent: Intent) -> Reading:
         return ConverseReading()
@@ -234,7 +259,9 @@ class InvokeModel(Messages):
         return InvokeModelReading()
 
     def count(self, request: Document, route: Route) -> Count | None:
-        path = f"{route.path.rpartition('/')[0]}/count-tokens"
+        """Bedrock counts for a model, and not for a profile."""
+        model = quote(_PROFILE_PREFIX.sub("", route.model or ""), safe="")
+        path = f"{route.path.rpartition('/model/')[0]}/model/{model}/count-tokens"
         body = encode({"input": {"invokeModel": {"body": request.encode()}}})
         return Count(Route(name="count-tokens", path=path), body, "inputTokens")
 
@@ -243,6 +270,10 @@ class Bedrock(Dialect):
     sellers = ("aws",)
     metered = "converse, converse-stream, and for Anthropic's models invoke and invoke-with-response-stream"
     splitter = EventStream
+    tier_headers = {
+        "X-Amzn-Bedrock-Service-Tier": "service_tier",
+        "X-Amzn-Bedrock-PerformanceConfig-Latency": "latency",
+    }
 
     def default_url(self) -> str:
         return f"https://bedrock-runtime.{aws.region}.amazonaws.com" if (aws := self.provider.aws) else ""

@@ -16,6 +16,9 @@ _MAX_SETTING_BYTES = 64 * 1024
 _MAX_COUNT = 2**31
 _MAX_KEYS = 1000
 
+# The way to a member: names of objects' members, and positions in lists.
+Path = tuple[str | int, ...]
+
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
 _elements = msgspec.json.Decoder(list[Raw]).decode
 _value = msgspec.json.Decoder().decode
@@ -129,11 +132,30 @@ class Document:
     def remove(self, name: str) -> None:
         self.is_changed |= self.members.pop(name, None) is not None
 
-    def lower(self, name: str, most: int) -> None:
-        """To some servers a cap of 0 or -1 means none."""
-        given = self.count(name)
-        if given is None or not 0 < given <= most:
-            self.set(name, most)
+    def count_at(self, path: Path) -> int | None:
+        inner, rest = self, path
+        while len(rest) > 1:
+            if inner._find(str(rest[0])) is None:
+                return None
+            inner, rest = inner._step(rest)
+        return inner.count(str(rest[0]))
+
+    def put(self, path: Path, count: int | None) -> None:
+        """None removes it."""
+        name = str(path[0])
+        if len(path) == 1:
+            return self.remove(name) if count is None else self.set(name, count)
+        inner, rest = self._step(path)
+        inner.put(rest, count)
+        if isinstance(position := path[1], int):
+            siblings = elements(self._find(name))
+            return self.set(name, [*siblings[:position], inner, *siblings[position + 1 :]])
+        return self.set(name, inner)
+
+    def _step(self, path: Path) -> tuple["Document", Path]:
+        if isinstance(position := path[1], int):
+            return Document(elements(self._find(str(path[0])))[position]), path[2:]
+        return self.object(str(path[0])), path[1:]
 
     def encode(self) -> bytes:
         return encode(self.members)

@@ -1,8 +1,7 @@
 """Google's Gemini API, and the same models on Vertex."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -14,8 +13,7 @@ from curfew.api.text import clip
 from curfew.api.wire.base import encode
 from curfew.rules.dialects.base import (
     METHODS_WITHOUT_BODY,
-    NO_OUTPUT,
-    Cap,
+    CapPlaces,
     Content,
     Count,
     Dialect,
@@ -28,19 +26,12 @@ from curfew.rules.dialects.base import (
     other_route,
     segments_of,
     tier_of,
+    vertex_tier,
 )
 from curfew.rules.dialects.document import Document, elements
-from curfew.rules.dialects.reading import (
-    NOTHING,
-    BilledUsage,
-    Reading,
-    Step,
-    ToolUse,
-    count_at,
-    extract,
-    reader,
-    text_bytes,
-)
+from curfew.rules.dialects.keys import fold
+from curfew.rules.dialects.reading import NOTHING, Reading, Step, ToolUse, as_object, reader, text_bytes
+from curfew.rules.dialects.usage import BilledUsage, UsageFields, count_at, extract
 
 _STATUSES = {
     400: "INVALID_ARGUMENT",
@@ -56,8 +47,12 @@ _STATUSES = {
 _PATH = re.compile(r"v1(?:alpha|beta)?\d*/(?:projects/[^/]+/locations/[^/]+/)?(.*)")
 _COUNTED = ("contents", "tools", "systemInstruction", "system_instruction", "generationConfig", "generation_config")
 _FORMAT = "sse|json(;enum-encoding=int)?"
-_DEFAULT_CAP = 32_768
-_SMALL_MODELS = ("gemini-1", "gemini-2.0", "gemma")
+# As `fold` gives them: the tools that cost only their tokens, and the searches, which an answer tells of.
+_WITHOUT_OWN_FEE = (
+    *("functiondeclarations", "codeexecution", "computeruse", "filesearch", "mcpservers", "urlcontext"),
+    *("googlesearch", "googlesearchretrieval"),
+)
+_BY_MODALITY = ("promptTokens", "promptToken", "cacheTokens", "candidatesTokens", "toolUsePromptTokens")
 
 
 @cache
@@ -102,7 +97,7 @@ class _Answer(msgspec.Struct, rename="camel"):
     error: Any = None
     candidates: list[_Candidate] = []
     prompt_feedback: dict[str, Any] = {}
-    usage_metadata: dict[str, Any] | None = None
+    usage_metadata: Any = None
     # Vertex's embeddings.
     predictions: list["_Answer"] = []
     embeddings: Raw = NOTHING
@@ -113,13 +108,21 @@ _read = reader(_Answer)
 
 
 class GeminiReading(Reading):
-    def __init__(self, model: str, candidates: int = 1) -> None:
-        super().__init__()
-        self._model, self._unfinished = model, candidates
-        self._usage: dict[str, Any] = {}
-        self._searches = self._calls = 0
+    fields = UsageFields(
+        "promptTokenCount",
+        "candidatesTokenCount",
+        "totalTokenCount",
+        others="cachedContentTokenCount thoughtsTokenCount toolUsePromptTokenCount "
+        + " ".join(f"{name}Details.tokenCount" for name in _BY_MODALITY),
+    )
 
-    def whole(self, data: bytes, headers: Mapping[str, str]) -> None:
+    def __init__(self, model: str, candidates: int = 1, paid_tools: Collection[str] = ()) -> None:
+        """An answer does not show how often `paid_tools` were used, so each counts once."""
+        super().__init__()
+        self._model, self._unfinished, self._calls = model, candidates, 0
+        self.paid_tools.update(paid_tools)
+
+    def whole(self, data: bytes) -> None:
         # Without `alt=sse`, a stream is one JSON list.
         try:
             chunks = elements(Raw(data.strip()))
@@ -127,18 +130,16 @@ class GeminiReading(Reading):
             return
         for chunk in chunks:
             self._follow(_read(chunk))
-        self.has_final_usage = bool(self._usage)
+        self.has_final_usage = bool(self.reported)
 
     def frame(self, name: bytes, data: bytes) -> Step:
         self._follow(_read(data))
         return Step.SEND
 
-    def usage(self) -> list[BilledUsage]:
-        # Before Gemini 3, a grounded prompt was one fee however often it searched.
-        searches = min(self._searches, 1) if re.match(r"gemini-[12]", self._model) else self._searches
-        return [
-            BilledUsage(extract("google", "default", {"usageMetadata": self._usage}) + Counter(web_searches=searches))
-        ]
+    def parts(self, counts: dict[str, Any]) -> list[BilledUsage]:
+        # Embeddings spell it without the `s`.
+        by_modality = {"promptTokensDetails": counts.get("promptTokenDetails", [])}
+        return [BilledUsage(extract("google", "default", {"usageMetadata": by_modality | counts}))]
 
     def _follow(self, answer: _Answer) -> None:
         if answer.error:
@@ -146,16 +147,23 @@ class GeminiReading(Reading):
         for candidate in answer.candidates:
             self._unfinished -= bool(candidate.finish_reason)
             queries = (candidate.grounding_metadata or {}).get("webSearchQueries")
-            self._searches = max(self._searches, len(queries) if isinstance(queries, list) else 0)
+            if queries and isinstance(queries, list):
+                # Before Gemini 3, a grounded prompt was one fee however often it searched.
+                self.note_paid("web_searches", 1 if re.search(r"gemini-[12]", self._model) else len(queries))
             for part in candidate.content.parts if candidate.content else ():
                 self._follow_part(part, answer.response_id)
         if answer.predictions:
             tokens = (count_at(_read(one.embeddings).statistics, "token_count") for one in answer.predictions)
             answer.usage_metadata = {"promptTokenCount": sum(tokens)}
         # Each chunk has a running total, and nothing marks the last but the end of the stream.
-        self.is_finished |= self._unfinished <= 0 or "blockReason" in answer.prompt_feedback
-        if answer.usage_metadata:
-            self._usage, self.has_final_usage = answer.usage_metadata, self.is_finished
+        self.is_blocked |= "blockReason" in answer.prompt_feedback and not self.content_bytes
+        self.is_finished |= self._unfinished <= 0 or self.is_blocked
+        if usage := as_object(answer.usage_metadata):
+            self.reported, self.has_final_usage = usage, self.is_finished
+            self.tier |= tier_of(service_tier=usage.get("serviceTier"))
+            if isinstance(traffic := usage.get("trafficType"), str):
+                told = traffic.removeprefix("ON_DEMAND_").removeprefix("TRAFFIC_TYPE_")
+                self.tier |= tier_of(platform="vertex", service_tier=told)
 
     def _follow_part(self, part: _Part, response_id: str) -> None:
         self.content_bytes += text_bytes(part.text)
@@ -172,18 +180,18 @@ class Generation(Endpoint):
     settings = ("safetySettings", "safety_settings", "labels", "serviceTier", "service_tier")
     nested = ("parts", "content", "systemInstruction", "system_instruction", "functionResponse", "function_response")
 
-    def describe(self, request: Document, route: Route, body: bytes) -> Intent:
-        model, config = route.model or "", _object(request, "generationConfig")
-        cap, candidates = (config.count(_spelling(config, name)) for name in ("maxOutputTokens", "candidateCount"))
-        default = 8192 if model.startswith(_SMALL_MODELS) else _DEFAULT_CAP
+    def describe(self, request: Document, route: Route, model: str, body: bytes) -> Intent:
+        config = _object(request, "generationConfig")
         has_media = _spelling(config, "responseModalities") in config or "image" in model or "tts" in model
         return Intent(
             model=model,
-            cap=Cap(cap if cap and cap > 0 else None, 1, max(1, candidates or 1), default),
+            delegates_by="routingConfig" if _spelling(config, "routingConfig") in config else "",
+            choices=max(1, config.count(_spelling(config, "candidateCount")) or 1),
             is_streamed=route.is_streamed,
             # Gemini shows that it has searched only once it is done.
-            is_open_ended=_spelling(request, "cachedContent") in request or any(map(_is_hosted, self.tools(request))),
-            tier=tier_of(service_tier=request.text(_spelling(request, "serviceTier")).lower()),
+            is_open_ended=any(_spelling(request, name) in request for name in ("cachedContent", "continuationToken"))
+            or any(map(_is_hosted, self.tools(request))),
+            tier=tier_of(service_tier=request.text(_spelling(request, "serviceTier"))),
             unused_rates=() if has_media else ("output_audio", "output_image", "output_video"),
         )
 
@@ -195,14 +203,19 @@ class Generation(Endpoint):
                 return Content.IMAGE if is_image else Content.UNSEEN
         return Content.TEXT
 
-    def write_cap(self, request: Document, intent: Intent, tokens: int) -> None:
-        config = _object(request, "generationConfig")
-        config.lower(_spelling(config, "maxOutputTokens"), tokens)
-        if config.is_changed:
-            request.set(_spelling(request, "generationConfig"), config)
+    def cap_places(self, request: Document, intent: Intent) -> CapPlaces | None:
+        config = request.object(name := _spelling(request, "generationConfig"))
+        thinking = config.object(inner := _spelling(config, "thinkingConfig"))
+        return CapPlaces(
+            caps=((name, _spelling(config, "maxOutputTokens")),),
+            thinking=((name, inner, _spelling(thinking, "thinkingBudget")),),
+            least_thinking=512,
+            must_fit_thinking=False,
+        )
 
     def reading(self, request: Document, intent: Intent) -> Reading:
-        return GeminiReading(intent.model, intent.cap.choices)
+        tools = {name for tool in self.tools(request) for name in tool.members if fold(name) not in _WITHOUT_OWN_FEE}
+        return GeminiReading(intent.model, intent.choices, tools)
 
     def count(self, request: Document, route: Route) -> Count | None:
         path = re.sub(r"(:|%3[aA])\w+$", ":countTokens", route.path)
@@ -226,12 +239,16 @@ def _is_hosted(tool: Document) -> bool:
 
 class Embedding(Generation):
     items = "requests"
+    is_batch = True
 
-    def describe(self, request: Document, route: Route, body: bytes) -> Intent:
-        return Intent(model=route.model or "", cap=NO_OUTPUT)
+    def describe(self, request: Document, route: Route, model: str, body: bytes) -> Intent:
+        return Intent(model=model)
 
-    def write_cap(self, request: Document, intent: Intent, tokens: int) -> None:
-        return
+    def cap_places(self, request: Document, intent: Intent) -> None:
+        return None
+
+    def reading(self, request: Document, intent: Intent) -> Reading:
+        return GeminiReading(intent.model, candidates=0)
 
     def count(self, request: Document, route: Route) -> Count | None:
         return None
@@ -243,6 +260,7 @@ class Gemini(Dialect):
     query = {"alt": _FORMAT, "$alt": _FORMAT, "key": r"[\w.-]*", "prettyPrint": "false", "$prettyPrint": "false"}
     # Like `?fields=`, it can take the usage out of an answer.
     refused_headers = ("X-Goog-FieldMask",)
+    tier_headers = {"X-Vertex-AI-LLM-Shared-Request-Type": "service_tier"}
 
     def default_url(self) -> str:
         return "https://generativelanguage.googleapis.com"
@@ -271,10 +289,11 @@ class Gemini(Dialect):
             return replace(other_route(method, segments, path), access=RouteAccess.FREE)
         if method != "POST" or len(segments) != 2 or segments[0] != "models":
             return other_route(method, segments, path)
+        metered = Route(name=verb, path=path, model=model, tier=vertex_tier(path) if "/publishers/" in path else {})
         if verb in ("generateContent", "streamGenerateContent"):
-            return Route(name=verb, path=path, endpoint=Generation(), model=model, is_streamed=verb[0] == "s")
+            return replace(metered, endpoint=Generation(), is_streamed=verb[0] == "s")
         if verb in ("embedContent", "batchEmbedContents") or (verb == "predict" and "embedding" in model):
-            return Route(name=verb, path=path, endpoint=Embedding(), model=model)
+            return replace(metered, endpoint=Embedding())
         access = RouteAccess.ESSENTIAL if verb in ("countTokens", "computeTokens") else RouteAccess.UNMETERED
         return Route(name=clip(verb, 64), path=path, access=access)
 

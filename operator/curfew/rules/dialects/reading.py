@@ -2,20 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import Enum, auto
-from typing import Any, TypeVar
+from hashlib import sha256
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
+
+from curfew.rules.dialects.usage import BilledUsage, Usage, UsageFields, sift
 
 Shape = TypeVar("Shape", bound=msgspec.Struct)
 
 # What a member of the type Raw is where it is absent.
 NOTHING = msgspec.Raw()
 _NULL = msgspec.Raw(b"null")
-_MAX_COUNT = 2**40
+# Past so much of an answer, a tool call's arguments are kept only as a digest.
+_MAX_KEPT_BYTES = 4 * 1024 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,15 +53,6 @@ class Step(Enum):
     HIDE = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class BilledUsage:
-    """One part of a bill, in genai-prices' units: other counts of tokens are parts of input or output."""
-
-    counts: Counter[str]
-    # Where it is not the model that was asked for.
-    model: str | None = None
-
-
 @dataclass(slots=True)
 class ToolUse:
     call_id: str
@@ -66,8 +61,11 @@ class ToolUse:
 
 
 class Reading(ABC):
+    fields: ClassVar[UsageFields]
+
     def __init__(self) -> None:
-        # Whether `usage` is the final one, and not only what is known so far.
+        # The usage block as it came, and whether that is the final one and not only what is known so far.
+        self.reported: dict[str, Any] = {}
         self.has_final_usage = False
         self.stated_cost: Decimal | None = None
         self.tier: dict[str, str] = {}
@@ -75,6 +73,10 @@ class Reading(ABC):
         self.served_by: str | None = None
         self.content_bytes = 0
         self.used_hosted_tool = False
+        # How often the provider's own tools were used, of those that are not free.
+        self.paid_tools: Counter[str] = Counter()
+        # A filter has kept the prompt from the model.
+        self.is_blocked = False
         # The model has had its say, though its usage may be yet to come.
         self.is_finished = False
         self.is_over = False
@@ -87,13 +89,39 @@ class Reading(ABC):
         self.item_ids: list[str] = []
 
     @abstractmethod
-    def whole(self, data: bytes, headers: Mapping[str, str]) -> None: ...
+    def whole(self, data: bytes) -> None: ...
 
     @abstractmethod
     def frame(self, name: bytes, data: bytes) -> Step: ...
 
     @abstractmethod
-    def usage(self) -> list[BilledUsage]: ...
+    def parts(self, counts: dict[str, Any]) -> list[BilledUsage]:
+        """`counts` is `reported`, with nothing in it that is no count where one is due."""
+
+    def usage(self) -> Usage:
+        fields, usage = self.fields, Usage()
+        counts = sift(self.reported, fields, usage)
+        usage.parts = self.parts(counts)
+        first = usage.parts[0].counts
+        # A server that does not count sends zeros.
+        usage.has_input = fields.input in counts and usage.total("input_tokens") > 0
+        usage.has_output = fields.output in counts or fields.total in counts
+        if usage.has_input:
+            # Some servers count reasoning in the total alone.
+            first["output_tokens"] = max(first["output_tokens"], counts.get(fields.total, 0) - first["input_tokens"])
+        return usage
+
+    def add_arguments(self, use: ToolUse | None, piece: bytes) -> None:
+        self.content_bytes += len(piece)
+        if use:
+            use.arguments += piece
+            if self.content_bytes > _MAX_KEPT_BYTES:
+                use.arguments = bytearray(b'{"sha256":"%b"}' % sha256(use.arguments).hexdigest().encode())
+
+    def note_paid(self, tool: str, uses: int) -> None:
+        """For a count that the answer may give in more than one place."""
+        if uses > self.paid_tools[tool]:
+            self.paid_tools[tool] = uses
 
     def fail(self) -> None:
         self.is_over = self.has_failed = True
@@ -112,22 +140,8 @@ def reader(shape: type[Shape]) -> Callable[[bytes | msgspec.Raw], Shape]:
     return read
 
 
-def extract(seller: str, flavor: str, answer: dict[str, Any]) -> Counter[str]:
-    """The counts in an answer of that seller's shape, as genai-prices reads them."""
-    # Not at the top: the controller imports dialects too, and the price list is large.
-    from genai_prices.data_snapshot import get_snapshot
-
-    try:
-        _, usage = get_snapshot().find_provider(None, seller, None).extract_usage(answer, api_flavor=flavor)
-    except (ValueError, TypeError):
-        return Counter()
-    return Counter({name: count_at(count) for name, count in vars(usage).items() if count})
-
-
-def count_at(value: Any, *path: str) -> int:
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return int(value) if isinstance(value, int | float) and 0 < value < _MAX_COUNT else 0
+def as_object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def text_bytes(*texts: msgspec.Raw) -> int:

@@ -20,7 +20,7 @@ from curfew.api.wire.ledger import (
 )
 from curfew.api.wire.state import AgentReport, Cause, Grant, RunWarning
 from curfew.rules.call.loops import Waiting
-from curfew.rules.run.meter import Bill
+from curfew.rules.run.meter import Bill, CutBill
 
 
 class Charges(Wire, kw_only=True):
@@ -51,6 +51,14 @@ class Opened(_Entry, kw_only=True):
     charges: Charges
     # What the call's adapter needs to cancel it after a restart.
     handle: dict[str, Any] = {}
+    if_cut: CutBill | None = None
+
+
+class Streaming(_Entry, kw_only=True):
+    """An open model call need no longer pay its whole reservation after a restart."""
+
+    call: int
+    if_cut: CutBill
 
 
 class Rehandled(_Entry, kw_only=True):
@@ -166,7 +174,7 @@ class Shares(_Entry, kw_only=True):
 
 # What `condition.py` decides on.
 Move = RunHeld | RunResumed | Finishing | BudgetChanged | Caused | Closing | Closed | RunEnded
-_OfCalls = CallWaiting | Opened | Rehandled | Ended | CallSettled | Returned | Looped | Progressed
+_OfCalls = CallWaiting | Opened | Streaming | Rehandled | Ended | CallSettled | Returned | Looped | Progressed
 _OfBudgets = LimitsNear | Noticed | Turned | Shares
 _OfTheAgent = Reported | OutputGiven | ToolAskedFor | Bypassed | ChildRequestsChanged
 Entry = RunStarted | Move | _OfCalls | _OfBudgets | _OfTheAgent | Listed | Warned

@@ -19,3 +19,14 @@ class Bill(Wire, kw_only=True):
     @property
     def amount(self) -> Amount:
         return Amount(tokens=self.input_tokens + self.output_tokens, cost_usd=self.cost_usd or Decimal(0))
+
+
+class CutBill(Wire, kw_only=True):
+    """What a stream pays if the gateway dies under it. It is journaled, since all else of the call is lost then."""
+
+    # With no output.
+    input: Bill
+    output_rate: Decimal
+    # At least what the agent has been shown.
+    content_bytes: int
+    choices: int

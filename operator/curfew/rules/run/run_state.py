@@ -113,6 +113,8 @@ class RunState(Wire, kw_only=True):
             case CallWaiting():
                 self.seq, self.last_call, self.waiting[entry.call] = entry.seq, entry.call, entry
                 self.usage.in_flight += 1
+            case entries.Streaming():
+                self.open[entry.call].if_cut = entry.if_cut
             case entries.Rehandled():
                 self.open[entry.call].handle = entry.handle
                 if entry.task_id:

@@ -1,7 +1,7 @@
 """What the agent is told: only URLs, so that it needs no library."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC
 
 from curfew.api.wire.orders import LAUNCH_FILE
@@ -14,9 +14,18 @@ PLACEHOLDER_KEY = "curfew-holds-the-key"
 REPLACED_PREFIX = "CURFEW_REPLACED_"
 NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy")
 # Clients need these to start at all, but they say nothing of the gateway, so the agent's own values win.
-DEFAULTED_VARIABLES = frozenset(
-    {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION", "AWS_DEFAULT_REGION", "OPENAI_API_VERSION"}
-)
+_AWS_KEYS = frozenset({"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"})
+_AWS_REGIONS = frozenset({"AWS_REGION", "AWS_DEFAULT_REGION"})
+AWS_DEFAULTS = _AWS_KEYS | _AWS_REGIONS
+DEFAULTED_VARIABLES = AWS_DEFAULTS | {"OPENAI_API_VERSION", "ANTHROPIC_CUSTOM_HEADERS"}
+# A profile may name a region too. Keys in variables would displace any of these.
+_AWS_PROFILES = frozenset({"AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_CONFIG_FILE"})
+_AWS_IDENTITIES = _AWS_PROFILES | {
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+}
 
 
 def mcp_path(server: str) -> str:
@@ -28,11 +37,15 @@ def model_path(provider: ProviderPlan) -> str:
     return f"/models/{provider.name}{dialect_of(provider).base}"
 
 
+def provider_variables(provider: ProviderPlan, origin: str) -> dict[str, str]:
+    return dialect_of(provider).variables(f"{origin}/models/{provider.name}", PLACEHOLDER_KEY)
+
+
 def sdk_variables(plan: Plan, origin: str) -> dict[str, str]:
     """What each API's own SDK reads for its base URL and its key. The first provider of an API gets them."""
     variables: dict[str, str] = {}
     for provider in reversed(plan.providers):
-        variables |= dialect_of(provider).variables(f"{origin}/models/{provider.name}", PLACEHOLDER_KEY)
+        variables |= provider_variables(provider, origin)
     return variables
 
 
@@ -50,6 +63,16 @@ def agent_environment(plan: Plan, gateway_address: str) -> dict[str, str]:
     for provider in plan.providers:
         env[f"CURFEW_MODEL_{_variable(provider.name)}_URL"] = origin + model_path(provider)
     return env | sdk_variables(plan, origin)
+
+
+def without_needless_defaults(variables: Mapping[str, str], own: Collection[str]) -> dict[str, str]:
+    """An agent with an identity of its own at AWS keeps that for other services. `own` names its variables."""
+    needless = set(DEFAULTED_VARIABLES.intersection(own))
+    if not _AWS_IDENTITIES.isdisjoint(own):
+        needless |= _AWS_KEYS
+    if not _AWS_PROFILES.isdisjoint(own):
+        needless |= _AWS_REGIONS
+    return {name: value for name, value in variables.items() if name not in needless}
 
 
 def replaced_urls(own: Mapping[str, str], plan: Plan) -> dict[str, str]:

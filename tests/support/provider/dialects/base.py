@@ -26,6 +26,7 @@ class Dialect(ABC):
     counting: str | None = None
     count_member = "input_tokens"
     least_cap = 1
+    too_large = "max_tokens is too large: {cap}. This model supports at most {most} completion tokens."
     # An embedding has no output.
     writes = True
     # How many of a turn's `output` tokens are billed and not shown.
@@ -58,8 +59,14 @@ class Dialect(ABC):
     def cap(self, body: dict) -> int | None:
         return None
 
+    def thinking(self, body: dict) -> int | None:
+        """The budget, as Anthropic's API and proxies in front of it take one."""
+        return body.get("thinking", {}).get("budget_tokens") or body.get("reasoning", {}).get("max_tokens")
+
     def problem(self, body: dict) -> str | None:
         """Why the API refuses the request."""
+        if (budget := self.thinking(body)) and self.cap(body) and not 1024 <= budget < self.cap(body):
+            return "thinking.budget_tokens must be from 1024 to below max_tokens"
         return None
 
     def user_text(self, body: dict) -> str:

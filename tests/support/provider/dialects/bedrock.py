@@ -20,6 +20,7 @@ class Converse(Dialect):
     """An event is its name and its payload."""
 
     path = _MODEL + "converse(?P<stream>-stream)?"
+    too_large = "The maximum tokens you requested exceeds the model limit of {most}."
     stream_type = _STREAM_TYPE
 
     def tools(self, body):
@@ -34,6 +35,10 @@ class Converse(Dialect):
     def cap(self, body):
         return body.get("inferenceConfig", {}).get("maxTokens")
 
+    def thinking(self, body):
+        extras = body.get("additionalModelRequestFields", {})
+        return (extras.get("thinking") or extras.get("reasoning_config", {})).get("budget_tokens")
+
     def results(self, body):
         results = [block["toolResult"] for one in body["messages"] for block in one["content"] if "toolResult" in block]
         return {result["toolUseId"]: text_of(result["content"]) for result in results}
@@ -43,12 +48,15 @@ class Converse(Dialect):
             "inputTokens": usage.uncached,
             "cacheReadInputTokens": usage.cache_read,
             "cacheWriteInputTokens": usage.cache_write,
+            "cacheReadInputTokenCount": usage.cache_read,
+            "cacheWriteInputTokenCount": usage.cache_write,
+            "serverToolUsage": {},
             "outputTokens": usage.output,
             "totalTokens": usage.tokens,
         }
 
     def whole(self, answer):
-        uses = [{"toolUseId": id, "name": use.name, "input": use.arguments} for id, use in answer.uses.items()]
+        uses = [_tool_use(id, use) | {"input": use.arguments} for id, use in answer.uses.items()]
         message = {"role": "assistant", "content": [{"text": answer.text}, *({"toolUse": use} for use in uses)]}
         ending = {"stopReason": stop_reason(answer), "usage": self.reported(answer), **_METRICS}
         return {"output": {"message": message}, **ending}
@@ -62,7 +70,7 @@ class Converse(Dialect):
     def closing(self, answer):
         for index, (id, use) in enumerate(answer.uses.items(), 1):
             place = {"contentBlockIndex": index}
-            yield ("contentBlockStart", place | {"start": {"toolUse": {"toolUseId": id, "name": use.name}}}), 0
+            yield ("contentBlockStart", place | {"start": {"toolUse": _tool_use(id, use)}}), 0
             for text, tokens in argument_pieces(use.text):
                 yield ("contentBlockDelta", place | {"delta": {"toolUse": {"input": text}}}), tokens
             yield ("contentBlockStop", place), 0
@@ -80,7 +88,8 @@ class Invoke(Messages):
     """Each chunk holds an event of Anthropic's, in base64."""
 
     path = _MODEL + "invoke(?P<stream>-with-response-stream)?"
-    counting = _MODEL + "count-tokens"
+    # It counts for a model, and not for an inference profile.
+    counting = r"/model/anthropic\.[^/]+/count-tokens"
     count_member = "inputTokens"
     stream_type = _STREAM_TYPE
 
@@ -95,6 +104,10 @@ class Invoke(Messages):
         if event["type"] == "error":
             return aws_frame(_EXCEPTION, {"message": event["error"]["message"]})
         return aws_frame("chunk", {"bytes": base64.b64encode(json.dumps(event).encode()).decode()})
+
+
+def _tool_use(id, use):
+    return {"toolUseId": id, "name": use.name, "type": "tool_use"}
 
 
 def aws_frame(name, payload):

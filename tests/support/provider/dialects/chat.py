@@ -22,7 +22,7 @@ class Chat(Dialect):
     def usage(self, usage):
         return {
             "prompt_tokens": usage.input,
-            "prompt_tokens_details": {"cached_tokens": usage.cache_read},
+            "prompt_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
             "completion_tokens": usage.output,
             "total_tokens": usage.tokens,
         }

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tests.support.provider.dialects.base import Dialect, text_of
 
-_MODEL = r"/(?:v1|v1beta|v1/projects/ours/locations/eu/publishers/google)/models/(?P<model>.+):"
+_MODEL = r"/(?:v1|v1beta|v1/projects/ours/locations/[^/]+/publishers/google)/models/(?P<model>.+):"
 
 
 class Gemini(Dialect):
@@ -13,6 +13,7 @@ class Gemini(Dialect):
     counting = _MODEL + "countTokens"
     count_member = "totalTokens"
     thoughts = 1
+    too_large = "It has a maxOutputTokens value of {cap} but the supported range is from 1 to {most}."
 
     def route(self, url):
         in_path = super().route(url)
@@ -26,6 +27,12 @@ class Gemini(Dialect):
 
     def cap(self, body):
         return body.get("generationConfig", {}).get("maxOutputTokens")
+
+    def thinking(self, body):
+        return body.get("generationConfig", {}).get("thinkingConfig", {}).get("thinkingBudget")
+
+    def problem(self, body):
+        return None
 
     def user_text(self, body):
         return "\n".join(text_of(content["parts"]) for content in body["contents"] if content["role"] == "user")
@@ -41,6 +48,7 @@ class Gemini(Dialect):
             "candidatesTokenCount": usage.output - usage.thoughts,
             "thoughtsTokenCount": usage.thoughts,
             "totalTokenCount": usage.tokens,
+            "promptTokensDetails": [{"modality": "TEXT", "tokenCount": usage.input}],
         }
 
     def whole(self, answer):

@@ -6,10 +6,14 @@ from tests.support.provider.dialects.base import Dialect, text_of
 from tests.support.provider.prompts import Caching
 from tests.support.provider.seen import argument_pieces
 
+_VERTEX = "/v1/projects/ours/locations/[^/]+/publishers/anthropic/models/"
+
 
 class Messages(Dialect):
-    path = "/v1/messages"
-    counting = "/v1/messages/count_tokens"
+    # Anthropic's and Foundry's, or Vertex's.
+    path = f"(?:/anthropic)?/v1/messages|{_VERTEX}(?P<model>claude[^/]+):(?:rawPredict|streamRawPredict)"
+    counting = f"(?:/anthropic)?/v1/messages/count_tokens|{_VERTEX}count-tokens:rawPredict"
+    too_large = "max_tokens: {cap} > {most}, which is the maximum allowed number of output tokens"
 
     def prompt(self, body):
         parts = [*_blocks(body.get("system", []))]
@@ -24,11 +28,7 @@ class Messages(Dialect):
         return body.get("max_tokens")
 
     def problem(self, body):
-        if "max_tokens" not in body:
-            return "max_tokens is required"
-        if (thinking := body.get("thinking", {}).get("budget_tokens")) and not 1024 <= thinking < body["max_tokens"]:
-            return "budget_tokens must be from 1024 to below max_tokens"
-        return None
+        return super().problem(body) if "max_tokens" in body else "max_tokens is required"
 
     def results(self, body):
         blocks = [block for block in self.prompt(body) if block.get("type") == "tool_result"]
@@ -39,7 +39,9 @@ class Messages(Dialect):
             "input_tokens": usage.uncached,
             "cache_read_input_tokens": usage.cache_read,
             "cache_creation_input_tokens": usage.cache_write,
+            "cache_creation": {"ephemeral_5m_input_tokens": usage.cache_write, "ephemeral_1h_input_tokens": 0},
             "output_tokens": usage.output,
+            "service_tier": "standard",
         }
 
     def whole(self, answer):

@@ -10,6 +10,7 @@ class Responses(Dialect):
     path = OPENAI_BASE + "responses(?:/compact)?"
     counting = OPENAI_BASE + "responses/input_tokens"
     least_cap = 16
+    too_large = "max_output_tokens is too large: {cap}. This model supports at most {most}."
 
     def prompt(self, body):
         return [{"text": body.get("instructions")}, *_items(body)]
@@ -29,7 +30,7 @@ class Responses(Dialect):
     def usage(self, usage):
         return {
             "input_tokens": usage.input,
-            "input_tokens_details": {"cached_tokens": usage.cache_read},
+            "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
             "output_tokens": usage.output,
             "output_tokens_details": {"reasoning_tokens": usage.thoughts},
             "total_tokens": usage.tokens,

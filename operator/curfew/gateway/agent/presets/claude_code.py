@@ -3,11 +3,13 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from shlex import join, quote
 from typing import Any
+from urllib.parse import urlsplit
 
 from curfew.api.codes import ModelAPI
+from curfew.api.wire.plan import ProviderPlan
 from curfew.gateway.agent.commands import CommandKey
 from curfew.gateway.agent.presets.preset import (
     HOOKS_PATH,
@@ -20,9 +22,17 @@ from curfew.gateway.agent.presets.preset import (
     specific_output,
 )
 from curfew.gateway.agent.settings.base import IN_THE_SHELL, Invocation
-from curfew.gateway.agent.settings.claude_code import BEDROCK, CLOUDS, SETTINGS_FLAG, ClaudeCodeSettings
+from curfew.gateway.agent.settings.claude_code import (
+    BEDROCK,
+    CLOUDS,
+    FOUNDRY,
+    SETTINGS_FLAG,
+    USE,
+    VERTEX,
+    ClaudeCodeSettings,
+)
 from curfew.rules.call.tool_entries import longest_shell_timeout
-from curfew.rules.spec.environment import DEFAULTED_VARIABLES
+from curfew.rules.spec.environment import DEFAULTED_VARIABLES, provider_variables
 
 # It is handed the command lines of hooks and stdio servers too. A tool's ends by noting its working folder.
 _SHELL_PREFIX = """\
@@ -79,18 +89,26 @@ class ClaudeCode(Preset):
         if flag := next(filter(settings.has_flag, _ELSEWHERE_FLAGS), None):
             raise Unmeterable(f"{flag} in the agent's command runs it on another machine, unmetered; leave it out")
         clouds = settings.clouds()
-        if BEDROCK in clouds and (bedrock := self.provider_of(ModelAPI.BEDROCK)):
-            self.provider = bedrock
-            del clouds[BEDROCK]
+        chosen = (one for one in self.plan.providers if one.api in self.apis and self._cloud_of(one, clouds) in clouds)
+        self.provider = next(chosen, self.provider)
         assert self.provider
-        is_bedrock = self.provider.api is ModelAPI.BEDROCK
-        url = "ANTHROPIC_BEDROCK_BASE_URL" if is_bedrock else "ANTHROPIC_BASE_URL"
+        cloud = self._cloud_of(self.provider, clouds)
+        clouds.pop(cloud, None)
+        url = f"ANTHROPIC_{cloud.removeprefix(USE)}_BASE_URL" if cloud else "ANTHROPIC_BASE_URL"
         pin = Pin(overridden=[*clouds.values(), *self.overridden_url(settings, url)])
         if socket := settings.find("env", "ANTHROPIC_UNIX_SOCKET"):
             pin.overridden.append(socket)
         # With this, Claude Code takes no URL, cloud or credentials from any of its settings. The shell's are unset.
         pin.env["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
-        pin.env |= dict.fromkeys((*CLOUDS, "ANTHROPIC_UNIX_SOCKET")) | {BEDROCK: "1" if is_bedrock else None}
+        pin.env |= dict.fromkeys((*CLOUDS, "ANTHROPIC_UNIX_SOCKET"))
+        if cloud:
+            # The gateway has the credentials, and the variables may be those of an earlier provider.
+            pin.env |= {cloud: "1", f"CLAUDE_CODE_SKIP_{cloud.removeprefix(USE)}_AUTH": "1"}
+            pin.env |= {
+                name: value for name, value in self._variables_of(self.provider).items() if name.endswith("_URL")
+            }
+        if cloud == FOUNDRY:
+            pin.env["ANTHROPIC_FOUNDRY_RESOURCE"] = None
         kept = {name for name in settings.variables() if _MODEL_CHOICE.fullmatch(name)}
         # For its own WebFetch. A project's would take effect before the user has trusted it.
         kept |= {name for name in settings.variables() if _NETWORK.fullmatch(name) and not settings.is_projects(name)}
@@ -102,6 +120,19 @@ class ClaudeCode(Preset):
         pin.env |= {name: str(found.value) for name in sorted(kept) if (found := settings.find("env", name))}
         pin.env["CURFEW_FOR_COMMANDS"] = self._for_commands(settings)
         return pin
+
+    def _variables_of(self, provider: ProviderPlan) -> dict[str, str]:
+        return provider_variables(provider, f"http://{self.address}")
+
+    def _cloud_of(self, provider: ProviderPlan, chosen: Collection[str]) -> str:
+        """The variable that makes Claude Code speak as the provider needs. Empty for Anthropic's own API."""
+        variables = self._variables_of(provider)
+        if provider.api is ModelAPI.BEDROCK:
+            return BEDROCK
+        if "ANTHROPIC_VERTEX_BASE_URL" in variables:
+            return VERTEX
+        is_azure = FOUNDRY in chosen or ".azure." in urlsplit(provider.url).netloc
+        return FOUNDRY if is_azure and "ANTHROPIC_FOUNDRY_BASE_URL" in variables else ""
 
     def _for_commands(self, settings: ClaudeCodeSettings) -> str:
         """A line of sh that gives the agent's commands back what the pin makes Claude Code keep from them."""

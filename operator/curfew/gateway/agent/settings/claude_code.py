@@ -6,16 +6,14 @@ from pathlib import PurePath
 
 from curfew.gateway.agent.settings.base import Layer, Setting, Settings
 
-BEDROCK = "CLAUDE_CODE_USE_BEDROCK"
+USE = "CLAUDE_CODE_USE_"
+BEDROCK, VERTEX, FOUNDRY = f"{USE}BEDROCK", f"{USE}VERTEX", f"{USE}FOUNDRY"
 # Each sends the model calls somewhere other than ANTHROPIC_BASE_URL.
 CLOUDS = (
     BEDROCK,
-    "CLAUDE_CODE_USE_MANTLE",
-    "CLAUDE_CODE_USE_VERTEX",
-    "CLAUDE_CODE_USE_FOUNDRY",
-    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
-    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
-    "CLAUDE_CODE_USE_GATEWAY",
+    VERTEX,
+    FOUNDRY,
+    *(USE + name for name in ("MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD", "GATEWAY")),
 )
 SETTINGS_FLAG = "--settings"
 _TRUE = ("1", "true", "yes", "on")

@@ -10,6 +10,8 @@ from curfew.rules.dialects.base import Dialect, Endpoint, Route, RouteAccess, Wo
 from curfew.rules.dialects.openai.chat import Chat, Embeddings
 from curfew.rules.dialects.openai.responses import COUNTING, Compaction, Responses
 
+# Where Codex goes with a ChatGPT login.
+CHATGPT_PATH = "/backend-api/codex"
 _AZURE_HOSTS = (".azure.com", ".azure.us", ".azure-api.net")
 _AZURE_VERSION = "2025-04-01-preview"
 # Codex's search reports no usage. This is the list price of five web searches.
@@ -17,7 +19,7 @@ _SEARCH_FEE = Decimal("0.05")
 
 
 class OpenAI(Dialect):
-    sellers = ("openai", "anthropic")
+    sellers = ("openai", "anthropic", "google")
     metered = "chat/completions, responses, responses/compact, embeddings, alpha/search"
     base = "/v1"
     query = {"api-version": r"[\w.-]+"}
@@ -50,6 +52,14 @@ class OpenAI(Dialect):
 
     def key_header(self) -> tuple[str, str]:
         return ("Api-Key", "") if self._is_azure else ("Authorization", "Bearer ")
+
+    @property
+    def takes_caps(self) -> bool:
+        return not self.root.endswith(CHATGPT_PATH)
+
+    def bills_for(self, status: int, complaint: bytes) -> bool:
+        """Azure does, where its content filter stops a prompt."""
+        return status == 400 and b'"content_filter"' in complaint
 
     def route(self, method: str, path: str) -> Route | None:
         version, _, name = path.partition("/")

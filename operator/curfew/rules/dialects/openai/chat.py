@@ -1,20 +1,20 @@
 """Chat completions, and embeddings, whose usage has the same shape."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
-from curfew.rules.dialects.base import NO_OUTPUT, Cap, Content, Endpoint, Intent, Route, ToolResult, tier_of
-from curfew.rules.dialects.document import Document
+from curfew.rules.dialects.base import CapPlaces, Content, Endpoint, Intent, Route, ToolResult, tier_of
+from curfew.rules.dialects.document import Document, Path
 from curfew.rules.dialects.openai import common
-from curfew.rules.dialects.reading import NOTHING, BilledUsage, Reading, Step, ToolUse, reader, text_bytes
+from curfew.rules.dialects.reading import NOTHING, Reading, Step, ToolUse, as_object, reader, text_bytes
+from curfew.rules.dialects.usage import BilledUsage
 
 _CAPS = _NEW_CAP, _OLD_CAP = "max_completion_tokens", "max_tokens"
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-(?!oss)|chatgpt-|o\d)")
-_TOO_LARGE = re.compile(r"maximum context length|max_\w*tokens\b.{0,60}(too large|less than or equal)", re.IGNORECASE)
 
 
 class _Function(msgspec.Struct):
@@ -42,7 +42,7 @@ class _Choice(msgspec.Struct):
     delta: _Message | None = None
     message: _Message | None = None
     # Where Moonshot reports it.
-    usage: dict[str, Any] | None = None
+    usage: Any = None
 
 
 class _Chunk(msgspec.Struct):
@@ -52,7 +52,7 @@ class _Chunk(msgspec.Struct):
     model: Any = None
     error: Any = None
     service_tier: Any = None
-    usage: dict[str, Any] | None = None
+    usage: Any = None
     choices: list[_Choice] | None = None
     x_groq: "_Chunk | None" = None
 
@@ -61,16 +61,20 @@ _read = reader(_Chunk)
 
 
 class ChatReading(Reading):
-    def __init__(self, choices: int = 1, *, hides_usage: bool = False) -> None:
+    fields = common.usage_fields("prompt", "completion")
+
+    def __init__(self, choices: int = 1, *, hides_usage: bool = False, searches: bool = False) -> None:
         super().__init__()
         self._unfinished, self._hides_usage = choices, hides_usage
-        self._usage: dict[str, Any] = {}
+        # A model that searches pays one fee for each call, and its usage does not tell.
+        self.note_paid("web_searches", searches)
         # By choice, then by index.
         self._open_uses: dict[int | None, dict[int | str | None, ToolUse]] = {}
 
-    def whole(self, data: bytes, headers: Mapping[str, str]) -> None:
+    def whole(self, data: bytes) -> None:
         self._unfinished = 0
-        self._follow(_read(data))
+        self._follow(answer := _read(data))
+        self.is_finished = answer.choices is not None or self.has_final_usage
         self.tool_uses += [use for uses in self._open_uses.values() for use in uses.values()]
 
     def frame(self, name: bytes, data: bytes) -> Step:
@@ -84,8 +88,9 @@ class ChatReading(Reading):
             return Step.PING
         return Step.HIDE if self._hides_usage and chunk.usage and not (chunk.choices or chunk.error) else Step.SEND
 
-    def usage(self) -> list[BilledUsage]:
-        return [BilledUsage(common.counts(self._usage, "chat", "prompt", "completion"))]
+    def parts(self, counts: dict[str, Any]) -> list[BilledUsage]:
+        self.note_paid("web_searches", common.searches_in(counts))
+        return [BilledUsage(common.counts(counts, "chat", "prompt", "completion"))]
 
     def _follow(self, chunk: _Chunk) -> None:
         if chunk.error or chunk.type == "error":
@@ -99,21 +104,19 @@ class ChatReading(Reading):
                 self._unfinished -= 1
                 self.tool_uses += self._open_uses.pop(choice.index, {}).values()
         self.is_finished = self._unfinished <= 0
-        if usage:
+        if usage := as_object(usage):
             # Some report a running total with each chunk.
-            self._usage, self.has_final_usage = usage, self.is_finished or not chunk.choices
+            self.reported, self.has_final_usage = usage, self.is_finished or not chunk.choices
             self.stated_cost, self.served_by = common.stated_cost(usage), str(chunk.model or "")
         if chunk.service_tier:
-            self.tier = tier_of(service_tier=chunk.service_tier)
+            self.tier |= tier_of(service_tier=chunk.service_tier)
 
     def _follow_message(self, choice: int | None, message: _Message) -> None:
         self.content_bytes += text_bytes(message.content, message.reasoning, message.reasoning_content, message.refusal)
         for call in message.tool_calls or ():
             key, function = call.id if call.index is None else call.index, call.function or _Function()
             use = self._open_uses.setdefault(choice, {}).setdefault(key, ToolUse(call.id or "", function.name or ""))
-            arguments = str(function.arguments or "").encode()
-            use.arguments += arguments
-            self.content_bytes += len(arguments)
+            self.add_arguments(use, str(function.arguments or "").encode())
 
 
 class Chat(Endpoint):
@@ -124,14 +127,11 @@ class Chat(Endpoint):
     def __init__(self, *, is_openais: bool) -> None:
         self._is_openais = is_openais
 
-    def describe(self, request: Document, route: Route, body: bytes) -> Intent:
-        model = route.model or request.text("model")
-        caps = [cap for name in _CAPS if (cap := request.count(name)) is not None]
-        asked = max(caps) if caps and min(caps) > 0 else None
+    def describe(self, request: Document, route: Route, model: str, body: bytes) -> Intent:
         return Intent(
             model=model,
             other_models=common.other_models(request),
-            cap=Cap(asked, 1, max(1, request.count("n") or 1), common.default_cap(model)),
+            choices=max(1, request.count("n") or 1),
             is_streamed=request.flag("stream"),
             is_open_ended=common.is_open_ended(request, model),
             tier=tier_of(service_tier=request.get("service_tier")),
@@ -144,14 +144,12 @@ class Chat(Endpoint):
     def classify_tool(self, tool: Document) -> Content:
         return common.classify_tool(tool)
 
-    def write_cap(self, request: Document, intent: Intent, tokens: int) -> None:
-        names = [name for name in _CAPS if name in request]
-        if not (self._is_openais or _OPENAI_MODEL.match(intent.model)):
-            # Nearly every compatible server knows the old name, and some ignore the new one without a word.
-            request.remove(_NEW_CAP)
-            names = [_OLD_CAP]
-        for name in names or [_NEW_CAP]:
-            request.lower(name, tokens)
+    def cap_places(self, request: Document, intent: Intent) -> CapPlaces:
+        caps: tuple[Path, ...] = (_NEW_CAP,), (_OLD_CAP,)
+        if self._is_openais or _OPENAI_MODEL.match(intent.model):
+            return CapPlaces(caps=caps, spellings=_CAPS, thinking=common.THINKING_BUDGETS)
+        # Nearly every compatible server knows the old name, and some ignore the new one without a word.
+        return CapPlaces(caps=caps[1:], also=caps[:1], spellings=_CAPS, thinking=common.THINKING_BUDGETS)
 
     def reading(self, request: Document, intent: Intent) -> Reading:
         options = request.object("stream_options")
@@ -159,20 +157,12 @@ class Chat(Endpoint):
         if hides_usage:
             options.set("include_usage", True)
             request.set("stream_options", options)
-        return ChatReading(intent.cap.choices, hides_usage=hides_usage)
+        searches = common.searches_by_itself(request, intent.model)
+        return ChatReading(intent.choices, hides_usage=hides_usage, searches=searches)
 
     def amend(self, sent: Document, asked: Collection[str], complaint: str) -> None:
-        ours = [name for name in ("stream_options", *_CAPS) if name in sent and name not in asked]
-        cap = next((name for name in ours if name in _CAPS), None)
-        if "stream_options" in ours and ("stream_options" in complaint or "include_usage" in complaint):
+        if "stream_options" not in asked and ("stream_options" in complaint or "include_usage" in complaint):
             sent.remove("stream_options")
-        elif cap and _TOO_LARGE.search(complaint):
-            if not any(name in asked for name in _CAPS):
-                # The server's own limit is lower than ours, so ours is not needed.
-                sent.remove(cap)
-        elif cap and cap in complaint:
-            sent.set(_OLD_CAP if cap == _NEW_CAP else _NEW_CAP, sent.count(cap))
-            sent.remove(cap)
 
     def tool_results(self, item: Document, awaited: Collection[str]) -> Iterator[ToolResult]:
         if item.text("role") == "tool":
@@ -183,8 +173,11 @@ class Embeddings(Endpoint):
     items = "input"
     settings = common.SETTINGS
 
-    def describe(self, request: Document, route: Route, body: bytes) -> Intent:
-        return Intent(model=route.model or request.text("model"), cap=NO_OUTPUT)
+    def describe(self, request: Document, route: Route, model: str, body: bytes) -> Intent:
+        return Intent(model=model)
+
+    def cap_places(self, request: Document, intent: Intent) -> None:
+        return None
 
     def classify(self, part: Document) -> Content:
         return common.classify(part)

@@ -1,13 +1,13 @@
-"""What chat completions and responses share: their content, their models' caps, and how usage is spelled."""
+"""What chat completions and responses share: their content, their thinking budgets, and how usage is spelled."""
 
 from collections import Counter
 from decimal import Decimal
 from typing import Any
 
-from curfew.rules.call.matching import best_match
 from curfew.rules.dialects.base import Content, classify_unknown, unused_cache_rates
-from curfew.rules.dialects.document import Document
-from curfew.rules.dialects.reading import count_at, extract
+from curfew.rules.dialects.document import Document, Path
+from curfew.rules.dialects.reading import as_object
+from curfew.rules.dialects.usage import UsageFields, count_at, extract
 
 SETTINGS = (
     *("max_tokens", "max_completion_tokens", "max_output_tokens", "n", "stream", "stream_options", "background"),
@@ -21,15 +21,23 @@ _OPEN_ENDED = (
     *("models", "plugins", "data_sources", "compound_custom", "search_settings"),
 )
 _OPEN_ENDED_MODELS = ("search", "compound", ":online")
-# A cap above the model's maximum is an error, so none of these is.
-_DEFAULT_CAPS = {
-    "gpt-4o-2024-05-13": 4096,
-    "gpt-4o*": 16384,
-    "gpt-*chat*": 16384,
-    "gpt-4.1*": 32768,
-    "gpt-[5-9]*": 32768,
-    "o[134]*": 32768,
-}
+# As LiteLLM, OpenRouter, Google and Alibaba take them.
+THINKING_BUDGETS: tuple[Path, ...] = (
+    ("thinking", "budget_tokens"),
+    ("reasoning", "max_tokens"),
+    ("extra_body", "google", "thinking_config", "thinking_budget"),
+    ("thinking_budget",),
+)
+# OpenAI's own counts, then those of compatible servers and proxies.
+_COUNTS = """IN.cached_tokens IN.cache_write_tokens IN.audio_tokens IN.image_tokens IN.text_tokens
+IN.cache_write_tokens_details.ttl_30m_tokens IN.cache_write_tokens_details.ttl_12h_tokens
+OUT.reasoning_tokens OUT.audio_tokens OUT.text_tokens OUT.accepted_prediction_tokens OUT.rejected_prediction_tokens
+cached_tokens num_cached_tokens prompt_cache_hit_tokens prompt_cache_miss_tokens reasoning_tokens
+cache_read_input_tokens cache_creation_input_tokens IN.cache_creation_tokens IN.web_search_requests
+IN.cache_creation_token_details.ephemeral_5m_input_tokens IN.cache_creation_token_details.ephemeral_30m_input_tokens
+IN.cache_creation_token_details.ephemeral_1h_input_tokens IN.cache_creation_token_details.ephemeral_12h_input_tokens
+cache_creation.ephemeral_5m_input_tokens cache_creation.ephemeral_1h_input_tokens
+server_tool_use.web_search_requests server_tool_use_details.web_search_requests"""
 _DEFINED_TOOLS = ("", "function", "custom", "namespace")
 # The agent runs these, but their definitions are the provider's.
 _BUILT_IN_TOOLS = ("computer", "local_shell", "apply_patch")
@@ -39,8 +47,14 @@ _TEXTS = ("", "message", "text", "input_text", "output_text", "refusal", "reason
 _TICKS_A_DOLLAR = 10**10
 
 
-def default_cap(model: str) -> int | None:
-    return best_match(_DEFAULT_CAPS, model)
+def usage_fields(read: str, written: str) -> UsageFields:
+    """`read` and `written` are the API's words for input and output."""
+    others = _COUNTS.replace("IN.", f"{read}_tokens_details.").replace("OUT.", f"{written}_tokens_details.")
+    return UsageFields(f"{read}_tokens", f"{written}_tokens", "total_tokens", others=others)
+
+
+def searches_by_itself(request: Document, model: str) -> bool:
+    return "web_search_options" in request or any(word in model for word in _OPEN_ENDED_MODELS)
 
 
 def is_open_ended(request: Document, model: str) -> bool:
@@ -48,7 +62,7 @@ def is_open_ended(request: Document, model: str) -> bool:
         any(name in request for name in _OPEN_ENDED)
         or request.object("reasoning").text("mode") == "pro"
         or b"compact" in request.raw("context_management")
-        or any(word in model for word in _OPEN_ENDED_MODELS)
+        or searches_by_itself(request, model)
     )
 
 
@@ -79,18 +93,30 @@ def classify_tool(tool: Document) -> Content:
 
 
 def counts(usage: dict[str, Any], flavor: str, read: str, written: str) -> Counter[str]:
-    """`read` and `written` are the API's words for input and output."""
     found = extract("openai", flavor, {"usage": {f"{written}_tokens": 0} | usage})
-    long_writes = count_at(usage, f"{read}_tokens_details", "cache_write_tokens_details", "ttl_12h_tokens")
-    return found | Counter(
-        # Some compatible servers count reasoning in the total alone.
-        output_tokens=count_at(usage, "total_tokens") - found["input_tokens"] if found["input_tokens"] else 0,
-        # DeepSeek's and Moonshot's spellings, and that of proxies in front of Anthropic.
-        cache_read_tokens=max(count_at(usage, "prompt_cache_hit_tokens"), count_at(usage, "cached_tokens")),
-        cache_write_tokens=count_at(usage, "cache_creation_input_tokens"),
+    details = as_object(usage.get(f"{read}_tokens_details"))
+    by_lifetime = as_object(details.get("cache_creation_token_details") or usage.get("cache_creation"))
+    reads = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens", "cache_read_input_tokens")
+    found |= Counter(
+        cache_read_tokens=max(count_at(usage, name) for name in reads),
+        cache_write_tokens=max(
+            count_at(usage, "cache_creation_input_tokens"), count_at(details, "cache_creation_tokens")
+        ),
         # The price list has one unit for long-lived writes.
-        cache_write_1h_tokens=long_writes,
+        cache_write_1h_tokens=count_at(details, "cache_write_tokens_details", "ttl_12h_tokens")
+        + sum(count_at(by_lifetime, f"ephemeral_{hours}h_input_tokens") for hours in (1, 12)),
     )
+    # Some proxies leave the cache out of the input, as Anthropic does.
+    cached = found["cache_read_tokens"], found["cache_write_tokens"]
+    left_out = count_at(usage, "total_tokens") - found["input_tokens"] - found["output_tokens"]
+    if found["input_tokens"] and (max(cached) > found["input_tokens"] or left_out == sum(cached)):
+        found["input_tokens"] += sum(cached)
+    return found
+
+
+def searches_in(usage: dict[str, Any]) -> int:
+    places = ("server_tool_use", "server_tool_use_details", "prompt_tokens_details", "input_tokens_details")
+    return max(count_at(usage, place, "web_search_requests") for place in places)
 
 
 def stated_cost(usage: dict[str, Any]) -> Decimal | None:
@@ -102,4 +128,5 @@ def stated_cost(usage: dict[str, Any]) -> Decimal | None:
         amounts.append(details.get("upstream_inference_cost"))
     if all(type(amount) in (int, float) and 0 <= amount < 10**6 for amount in amounts):
         return sum((Decimal(str(amount)) for amount in amounts), Decimal(0))
-    return Decimal(ticks) / _TICKS_A_DOLLAR if (ticks := count_at(usage, "cost_in_usd_ticks")) else None
+    ticks = usage.get("cost_in_usd_ticks")
+    return Decimal(ticks) / _TICKS_A_DOLLAR if type(ticks) is int and 0 < ticks < 10**6 * _TICKS_A_DOLLAR else None
