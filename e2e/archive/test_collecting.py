@@ -23,7 +23,9 @@ KEEP_CALLING = "while True: call('echo'); sleep(0.1)"
 ASK_THRICE = f"""
     from urllib.request import Request, urlopen
     for words in 1000, 2000, 3000:
-        body = {{"model": "{GPT}", "max_tokens": 100, "messages": [{{"role": "user", "content": "word " * words}}]}}
+        # Each run's name is one token, and keeps it from another run's cache.
+        text = os.environ["CURFEW_RUN"] + " word" * words
+        body = {{"model": "{GPT}", "max_tokens": 100, "messages": [{{"role": "user", "content": text}}]}}
         url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
         urlopen(Request(url, json.dumps(body).encode(), {{"Content-Type": "application/json"}})).read()
 """

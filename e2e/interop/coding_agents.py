@@ -121,6 +121,7 @@ class Run:
         self.sealed: Sealed
         # A command that starts `curfew run`.
         self.under: Sequence[object] = ()
+        self.flags: Sequence[str] = ()
         self.exit_code: int | None = None
         self.left_behind: list[str] = []
         for made in self.home / ".codex", self.home / ".gemini", self.project, folder / "bin", folder / "tmp":
@@ -136,20 +137,25 @@ class Run:
         self,
         command: Sequence[str],
         provider: ScriptedProvider,
-        spec: dict,
+        spec: dict | None,
         servers: Mapping[int, Callable] = {},
         templates: Sequence[dict] = (),
     ) -> AsyncIterator[None]:
-        """Waits for the run's end on leaving. `servers` has more aiohttp handlers, by port."""
-        folder, document = self.folder, manifest()
-        document["spec"] |= spec | {"budget": {"timeout": "10m", **spec.get("budget", {})}}
-        document["spec"]["template"]["spec"]["containers"][0]["command"] = list(map(str, command))
-        files = [write_manifest(folder / "run.yaml", document, *templates), "--ledger", folder / "ledger"]
+        """Waits for the run's end on leaving. `servers` has more aiohttp handlers, by port. No `spec` is no file."""
+        folder = self.folder
+        files = ["--ledger", folder / "ledger", "--status", folder / "status", *self.flags]
+        if spec is None:
+            files += ["--", *command]
+        else:
+            document = manifest()
+            document["spec"] |= spec | {"budget": {"timeout": "10m", **spec.get("budget", {})}}
+            document["spec"]["template"]["spec"]["containers"][0]["command"] = list(map(str, command))
+            files.append(write_manifest(folder / "run.yaml", document, *templates))
         env = _QUIET | {"HOME": str(self.home), "TMPDIR": str(folder / "tmp"), "MODEL_KEY": KEY}
         env |= {"PATH": f"{folder / 'bin'}:/usr/bin:/bin", "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
         with open(folder / "stdout", "w") as stdout, open(folder / "stderr", "w") as stderr:
             async with sealed(
-                [*self.under, *CURFEW, "run", *files, "--status", folder / "status"],
+                [*self.under, *CURFEW, "run", *files],
                 {PROVIDER_PORT: provider.handle, **servers},
                 env=env | self.env,
                 cwd=self.project,
@@ -161,7 +167,7 @@ class Run:
                 self.exit_code = await asyncio.wait_for(self.sealed.process.wait(), PATIENCE)
                 self.left_behind = list(self.sealed.processes().values())
 
-    async def to_its_end(self, command: Sequence[str], provider: ScriptedProvider, spec: dict) -> None:
+    async def to_its_end(self, command: Sequence[str], provider: ScriptedProvider, spec: dict | None) -> None:
         async with self.started(command, provider, spec):
             pass
 

@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from curfew.rules.spec.environment import PLACEHOLDER_KEY
 from e2e.interop import toolchains
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, PATIENCE, PROMPT, Run, model_provider
 from tests.support.manifests import CURFEW
@@ -44,7 +43,6 @@ def as_a_regular_user(run):
     claude = {
         "hasCompletedOnboarding": True,
         "bypassPermissionsModeAccepted": True,
-        "customApiKeyResponses": {"approved": [PLACEHOLDER_KEY[-20:]]},
         "projects": {str(run.project): {"hasTrustDialogAccepted": True}},
     }
     (run.home / ".claude.json").write_text(json.dumps(claude))

@@ -54,13 +54,16 @@ class Environments:
         self.public = {name: value for name, value in inherited.items() if name not in hidden and value not in values}
 
     def notes(self) -> Iterator[str]:
-        """What became of the shell's model keys, where the manifest does not say."""
+        """What became of the model keys and the login, where the manifest does not say."""
         plan = self._prepared.plan
         for provider in plan.providers:
             for secret in (provider.api_key, *provider.headers.values()):
                 if isinstance(secret, SecretKey) and secret.name in (keys.SHELL_SECRET, keys.SHELL_BEARER_SECRET):
                     host = urlsplit(provider.url).netloc
                     yield f"{secret.key} stays in the gateway, which meters its calls to {host}"
+            if provider.passes_login:
+                host = urlsplit(provider.url).netloc
+                yield f"the agent's own login is passed on to {host} and kept nowhere; dollars are list prices"
         for variable in self._unused_keys:
             key, note = (
                 keys.MODEL_KEYS[variable],

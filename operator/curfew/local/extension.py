@@ -19,7 +19,7 @@ from curfew.local.preparation import Prepared
 from curfew.local.records.quotas import QuotaAccount
 from curfew.local.sidecar import Sidecar
 from curfew.local.terminal import is_drawn_on, is_free, tell
-from curfew.rules.spec.limits import Rejection, extended, read_addition
+from curfew.rules.spec.limits import Rejection, extended, read_amount
 from curfew.rules.spec.resolve import budget_in_force
 from curfew.rules.spec.templates import check_raise
 
@@ -127,7 +127,7 @@ async def _declines(name: str, limits: LiveLimits, over: asyncio.Task[GatewaySta
             return True
         try:
             # Whoever is at this terminal could have started the run with any budget.
-            await limits.extend(read_addition(name, text), exceeds_template=True)
+            await limits.extend(read_amount(name, text), exceeds_template=True)
             return False
         except Rejection as rejection:
             tell(str(rejection))

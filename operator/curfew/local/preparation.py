@@ -7,7 +7,6 @@ from datetime import datetime
 from uuid import uuid4
 
 from curfew.api.resources.manifest import Manifests
-from curfew.api.resources.providers import ModelProvider
 from curfew.api.resources.quota import ClusterQuotaSpec
 from curfew.api.resources.run import AgentRun, Metadata, SharedSpec
 from curfew.api.resources.run_template import AgentRunTemplate
@@ -16,11 +15,12 @@ from curfew.api.wire.sub_agents import Request
 from curfew.local.pod_fields import check_pod_fields
 from curfew.rules.run.trees import MAX_LEVELS, TOO_DEEP, sub_agent_run
 from curfew.rules.spec.limits import Policies, Rejection
-from curfew.rules.spec.resolve import Resolved, SelectingQuota, Surroundings, resolve
+from curfew.rules.spec.resolve import Laptop, Resolved, SelectingQuota, Surroundings, resolve
 from curfew.rules.spec.templates import label_sets
 
 # The API server cuts a `generateName` here, and adds five characters.
 _LONGEST_PREFIX = 58
+_NO_LAPTOP = Laptop()
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Tree:
     # The root's, and those of the templates that it may come to start.
     specs: list[SharedSpec]
     in_pod: bool
-    offered: Sequence[ModelProvider]
+    laptop: Laptop
 
 
 @dataclass(frozen=True)
@@ -50,30 +50,26 @@ def prepare(
     *,
     in_pod: bool = False,
     is_command_given: bool = False,
-    offered: Sequence[ModelProvider] = (),
+    laptop: Laptop = _NO_LAPTOP,
 ) -> Prepared:
     """With `in_pod`, as a cluster would have it. Raises Rejection."""
     # Of two with one name the last counts, as after `kubectl apply`.
-    templates = {str(one.metadata.name): one for one in manifests.templates if _are_together(one.metadata, run)}
-    policies = {
-        policy.metadata.name or f"number {number}": policy.spec
-        for number, policy in enumerate(manifests.policies, 1)
-        if _are_together(policy.metadata, run)
-    }
+    namespace = run.metadata.namespace
+    templates = {str(one.metadata.name): one for one in manifests.templates if _are_together(one.metadata, namespace)}
     around = Surroundings(
-        policies=Policies(policies),
+        policies=policies_for(manifests, namespace),
         templates=templates,
         parent=parent.plan if parent else None,
         quotas=[] if run.spec.parent_ref else _selecting(run, manifests, templates),
         in_pod=in_pod,
         is_command_given=is_command_given,
-        offered=offered,
+        laptop=laptop,
         state_key=secrets.token_urlsafe(),
     )
     resolved = resolve(_as_created(run, now), around, now)
     # In a cluster the API server does this.
     check_pod_fields(resolved.run.spec)
-    tree = parent.tree if parent else Tree(manifests, _specs_of_the_tree(resolved.run.spec, around), in_pod, offered)
+    tree = parent.tree if parent else Tree(manifests, _specs_of_the_tree(resolved.run.spec, around), in_pod, laptop)
     return Prepared(
         **vars(resolved),
         policies=around.policies,
@@ -83,13 +79,22 @@ def prepare(
     )
 
 
+def policies_for(manifests: Manifests, namespace: str | None) -> Policies:
+    named = {
+        policy.metadata.name or f"number {number}": policy.spec
+        for number, policy in enumerate(manifests.policies, 1)
+        if _are_together(policy.metadata, namespace)
+    }
+    return Policies(named)
+
+
 def prepare_sub_agent(parent: Prepared, number: int, request: Request, now: datetime) -> Prepared:
     """Raises Rejection."""
     if parent.level >= MAX_LEVELS:
         raise Rejection(TOO_DEEP)
     above = Parent(name=parent.plan.run, uid=parent.plan.run_uid)
     run = sub_agent_run(above, parent.run.metadata.namespace, number, request)
-    return prepare(run, parent.tree.manifests, now, parent, in_pod=parent.tree.in_pod, offered=parent.tree.offered)
+    return prepare(run, parent.tree.manifests, now, parent, in_pod=parent.tree.in_pod, laptop=parent.tree.laptop)
 
 
 def _as_created(run: AgentRun, now: datetime) -> AgentRun:
@@ -105,7 +110,9 @@ def _selecting(run: AgentRun, manifests: Manifests, templates: dict[str, AgentRu
     ref = run.spec.template_ref
     labels = label_sets(run.metadata.labels, templates.get(ref.name) if ref else None)
     named = {
-        f"{one.kind} {one.metadata.name}": one.spec for one in manifests.quotas if _are_together(one.metadata, run)
+        f"{one.kind} {one.metadata.name}": one.spec
+        for one in manifests.quotas
+        if _are_together(one.metadata, run.metadata.namespace)
     }
     return [
         SelectingQuota(name, spec)
@@ -124,6 +131,6 @@ def _specs_of_the_tree(root: SharedSpec, around: Surroundings) -> list[SharedSpe
     return [root, *found.values()]
 
 
-def _are_together(other: Metadata, run: AgentRun) -> bool:
+def _are_together(other: Metadata, namespace: str | None) -> bool:
     """An object with no namespace goes wherever it is applied, so it is taken to share the run's."""
-    return len({other.namespace, run.metadata.namespace} - {None}) < 2
+    return len({other.namespace, namespace} - {None}) < 2

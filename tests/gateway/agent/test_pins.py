@@ -11,7 +11,7 @@ from curfew.gateway.agent.presets.claude_code import ClaudeCode
 from curfew.gateway.agent.presets.codex import Codex
 from curfew.gateway.agent.presets.gemini_cli import GeminiCLI
 from curfew.gateway.agent.presets.preset import Unmeterable
-from curfew.gateway.agent.settings.base import Invocation
+from curfew.rules.agents.base import Invocation
 from tests.support.client import has
 from tests.support.manifests import plan
 

@@ -4,6 +4,7 @@ import yaml
 from curfew.api.resources.policy import PolicySpec
 from curfew.rules.spec.keys import MODEL_KEYS, offered_by
 from curfew.rules.spec.limits import Policies, Rejection
+from curfew.rules.spec.resolve import Laptop
 from tests.support.manifests import from_secret, manifest, resolved
 
 COST = {"budget": {"costUSD": 1}}
@@ -17,7 +18,9 @@ def allowing(**allow):
 
 
 def adopted(shell, policies=None, **spec):
-    made = resolved(manifest(**spec), offered=offered_by(shell), policies=policies or Policies(), is_command_given=True)
+    made = resolved(
+        manifest(**spec), laptop=Laptop(offered_by(shell)), policies=policies or Policies(), is_command_given=True
+    )
     return {provider.name: provider.url for provider in made.plan.providers[len(spec.get("modelProviders", ())) :]}
 
 

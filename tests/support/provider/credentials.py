@@ -10,6 +10,7 @@ from tests.support.manifests import from_secret
 KEY = "sk-the-real-key"
 AWS_KEY_ID, AWS_SESSION, REGION = "AKIAMADEUP", "a-made-up-session", "eu-west-1"
 OAUTH_TOKEN = "a-token-from-the-issuer"
+LOGIN = "a-made-up-token-of-a-subscription"
 SECRETS = {"models/KEY": KEY, "models/KEY_ID": AWS_KEY_ID, "models/SESSION": AWS_SESSION}
 KEY_SOURCE = from_secret("models", "KEY")
 AWS = {
@@ -25,7 +26,7 @@ def wrong_credential(request, body):
     """What was given in place of the key, if anything. Each API looks in its own header."""
     headers, path = request.headers, request.path
     authorization = headers.get("Authorization", "")
-    if authorization == f"Bearer {OAUTH_TOKEN}" or _is_signed(request, body):
+    if authorization in (f"Bearer {OAUTH_TOKEN}", f"Bearer {LOGIN}") or _is_signed(request, body):
         return None
     if "/models/gemini" in path or path.startswith("/v1beta/"):
         given = headers.get("X-Goog-Api-Key")

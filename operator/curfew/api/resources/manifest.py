@@ -58,8 +58,8 @@ class Manifests:
                 self.quotas.append(one)
 
 
-def read_manifests(files: Iterable[BinaryIO]) -> Manifests:
-    """Curfew's objects in some files. Other Kubernetes objects beside them are passed over."""
+def read_manifests(files: Iterable[BinaryIO], pod: object = None) -> Manifests:
+    """Curfew's objects in some files. Others beside them are passed over. A run with no pod at all gets `pod`."""
     found = Manifests()
     for file in files:
         if not (documents := read_documents(file)):
@@ -67,6 +67,9 @@ def read_manifests(files: Iterable[BinaryIO]) -> Manifests:
         for document in _objects(documents, file.name):
             if (kind := str(document["kind"])) in _KINDS or str(document.get("apiVersion")).startswith(GROUP):
                 meant = most_like(kind, _KINDS) or "AgentRun"
+                spec = document.get("spec")
+                if pod and meant == "AgentRun" and isinstance(spec, dict) and not spec.get("templateRef"):
+                    spec.setdefault("template", pod)
                 found.add(validate(_KINDS[meant], document, file.name))
                 for path in _blanks(document["spec"], "spec"):
                     found.doubts.append(printable(f"{file.name}: {path}: has no value, so it counts as not written"))

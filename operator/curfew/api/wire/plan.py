@@ -115,6 +115,8 @@ class ProviderPlan(Wire, kw_only=True):
     headers: dict[str, Value] = {}
     oauth: OAuthPlan | None = None
     aws: AwsPlan | None = None
+    # On a laptop: it has no credentials, and the agent has a login, which no placeholder may displace.
+    passes_login: bool = False
     # Lists of globs, by the field that holds each. A model must match one in every list.
     allowed_models: dict[str, list[str]] = {}
     deployments: dict[str, str] = {}

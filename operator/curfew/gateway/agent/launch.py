@@ -10,11 +10,12 @@ from aiohttp import web
 from curfew.api.codes import OWN_FAILURE, Reason
 from curfew.api.text import clip, printable
 from curfew.gateway.agent.presets import write_files
-from curfew.gateway.agent.presets.preset import Preset, Unmeterable
-from curfew.gateway.agent.settings.base import Invocation, Settings
+from curfew.gateway.agent.presets.preset import Preset
 from curfew.gateway.buffers import Buffers
 from curfew.gateway.call import Calls
 from curfew.gateway.faults import Fault
+from curfew.rules.agents.base import Invocation, Settings
+from curfew.rules.agents.setup import Unmeterable
 from curfew.rules.run.bypass import needs_every_model_call
 
 _MAX_MESSAGE_BYTES = 600

@@ -104,9 +104,8 @@ def open_record(
     with linux.locked(record.ledger) as ledger:
         record.gateway_folder.mkdir(parents=True)
         record.pid_file.write_text(linux.process_name(os.getpid()))
-        replace_file(
-            record.start_file, _without(environments.secrets.values(), _start(prepared, environments, command))
-        )
+        start = encode(_start(prepared, environments, command))
+        replace_file(record.start_file, msgspec.Raw(without_secrets(start, environments.secrets.values())))
         yield OpenRecord(record, ledger, prepared)
 
 
@@ -127,12 +126,13 @@ def _start(prepared: Prepared, environments: Environments, command: Sequence[str
     )
 
 
-def _without(secrets: Iterable[bytes], start: Start) -> msgspec.Raw:
-    text = encode(start)
+def without_secrets(text: bytes, secrets: Iterable[bytes | str]) -> bytes:
+    """For plain text, or JSON."""
     for secret in secrets:
-        if len(value := secret.decode(errors="replace").removeprefix("Bearer ").strip()) >= _SHORTEST_SECRET:
-            text = text.replace(encode(value)[1:-1], REDACTED.encode())
-    return msgspec.Raw(text)
+        if len(value := _as_text(os.fsdecode(secret)).removeprefix("Bearer ").strip()) >= _SHORTEST_SECRET:
+            for form in encode(value)[1:-1], value.encode():
+                text = text.replace(form, REDACTED.encode())
+    return text
 
 
 def _as_text(word: str) -> str:

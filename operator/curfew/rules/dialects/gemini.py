@@ -266,7 +266,7 @@ class Gemini(Dialect):
         return "https://generativelanguage.googleapis.com"
 
     def variables(self, url: str, key: str) -> dict[str, str]:
-        if "/projects/" in self.root or "aiplatform." in self.url.netloc:
+        if "/projects/" in self.root or self.root.endswith("/v1beta1") or "aiplatform." in self.url.netloc:
             # With a key the clients look for no credentials of their own, and the project is the URL's.
             # google-genai reads Vertex's URL only where it is told in code to use Vertex.
             urls = dict.fromkeys(("GOOGLE_VERTEX_BASE_URL", "GOOGLE_GEMINI_BASE_URL"), url)

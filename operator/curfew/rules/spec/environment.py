@@ -38,7 +38,10 @@ def model_path(provider: ProviderPlan) -> str:
 
 
 def provider_variables(provider: ProviderPlan, origin: str) -> dict[str, str]:
-    return dialect_of(provider).variables(f"{origin}/models/{provider.name}", PLACEHOLDER_KEY)
+    variables = dialect_of(provider).variables(f"{origin}/models/{provider.name}", PLACEHOLDER_KEY)
+    return {
+        name: value for name, value in variables.items() if not (provider.passes_login and PLACEHOLDER_KEY in value)
+    }
 
 
 def sdk_variables(plan: Plan, origin: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from curfew.api.resources.providers import ModelProvider
 from curfew.api.resources.run import GatewayOptions, RunSpec, SharedSpec
 from curfew.api.text import printable
 from curfew.api.wire.plan import Plan, SecretKey
+from curfew.rules.agents import APIS
 from curfew.rules.run.bypass import needs_every_model_call
 from curfew.rules.spec.allow import allowed_models, url_matches
 from curfew.rules.spec.credentials import secret_key
@@ -35,6 +36,9 @@ class ModelKey(NamedTuple):
 _ANTHROPIC = ModelKey("anthropic", ModelAPI.ANTHROPIC, ("ANTHROPIC_BASE_URL",))
 _OPENAI = ModelKey("openai", ModelAPI.OPENAI, ("OPENAI_BASE_URL", "OPENAI_API_BASE"))
 _AZURE = ModelKey("azure", ModelAPI.OPENAI, ("AZURE_OPENAI_ENDPOINT",), "https://NAME.openai.azure.com")
+_FOUNDRY = ModelKey(
+    "foundry", ModelAPI.ANTHROPIC, ("ANTHROPIC_FOUNDRY_BASE_URL",), "https://NAME.services.ai.azure.com/anthropic"
+)
 _GEMINI = ModelKey("gemini", ModelAPI.GEMINI, ("GOOGLE_GEMINI_BASE_URL",))
 _VERTEX = ModelKey("vertex", ModelAPI.GEMINI, ("GOOGLE_VERTEX_BASE_URL",), "https://aiplatform.googleapis.com")
 _BEDROCK = ModelKey(
@@ -55,9 +59,7 @@ MODEL_KEYS = {
     "GOOGLE_API_KEY": _GEMINI,
     "AWS_BEARER_TOKEN_BEDROCK": _BEDROCK,
     "GOOGLE_GENERATIVE_AI_API_KEY": _GEMINI._replace(url_variables=()),
-    "ANTHROPIC_FOUNDRY_API_KEY": ModelKey(
-        "foundry", ModelAPI.ANTHROPIC, url="https://NAME.services.ai.azure.com/anthropic"
-    ),
+    "ANTHROPIC_FOUNDRY_API_KEY": _FOUNDRY,
     "CEREBRAS_API_KEY": ModelKey("cerebras", ModelAPI.OPENAI, url="https://api.cerebras.ai/v1"),
     "DEEPSEEK_API_KEY": ModelKey("deepseek", ModelAPI.OPENAI, url="https://api.deepseek.com/v1"),
     "FIREWORKS_API_KEY": ModelKey("fireworks", ModelAPI.OPENAI, url="https://api.fireworks.ai/inference/v1"),
@@ -140,6 +142,10 @@ def offered_by(shell: Mapping[str, str]) -> list[ModelProvider]:
     return [provider for provider in made if provider]
 
 
+def shell_source(variable: str, *, is_bearer: bool = False) -> dict[str, dict[str, str]]:
+    return {"secretKeyRef": {"name": SHELL_BEARER_SECRET if is_bearer else SHELL_SECRET, "key": variable}}
+
+
 def model_keys_in(shell: Mapping[str, str]) -> list[str]:
     return [variable for variable in MODEL_KEYS if shell.get(variable, "").strip()]
 
@@ -153,9 +159,9 @@ def _provider(variable: str, key: ModelKey, shell: Mapping[str, str]) -> ModelPr
     url = next(filter(None, (shell.get(name, "").strip() for name in key.url_variables)), key.url)
     if url == _BEDROCK.url and (region := shell.get("AWS_REGION") or shell.get("AWS_DEFAULT_REGION")):
         url = str(url).replace("REGION", region)
-    if not key.url_variables or url in (_AZURE.url, _BEDROCK.url):
+    if not key.url_variables or url in (_AZURE.url, _FOUNDRY.url, _BEDROCK.url):
         return None
-    source = {"secretKeyRef": {"name": SHELL_BEARER_SECRET if key.is_bearer else SHELL_SECRET, "key": variable}}
+    source = shell_source(variable, is_bearer=key.is_bearer)
     credential = {"headers": [{"name": "Authorization", "valueFrom": source}]} if key.is_bearer else {"apiKey": source}
     try:
         return ModelProvider.model_validate({"name": key.provider, "api": key.api, "url": url, **credential})
@@ -168,8 +174,8 @@ def adopted(plan: Plan, offered: Sequence[ModelProvider], policies: Policies) ->
     if not withholds_model_keys(plan, policies):
         return []
     names, apis = {provider.name for provider in plan.providers}, {provider.api for provider in plan.providers}
-    if plan.agent and plan.agent.preset and apis & (both := {ModelAPI.ANTHROPIC, ModelAPI.BEDROCK}):
-        apis |= both  # Claude Code can use either.
+    if plan.agent and plan.agent.preset and apis.intersection(APIS[plan.agent.preset]):
+        apis.update(APIS[plan.agent.preset])  # Claude Code can use either of its two.
     # Azure's clients have variables of their own, beside OpenAI's.
     has_azure = "AZURE_OPENAI_API_KEY" in sdk_variables(plan, "")
     taken = []

@@ -1,6 +1,8 @@
 """Where each limit comes from: the tool, its server, the namespace's policies, the cluster's, the default."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -23,6 +25,15 @@ _CLUSTER = "the cluster's policy"
 _BUILT_IN_VALUES = {"wrap_up": 0.0, "grace_period": 10.0, "tool_timeout": 60.0}
 # A run with none of these has less time, not more. So a policy's maximum alone sets neither.
 _GIVE_TIME = ("max_timeout", "queue_timeout")
+# A comma groups thousands, so `0,50` and `0,500` are refused rather than read as fifty or five hundred.
+_TYPED_NUMBER = re.compile(r"((?:[1-9]\d{0,2}(?:[,_]\d{3})+|\d{1,15}|(?=\.))(?:\.\d{1,9})?) ?([km]?)", re.ASCII)
+_MULTIPLES = {"": 1, "k": 1000, "m": 1_000_000}
+_EXAMPLES = {
+    "timeout": "a duration such as 30m",
+    "costUSD": "dollars such as 2.50",
+    "tokens": "a whole number such as 200k",
+    "toolCalls": "a whole number such as 200",
+}
 _STRICTEST_FIRST = (OnExhausted.STOP, OnExhausted.FINISH, OnExhausted.HOLD)
 
 
@@ -79,6 +90,12 @@ class Policies:
 
     def maximum(self, name: str) -> Limit | None:
         return _smallest([*self._in_namespace("max", name), *self._in_cluster("max", name)])
+
+    def sets(self, name: str, below: Any) -> bool:
+        """Whether there is a default for the field, or a maximum under `below`."""
+        maximum = self.maximum(name)
+        has_default = any(self._in_namespace("default", name)) or any(self._in_cluster("default", name))
+        return has_default or bool(maximum and maximum.value < below)
 
     def allowlists(self) -> Iterator[tuple[str, Allow]]:
         """Each with its source."""
@@ -184,16 +201,24 @@ def _resolve_budget(written: Budget, policies: Policies) -> dict[str, Limit]:
     return limits
 
 
-def read_addition(name: str, text: str) -> Budget:
-    """How much someone wants to add to one of the fields that are `EDITABLE`. Raises Rejection."""
-    example = {"timeout": "a duration such as 30m", "costUSD": "dollars such as 2.50"}.get(name, "a whole number")
-    try:
-        value = text if name == "timeout" else float(text.removeprefix("$")) if name == "costUSD" else int(text)
-        if (addition := Budget.model_validate({name: value})).editable[name]:
-            return addition
-    except ValueError:
-        pass
-    raise Rejection(f"must be {example}, above 0")
+def read_amount(name: str, text: str) -> Budget:
+    """One of the fields that are `EDITABLE`, as a person types it. Raises Rejection."""
+    typed = text.strip().lower()
+    with suppress(ValueError):
+        if name == "timeout":
+            value: object = typed.replace(" ", "")
+        elif not (number := _TYPED_NUMBER.fullmatch(typed.strip("$ ") if name == "costUSD" else typed)):
+            value = None
+        else:
+            size = Decimal(re.sub("[,_]", "", number[1])) * _MULTIPLES[number[2]]
+            value = float(size) if size % 1 else int(size)
+        if (
+            value
+            and not (name == "costUSD" and typed[-1] in "km")
+            and (read := Budget.model_validate({name: value})).editable[name]
+        ):
+            return read
+    raise Rejection(f"must be {_EXAMPLES[name]}, above 0")
 
 
 def extended(budget: Budget, more: Budget) -> Budget:

@@ -15,8 +15,11 @@ MODEL_TIMEOUT = 600.0
 _PRESET_OUTPUT_TOKENS = 32_000
 
 
-def plan_provider(provider: ModelProvider, allowed: dict[str, list[str]], *, has_preset: bool) -> plan.ProviderPlan:
-    """`allowed` has the policies' lists of models."""
+def plan_provider(
+    provider: ModelProvider, allowed: dict[str, list[str]], *, has_preset: bool, has_login: bool = False
+) -> plan.ProviderPlan:
+    """`allowed` has the policies' lists of models. `has_login` says that the agent has one for this API."""
+    has_key_header = any(header.name.lower().endswith(("authorization", "api-key")) for header in provider.headers)
     made = plan.ProviderPlan(
         name=provider.name,
         api=provider.api,
@@ -27,6 +30,7 @@ def plan_provider(provider: ModelProvider, allowed: dict[str, list[str]], *, has
         headers=plan_values(provider.headers),
         oauth=plan_oauth(provider.oauth) if provider.oauth else None,
         aws=_aws(provider.aws) if provider.aws else None,
+        passes_login=has_login and not (provider.api_key or provider.oauth or provider.aws or has_key_header),
         allowed_models=allowed if provider.models is None else {plan.OWN_ALLOWLIST: provider.models} | allowed,
         deployments=provider.deployments,
         max_output_tokens=provider.max_output_tokens or (_PRESET_OUTPUT_TOKENS if has_preset else None),

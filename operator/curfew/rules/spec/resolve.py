@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from curfew.api.codes import OnExhausted
+from curfew.api.codes import OnExhausted, PresetName
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.providers import ModelProvider, Price
 from curfew.api.resources.quota import QuotaSpec
@@ -21,6 +21,7 @@ from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.base import encode
 from curfew.api.wire.plan import MAX_PLAN_BYTES, Parent, Plan, RunLimits
+from curfew.rules.agents import APIS
 from curfew.rules.quotas.count import misfit
 from curfew.rules.spec.allow import allowed_models, check_allowlists
 from curfew.rules.spec.keys import adopted, keep_keys_from_the_agent
@@ -48,6 +49,16 @@ class SelectingQuota(NamedTuple):
     has_reserved: bool = False
 
 
+@dataclass(frozen=True)
+class Laptop:
+    """The credentials that `curfew run` finds around it."""
+
+    # The providers that the shell has keys for.
+    offered: Sequence[ModelProvider] = ()
+    # The agents that bring their own.
+    logins: frozenset[PresetName] = frozenset()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Surroundings:
     """All that bears on a run, beside its own manifest."""
@@ -65,8 +76,7 @@ class Surroundings:
     in_pod: bool = True
     # Whether the agent's command comes from the command line, and not from its container.
     is_command_given: bool = False
-    # Under `curfew run`, the providers that the shell has keys for.
-    offered: Sequence[ModelProvider] = ()
+    laptop: Laptop = field(default_factory=Laptop)
     # Random, so it cannot be made here.
     state_key: str
 
@@ -100,7 +110,7 @@ def resolve(written: AgentRun, around: Surroundings, now: datetime) -> Resolved:
     limits = resolve_limits(run.spec, around.policies)
     plan = _plan(run, limits, around, now)
     keep_keys_from_the_agent(run.spec, plan, around.policies)
-    if more := adopted(plan, around.offered, around.policies):
+    if more := adopted(plan, around.laptop.offered, around.policies):
         spec = run.spec.model_copy(update={"model_providers": [*run.spec.model_providers, *more]})
         run = run.model_copy(update={"spec": spec})
         plan = _plan(run, limits, around, now)
@@ -141,7 +151,8 @@ def _plan(run: AgentRun, limits: Limits, around: Surroundings, now: datetime) ->
     if parent:
         timeout = min(timeout, (parent.deadline - start).total_seconds())
         max_timeout = min(max_timeout, (parent.last_deadline - start).total_seconds())
-    has_preset, models = bool(spec.agent and spec.agent.preset), allowed_models(around.policies)
+    preset, models = spec.agent and spec.agent.preset, allowed_models(around.policies)
+    with_login = APIS[preset] if preset and preset in around.laptop.logins else ()
     return Plan(
         namespace=metadata.namespace or "default",
         run=metadata.name,
@@ -161,7 +172,10 @@ def _plan(run: AgentRun, limits: Limits, around: Surroundings, now: datetime) ->
         on_exhausted=budget.on_exhausted or OnExhausted.STOP,
         agent=plan_agent(spec.agent, limits) if spec.agent else None,
         servers=[plan_server(server, limits, in_pod=around.in_pod) for server in spec.tool_servers],
-        providers=[plan_provider(provider, models, has_preset=has_preset) for provider in spec.model_providers],
+        providers=[
+            plan_provider(one, models, has_preset=bool(preset), has_login=one.api in with_login)
+            for one in spec.model_providers
+        ],
         templates={
             name: tool_description(around.template(name, "spec.toolServers")) for name in spec.sub_agent_templates
         },

@@ -12,8 +12,8 @@ from tests.support.provider.bill import Usage
 from tests.support.provider.prompts import Caching
 from tests.support.provider.seen import Answer
 
-# OpenAI's, and Azure's with and without a deployment.
-OPENAI_BASE = r"/(?:openai/(?:deployments/(?P<model>[^/]+)/)?)?(?:v1/)?"
+# OpenAI's, Azure's with and without a deployment, and ChatGPT's.
+OPENAI_BASE = r"/(?:openai/(?:deployments/(?P<model>[^/]+)/)?|backend-api/codex/)?(?:v1/)?"
 
 # Each event of a stream, with the tokens of output that it carries.
 Events = Iterable[tuple[object, int]]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tests.support.provider.dialects.base import Dialect, text_of
 
-_MODEL = r"/(?:v1|v1beta|v1/projects/ours/locations/[^/]+/publishers/google)/models/(?P<model>.+):"
+_MODEL = r"/v1(?:beta1?)?(?:/projects/ours/locations/[^/]+)?(?:/publishers/google)?/models/(?P<model>.+):"
 
 
 class Gemini(Dialect):

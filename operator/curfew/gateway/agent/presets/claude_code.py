@@ -18,11 +18,10 @@ from curfew.gateway.agent.presets.preset import (
     Input,
     Pin,
     Preset,
-    Unmeterable,
     specific_output,
 )
-from curfew.gateway.agent.settings.base import IN_THE_SHELL, Invocation
-from curfew.gateway.agent.settings.claude_code import (
+from curfew.rules.agents.base import IN_THE_SHELL, Invocation
+from curfew.rules.agents.claude_code import (
     BEDROCK,
     CLOUDS,
     FOUNDRY,
@@ -30,7 +29,9 @@ from curfew.gateway.agent.settings.claude_code import (
     USE,
     VERTEX,
     ClaudeCodeSettings,
+    skip_auth,
 )
+from curfew.rules.agents.setup import Unmeterable
 from curfew.rules.call.tool_entries import longest_shell_timeout
 from curfew.rules.spec.environment import DEFAULTED_VARIABLES, provider_variables
 
@@ -63,7 +64,6 @@ _SHELL_MARGIN = 10
 
 
 class ClaudeCode(Preset):
-    apis = (ModelAPI.ANTHROPIC, ModelAPI.BEDROCK)
     results = ("PostToolUse", "PostToolUseFailure")
     background_flag, job_tools = "run_in_background", frozenset({"Monitor"})
     read_only = frozenset({"Read", "Glob", "Grep", "ToolSearch", "WebFetch", "WebSearch"})
@@ -78,14 +78,19 @@ class ClaudeCode(Preset):
 
     def pin(self, settings: ClaudeCodeSettings) -> Pin:
         self.is_resuming = any(map(settings.has_flag, ("--resume", "-r", "--continue", "-c")))
-        pin = self._pin_route(settings) if self.provider else Pin()
+        pin, above_settings = Pin(), dict[str, str]()
+        if self.provider:
+            above_settings |= self._pin_route(settings, pin)
         if (own := settings.find("env", _PREFIX_VARIABLE)) and own.value:
             pin.files["shell-prefix"] = self._shell_prefix(str(own.value))
-        if own and own.place != IN_THE_SHELL and settings.position is not None:
-            self._outrank_prefix(settings, pin)
+        if own and own.place != IN_THE_SHELL:
+            above_settings[_PREFIX_VARIABLE] = str(self.folder / "shell-prefix")
+        if above_settings and settings.position is not None:
+            self._outrank_settings(settings, pin, above_settings)
         return pin
 
-    def _pin_route(self, settings: ClaudeCodeSettings) -> Pin:
+    def _pin_route(self, settings: ClaudeCodeSettings, pin: Pin) -> dict[str, str]:
+        """Returns the variables that must beat those in its settings."""
         if flag := next(filter(settings.has_flag, _ELSEWHERE_FLAGS), None):
             raise Unmeterable(f"{flag} in the agent's command runs it on another machine, unmetered; leave it out")
         clouds = settings.clouds()
@@ -95,20 +100,23 @@ class ClaudeCode(Preset):
         cloud = self._cloud_of(self.provider, clouds)
         clouds.pop(cloud, None)
         url = f"ANTHROPIC_{cloud.removeprefix(USE)}_BASE_URL" if cloud else "ANTHROPIC_BASE_URL"
-        pin = Pin(overridden=[*clouds.values(), *self.overridden_url(settings, url)])
+        pin.overridden = [*clouds.values(), *self.overridden_url(settings, url)]
         if socket := settings.find("env", "ANTHROPIC_UNIX_SOCKET"):
             pin.overridden.append(socket)
+        variables = self._variables_of(self.provider)
+        pin.env |= dict.fromkeys((*CLOUDS, "ANTHROPIC_UNIX_SOCKET", "ANTHROPIC_FOUNDRY_RESOURCE"))
+        pin.env |= {name: value for name, value in variables.items() if name.endswith("_URL")}
+        pin.env |= {cloud: "1"} if cloud else {}
+        if self.provider.passes_login and settings.position is not None:
+            # Its settings may hold the key helper, so they stay in force but for the route.
+            return {name: value or "" for name, value in pin.env.items() if value or settings.variable(name)}
         # With this, Claude Code takes no URL, cloud or credentials from any of its settings. The shell's are unset.
         pin.env["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
-        pin.env |= dict.fromkeys((*CLOUDS, "ANTHROPIC_UNIX_SOCKET"))
-        if cloud:
-            # The gateway has the credentials, and the variables may be those of an earlier provider.
-            pin.env |= {cloud: "1", f"CLAUDE_CODE_SKIP_{cloud.removeprefix(USE)}_AUTH": "1"}
-            pin.env |= {
-                name: value for name, value in self._variables_of(self.provider).items() if name.endswith("_URL")
-            }
-        if cloud == FOUNDRY:
-            pin.env["ANTHROPIC_FOUNDRY_RESOURCE"] = None
+        if cloud and not self.provider.passes_login:
+            pin.env[skip_auth(cloud)] = "1"
+        elif placeholder := variables.get("ANTHROPIC_API_KEY"):
+            # Its terminal interface would ask whether to use a key, but takes a token unasked.
+            pin.env |= {"ANTHROPIC_API_KEY": None, "ANTHROPIC_AUTH_TOKEN": placeholder}
         kept = {name for name in settings.variables() if _MODEL_CHOICE.fullmatch(name)}
         # For its own WebFetch. A project's would take effect before the user has trusted it.
         kept |= {name for name in settings.variables() if _NETWORK.fullmatch(name) and not settings.is_projects(name)}
@@ -119,7 +127,7 @@ class ClaudeCode(Preset):
             kept.add("ANTHROPIC_CUSTOM_HEADERS")
         pin.env |= {name: str(found.value) for name in sorted(kept) if (found := settings.find("env", name))}
         pin.env["CURFEW_FOR_COMMANDS"] = self._for_commands(settings)
-        return pin
+        return {}
 
     def _variables_of(self, provider: ProviderPlan) -> dict[str, str]:
         return provider_variables(provider, f"http://{self.address}")
@@ -142,11 +150,10 @@ class ClaudeCode(Preset):
         env |= {name: value for name, value in self.variables.items() if name not in DEFAULTED_VARIABLES}
         return f"export {join(f'{name}={value}' for name, value in env.items())}"
 
-    def _outrank_prefix(self, settings: ClaudeCodeSettings, pin: Pin) -> None:
+    def _outrank_settings(self, settings: ClaudeCodeSettings, pin: Pin, ours: dict[str, str]) -> None:
         """Only `--settings` beats the settings files. The last one counts, so it must hold the user's own too."""
         given = tree if isinstance(tree := settings.given_by_flag(), dict) else {}
         env = given["env"] if isinstance(given.get("env"), dict) else {}
-        ours = {_PREFIX_VARIABLE: str(self.folder / "shell-prefix")}
         pin.files["settings.json"] = json.dumps(given | {"env": env | ours})
         assert settings.position is not None
         command, end = settings.invocation.command, settings.position + 1 + len(settings.arguments)

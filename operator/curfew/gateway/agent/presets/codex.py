@@ -10,11 +10,11 @@ from typing import Any
 
 import msgspec
 
-from curfew.api.codes import ModelAPI
 from curfew.gateway.agent.commands import CommandKey
-from curfew.gateway.agent.presets.preset import NEVER, Input, Pin, Preset, Unmeterable
-from curfew.gateway.agent.settings.base import Invocation, Setting
-from curfew.gateway.agent.settings.codex import CodexSettings
+from curfew.gateway.agent.presets.preset import NEVER, Input, Pin, Preset
+from curfew.rules.agents.base import Invocation, Setting
+from curfew.rules.agents.codex import CodexSettings
+from curfew.rules.agents.setup import Unmeterable
 
 _SCRIPT = """\
 #!/bin/sh
@@ -43,7 +43,6 @@ _DENIED = re.compile(rb"Rejected\(|rejected by user|blocked by PreToolUse hook")
 
 
 class Codex(Preset):
-    apis = (ModelAPI.OPENAI,)
     read_only = frozenset({"view_image", "list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"})
     plumbing = frozenset(f"{space}{name}" for space in ("", "functions.") for name in ("exec", "wait", "write_stdin"))
     hooks_need = "Start it as `codex`, by the PATH that it is given, and do not disable its hooks."
@@ -62,7 +61,7 @@ class Codex(Preset):
             # Started by its path, it would miss the script.
             first = quote(str((settings.invocation.folder / command[at]).parent))
             pin.command = [*command[:at], str(self.folder / "bin/codex"), *command[at + 1 :]]
-        route, flags = _as_flags(self._route()), _as_flags(self._tools(settings))
+        route, flags = _as_flags(self._route(settings)), _as_flags(self._tools(settings))
         pin.files["bin/codex"] = _SCRIPT.format(first=first, bin=self.path("bin"), route=route, flags=flags)
         return pin
 
@@ -96,10 +95,14 @@ class Codex(Preset):
     def has_run(self, tool: str, result: bytes, *, is_error: bool) -> bool:
         return super().has_run(tool, result, is_error=is_error) and not _NOT_RUN.match(result)
 
-    def _route(self) -> Iterator[tuple[str, Any]]:
-        if url := self.variables.get("OPENAI_BASE_URL"):
+    def _route(self, settings: CodexSettings) -> Iterator[tuple[str, Any]]:
+        if self.provider and (url := self.variables.get("OPENAI_BASE_URL")):
+            ours: dict[str, Any] = {"name": "Curfew", "base_url": url, "stream_idle_timeout_ms": NEVER * 1000}
+            if self.provider.passes_login:
+                helper = settings.own_provider().get("auth")
+                ours |= {"auth": helper} if helper else {"requires_openai_auth": True}
             yield "model_provider", "curfew"
-            yield "model_providers.curfew", {"name": "Curfew", "base_url": url, "stream_idle_timeout_ms": NEVER * 1000}
+            yield "model_providers.curfew", ours
 
     def _tools(self, settings: CodexSettings) -> Iterator[tuple[str, Any]]:
         for name, url in self.servers.items():

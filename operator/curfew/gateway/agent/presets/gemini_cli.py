@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from curfew.api.codes import ModelAPI
 from curfew.api.wire.plan import Plan
 from curfew.gateway.agent.commands import CommandKey
-from curfew.gateway.agent.presets.preset import NEVER, Input, Pin, Preset, Unmeterable
-from curfew.gateway.agent.settings.base import Invocation
-from curfew.gateway.agent.settings.gemini_cli import GeminiCLISettings
+from curfew.gateway.agent.presets.preset import NEVER, Input, Pin, Preset
 from curfew.gateway.mcp.jsonrpc import members, read
+from curfew.rules.agents.base import Invocation
+from curfew.rules.agents.gemini_cli import GeminiCLISettings
+from curfew.rules.agents.setup import Unmeterable
 from curfew.rules.call.admission import MAX_CALLS_IN_FLIGHT
 from curfew.rules.call.loops import digest
 from curfew.rules.call.tool_entries import entry_for
+from curfew.rules.spec.environment import provider_variables
 
 # Node is there, since Gemini CLI runs on it. Settings may hold comments, and lists such as hooks are joined.
 _MAKE_HOME = r"""
@@ -52,7 +53,6 @@ _DENIED = re.compile(rb"denied by policy|User denied execution|requires user con
 
 
 class GeminiCLI(Preset):
-    apis = (ModelAPI.GEMINI,)
     prompt, gate, results, finish = "BeforeAgent", "BeforeTool", ("AfterTool",), "AfterAgent"
     permission_prompt = "Notification"
     shell_tool, background_flag = "run_shell_command", "is_background"
@@ -88,7 +88,8 @@ class GeminiCLI(Preset):
 
     @property
     def _auth_type(self) -> str:
-        return "gemini-api-key" if "GEMINI_API_KEY" in self.variables else "vertex-ai"
+        assert self.provider
+        return "vertex-ai" if "GOOGLE_VERTEX_BASE_URL" in provider_variables(self.provider, "") else "gemini-api-key"
 
     def files(self) -> dict[str, str]:
         return {

@@ -14,8 +14,9 @@ from msgspec import Raw
 from curfew.api.codes import ModelAPI
 from curfew.api.wire.plan import Plan, ProviderPlan
 from curfew.gateway.agent.commands import CommandKey
-from curfew.gateway.agent.settings.base import IN_THE_SHELL, Invocation, Setting, Settings
 from curfew.gateway.mcp.jsonrpc import members, read, without_half_characters
+from curfew.rules.agents import APIS
+from curfew.rules.agents.base import IN_THE_SHELL, Invocation, Setting, Settings
 from curfew.rules.spec.environment import BUILT_IN_SERVER, REPLACED_PREFIX, mcp_path, sdk_variables
 
 HOOKS_PATH = "/agent/hooks"
@@ -34,10 +35,6 @@ fi
 
 class MalformedHook(Exception):
     """The text says what is wrong with a hook's request."""
-
-
-class Unmeterable(Exception):
-    """The agent is set up so that Curfew cannot meter it. The text names the setting, and says what to write."""
 
 
 @dataclass
@@ -109,8 +106,6 @@ class Input(msgspec.Struct):
 
 
 class Preset(ABC):
-    # The APIs that the agent speaks, the usual one first.
-    apis: ClassVar[tuple[ModelAPI, ...]]
     # The events at the start of the agent's turn, before a tool, after one, and at the turn's end.
     prompt = "UserPromptSubmit"
     gate = "PreToolUse"
@@ -144,6 +139,8 @@ class Preset(ABC):
         self.servers = {name: f"http://{address}{mcp_path(name)}" for name in names}
         self.variables = sdk_variables(plan, f"http://{address}")
         self.is_resuming = False
+        assert plan.agent and plan.agent.preset
+        self.apis = APIS[plan.agent.preset]
         # The one that the agent is pinned to.
         self.provider = next(filter(None, map(self.provider_of, self.apis)), None)
 

@@ -1,11 +1,14 @@
 """An agent's settings are layers, from its shell, its files and its flags. The last layer that has a setting wins."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from pathlib import PurePath
 from typing import Any, ClassVar
+
+from curfew.rules.agents.setup import Credential, ReadFile, Setup
 
 IN_THE_SHELL, IN_THE_COMMAND = "the agent's environment", "the agent's command"
 
@@ -55,6 +58,10 @@ class Settings(ABC):
     def parse(self, text: str) -> object:
         """Raises ValueError."""
 
+    @abstractmethod
+    def setup(self, read: ReadFile) -> Setup:
+        """On a laptop, after `read`. It may look at more files, such as a login's. Raises Unmeterable."""
+
     def flags(self) -> Iterable[Layer]:
         return ()
 
@@ -73,6 +80,14 @@ class Settings(ABC):
                 value = value.get(key) if isinstance(value, dict) else None
             if value is not None:
                 yield Setting(".".join(keys[1:] if place == IN_THE_SHELL else keys), place, value)
+
+    def variable(self, *names: str) -> str:
+        """The value of the first that has one."""
+        found = (self.find("env", name) for name in names)
+        return next(filter(None, (str(one.value).strip() for one in found if one)), "")
+
+    def credential(self, name: str, *, is_bearer: bool = False) -> Credential | None:
+        return Credential(name, value, is_bearer) if (value := self.variable(name)) else None
 
     def option(self, *names: str) -> list[str]:
         """The values of a flag that takes one, however it is spelled."""
@@ -94,6 +109,14 @@ class Settings(ABC):
         if env.get(variable):
             return folder / env[variable]
         return folder / env["HOME"] / default if env.get("HOME") else None
+
+    def _json(self, read: ReadFile, path: PurePath | None) -> dict[str, Any]:
+        """What a file of the agent's own holds."""
+        try:
+            tree = json.loads((path and read(path)) or "{}")
+        except (ValueError, RecursionError):
+            return {}
+        return tree if isinstance(tree, dict) else {}
 
     def _tree(self, text: str) -> object:
         try:
