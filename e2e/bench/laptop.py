@@ -6,7 +6,10 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
+from subprocess import PIPE
 from uuid import uuid4
+
+import psutil
 
 from curfew.local.records.record import RunRecord
 from curfew.local.records.store import Store
@@ -24,8 +27,18 @@ def seconds_of(arguments, env):
     return time.perf_counter() - began
 
 
+def starting(env):
+    seconds = median(seconds_of(["run", "--", "true"], env) for _ in range(ROUNDS))
+    yield Row("`curfew run -- true`", f"{seconds:.2f} s", "1 s", seconds < 1)
+    agent = ["sh", "-c", "echo; read line"]
+    with psutil.Popen([*CURFEW, "run", "--", *agent], env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE) as run:
+        run.stdout.readline()
+        size = sum(one.memory_full_info().pss for one in (run, *run.children(recursive=True))) / 2**20
+    yield Row("The same: the memory of all its processes", f"{size:.0f} MiB", "120 MiB", size < 120)
+
+
 def copy_the_run(store):
-    [first] = store.records()
+    first, *_ = store.records()
     run, now = first.read(), datetime.now(UTC)
     for minutes in range(1, PAST_RUNS):
         run["metadata"]["uid"] = uid = str(uuid4())
@@ -39,12 +52,12 @@ def listing(folder, env):
     for options in [], ["--all"]:
         seconds = median(seconds_of(["list", "--local", *options], env) for _ in range(ROUNDS))
         what = f"`{' '.join(['curfew list', *options])}` with {PAST_RUNS:,} past runs"
-        yield Row(what, f"{seconds:.2f} s", f"{LIST_TARGET} s", seconds < LIST_TARGET)
+        target = () if options else (f"{LIST_TARGET} s", seconds < LIST_TARGET)
+        yield Row(what, f"{seconds:.2f} s", *target)
 
 
 def measure():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         env = BARE_ENV | own_folders(folder) | {"HOME": name}
-        seconds_of(["run", "--", "true"], env)
-        return [*listing(folder, env)]
+        return [*starting(env), *listing(folder, env)]

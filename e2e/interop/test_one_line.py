@@ -13,7 +13,12 @@ from tests.support.provider.bill import LIST_PRICES, Price
 from tests.support.provider.credentials import AWS_KEY_ID, AWS_SESSION, LOGIN, OAUTH_TOKEN, REGION
 
 PROXY, TOKEN_PORT = f"http://127.0.0.1:{PROVIDER_PORT}", 8004
-PRICES = {"gpt-5.2": Price(1.75, 14, 0.175), "claude-haiku-4-5*": Price(1, 5, 0.1, 1.25)} | LIST_PRICES
+# On a cloud Claude Code tries a token on other models.
+PRICES = {
+    "gpt-5.2": Price(1.75, 14, 0.175),
+    "claude-haiku-4-5*": Price(1, 5, 0.1, 1.25),
+    "claude-opus-5-6": Price(4, 20),
+} | LIST_PRICES
 # Each with a model that the mock has the list's price for.
 CLAUDE_CODE = replace(CLAUDE_CODE, command=[*CLAUDE_CODE.command, "--model", CLAUDE])
 CODEX = replace(CODEX, command=[*CODEX.command, "--model", "gpt-5.2"])
@@ -85,7 +90,8 @@ SET_UPS = [
         CLAUDE_CODE,
         "Vertex",
         PASSED,
-        {"CLAUDE_CODE_GOOGLE_CREDENTIAL_HOSTS": f"127.0.0.1:{TOKEN_PORT}"},
+        # It would refuse the made-up credentials, whose token comes from a mock with no TLS.
+        {"CLAUDE_CODE_SKIP_GOOGLE_CREDENTIAL_CHECK": "1"},
         files={HOME: {"env": ON_VERTEX | GOOGLE}, **FEDERATED},
         is_long=False,
     ),

@@ -1,6 +1,8 @@
 """The `curfew` command. Modules here hold arguments only."""
 
+import gc
 from importlib import import_module
+from types import ModuleType
 
 import click
 
@@ -21,6 +23,16 @@ _SUBCOMMANDS = (
 )
 
 
+def import_quickly(name: str) -> ModuleType:
+    """Imports make no garbage, and looking for some in what they make slows a start and an exit."""
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class _Subcommands(click.Group):
     """Imports a subcommand only when it is used: the gateway must start fast and stay small."""
 
@@ -30,7 +42,7 @@ class _Subcommands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _SUBCOMMANDS:
             return None
-        command: click.Command = import_module(f"curfew.cli.{cmd_name}").command
+        command: click.Command = import_quickly(f"curfew.cli.{cmd_name}").command
         return command
 
 

@@ -9,6 +9,7 @@ import click
 import msgspec
 
 from curfew.api.wire.plan import PLAN_VARIABLE, Plan
+from curfew.cli import import_quickly
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -40,6 +41,7 @@ def _listen_on(context: click.Context, parameter: click.Parameter, address: str)
 @click.option("--local", "is_local", is_flag=True, help="Standard input brings the Secrets, and its end ends the run.")
 def command(**options: Any) -> None:
     """Run a run's sidecar. The operator and `curfew run` start it, with its plan in $CURFEW_PLAN."""
+    import_quickly("curfew.gateway.app")
     import uvloop
 
     from curfew.gateway.app import Setup, serve

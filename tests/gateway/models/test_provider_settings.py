@@ -6,6 +6,8 @@ from decimal import Decimal
 import msgspec
 import pytest
 from genai_prices import Usage
+from hypothesis import given
+from hypothesis import strategies as st
 
 from curfew.api.wire.plan import PricePlan
 from curfew.gateway.models.prices import PriceList
@@ -196,6 +198,18 @@ def test_written_prices_fit_every_listed_model(cache):
             fee = (rates.requests_kcount or Decimal(0)) / 1000
             cost = rates.calc_price(Usage(input_tokens=500, output_tokens=500))["total_price"] - fee
             assert cost == Decimal("0.002"), model.id
+
+
+@given(st.data(), st.lists(st.integers(0, 150_000), min_size=5, max_size=5))
+def test_a_cost_is_what_the_price_library_makes_of_the_same_rates(data, sizes):
+    prices = price_list()
+    model = data.draw(st.sampled_from([model for seller in prices._sellers for model in seller.models]))
+    plain, read, written, for_long, output = sizes
+    counts = {"input_tokens": plain + read + written + for_long, "cache_read_tokens": read, "output_tokens": output}
+    counts |= {"cache_write_tokens": written + for_long, "cache_write_1h_tokens": for_long}
+    pricing = prices.pricing(model.id, {})
+    for rates in pricing.prices:
+        assert pricing.cost(counts) == rates.calc_price(Usage(**counts))["total_price"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import lru_cache
 
 from genai_prices.data_snapshot import get_snapshot
-from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices, Usage
+from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
 
 from curfew.api.wire.plan import Plan, PricePlan
 from curfew.gateway.models import rates
@@ -40,7 +40,7 @@ class Pricing:
 
     def cost(self, counts: Mapping[str, int]) -> Decimal:
         try:
-            return max(price.calc_price(Usage(**counts))["total_price"] for price in self.prices)
+            return max(rates.cost(price, counts) for price in self.prices)
         except ValueError:
             # The counts contradict each other.
             return tariff(self, unused=()).cost(counts.get("input_tokens", 0), counts.get("output_tokens", 0))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
 
-from genai_prices.types import ModelInfo, ModelPrice, Tier, TieredPrices
+from genai_prices.types import ModelInfo, ModelPrice, Tier, TieredPrices, Usage
 
 from curfew.api.wire.plan import PricePlan
 
@@ -18,6 +18,15 @@ _LONG_WRITE_FACTOR = Decimal(2)
 # For a model of which nothing is listed: no cache costs more than this, beside its input.
 _UNLISTED: Rates = {"input_mtok": _ONE, "output_mtok": _ONE, "cache_write_mtok": Decimal("1.25")}
 _MODALITIES = ("text", "audio", "image", "video")
+# Each with the counts that are parts of it and may have a rate of their own.
+_PLAIN_UNITS = {
+    "input": ("cache_read", "cache_write"),
+    "cache_read": (),
+    "cache_write": ("cache_write_1h",),
+    "cache_write_1h": (),
+    "output": (),
+}
+_PLAIN_RATES = frozenset((*(f"{unit}_mtok" for unit in _PLAIN_UNITS), "web_searches_kcount", "storage_searches_kcount"))
 
 
 def listed(model: ModelInfo, time: datetime, tier: Mapping[str, str]) -> Rates:
@@ -54,6 +63,23 @@ def price(rates: Rates, factor: Decimal) -> ModelPrice:
         for use in (one for one in ("read", "write", "write_1h") if f"cache_{one}_mtok" in rates):
             rates.setdefault(f"cache_{modality}_{use}_mtok", rates[f"cache_{use}_mtok"])
     return ModelPrice(**rates)
+
+
+def cost(price: ModelPrice, counts: Mapping[str, int]) -> Decimal:
+    """Raises ValueError where the counts contradict each other."""
+    rates = vars(price)
+    if not (rates.keys() <= _PLAIN_RATES and "input_mtok" in rates):
+        return price.calc_price(Usage(**counts))["total_price"]
+    # The library checks its rates anew for each call, which takes a third of all that Curfew does for one.
+    total, size = Decimal(0), counts.get("input_tokens", 0)
+    for unit, parts in _PLAIN_UNITS.items():
+        if (rate := rates.get(f"{unit}_mtok")) is not None:
+            in_parts = sum(counts.get(f"{part}_tokens", 0) for part in parts if f"{part}_mtok" in rates)
+            if (tokens := counts.get(f"{unit}_tokens", 0) - in_parts) < 0:
+                raise ValueError(f"the parts of {unit} are more than all of it")
+            tiers = rate.tiers if isinstance(rate, TieredPrices) else []
+            total += tokens * next((tier.price for tier in reversed(tiers) if size > tier.start), _base(rate))
+    return total / _MILLION
 
 
 def dearest(rates: Iterable[AnyRate], above: int) -> Decimal:

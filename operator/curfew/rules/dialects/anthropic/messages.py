@@ -22,7 +22,7 @@ from curfew.rules.dialects.base import (
 )
 from curfew.rules.dialects.document import Document, Path
 from curfew.rules.dialects.reading import NOTHING, Reading, Step, ToolUse, as_object, reader, text_bytes
-from curfew.rules.dialects.usage import BilledUsage, UsageFields, count_at, extract
+from curfew.rules.dialects.usage import BilledUsage, UsageFields, count_at
 
 COUNTING = "messages/count_tokens"
 _LEAST_ADVISORS_CAP = 1024
@@ -144,10 +144,15 @@ class MessagesReading(Reading):
 
 
 def _counts(usage: dict[str, Any]) -> Counter[str]:
-    by_lifetime = sum(map(count_at, as_object(usage.get("cache_creation")).values()))
-    writes = {"cache_creation_input_tokens": max(by_lifetime, count_at(usage, "cache_creation_input_tokens"))}
-    tokens: dict[str, Any] = {"input_tokens": 0, "output_tokens": 0} | usage | writes | {"server_tool_use": {}}
-    return extract("anthropic", "default", {"usage": tokens})
+    by_lifetime, reads = as_object(usage.get("cache_creation")), usage.get("cache_read_input_tokens", 0)
+    writes = max(usage.get("cache_creation_input_tokens", 0), sum(map(count_at, by_lifetime.values())))
+    return Counter(
+        input_tokens=usage.get("input_tokens", 0) + reads + writes,
+        output_tokens=usage.get("output_tokens", 0),
+        cache_read_tokens=reads,
+        cache_write_tokens=writes,
+        cache_write_1h_tokens=by_lifetime.get("ephemeral_1h_input_tokens", 0),
+    )
 
 
 class Messages(Endpoint):

@@ -90,7 +90,7 @@ class ChatReading(Reading):
 
     def parts(self, counts: dict[str, Any]) -> list[BilledUsage]:
         self.note_paid("web_searches", common.searches_in(counts))
-        return [BilledUsage(common.counts(counts, "chat", "prompt", "completion"))]
+        return [BilledUsage(common.counts(counts, "prompt", "completion"))]
 
     def _follow(self, chunk: _Chunk) -> None:
         if chunk.error or chunk.type == "error":

@@ -7,7 +7,7 @@ from typing import Any
 from curfew.rules.dialects.base import Content, classify_unknown, unused_cache_rates
 from curfew.rules.dialects.document import Document, Path
 from curfew.rules.dialects.reading import as_object
-from curfew.rules.dialects.usage import UsageFields, count_at, extract
+from curfew.rules.dialects.usage import UsageFields, count_at
 
 SETTINGS = (
     *("max_tokens", "max_completion_tokens", "max_output_tokens", "n", "stream", "stream_options", "background"),
@@ -38,6 +38,7 @@ IN.cache_creation_token_details.ephemeral_5m_input_tokens IN.cache_creation_toke
 IN.cache_creation_token_details.ephemeral_1h_input_tokens IN.cache_creation_token_details.ephemeral_12h_input_tokens
 cache_creation.ephemeral_5m_input_tokens cache_creation.ephemeral_1h_input_tokens
 server_tool_use.web_search_requests server_tool_use_details.web_search_requests"""
+_CACHE_READS = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens", "cache_read_input_tokens")
 _DEFINED_TOOLS = ("", "function", "custom", "namespace")
 # The agent runs these, but their definitions are the provider's.
 _BUILT_IN_TOOLS = ("computer", "local_shell", "apply_patch")
@@ -92,19 +93,26 @@ def classify_tool(tool: Document) -> Content:
     return Content.UNSEEN if kind.startswith(_BUILT_IN_TOOLS) else Content.HOSTED_TOOL
 
 
-def counts(usage: dict[str, Any], flavor: str, read: str, written: str) -> Counter[str]:
-    found = extract("openai", flavor, {"usage": {f"{written}_tokens": 0} | usage})
-    details = as_object(usage.get(f"{read}_tokens_details"))
-    by_lifetime = as_object(details.get("cache_creation_token_details") or usage.get("cache_creation"))
-    reads = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens", "cache_read_input_tokens")
-    found |= Counter(
-        cache_read_tokens=max(count_at(usage, name) for name in reads),
+def counts(usage: dict[str, Any], read: str, written: str) -> Counter[str]:
+    """`usage` has only sound counts."""
+    inputs, outputs = (as_object(usage.get(f"{side}_tokens_details")) for side in (read, written))
+    by_lifetime = as_object(inputs.get("cache_creation_token_details") or usage.get("cache_creation"))
+    found = Counter(
+        input_tokens=usage.get(f"{read}_tokens", 0),
+        output_tokens=usage.get(f"{written}_tokens", 0),
+        input_audio_tokens=inputs.get("audio_tokens", 0),
+        output_audio_tokens=outputs.get("audio_tokens", 0),
+        output_reasoning_tokens=outputs.get("reasoning_tokens", 0),
+        cache_read_tokens=max(inputs.get("cached_tokens", 0), *(usage.get(name, 0) for name in _CACHE_READS)),
         cache_write_tokens=max(
-            count_at(usage, "cache_creation_input_tokens"), count_at(details, "cache_creation_tokens")
+            inputs.get("cache_write_tokens", 0),
+            inputs.get("cache_creation_tokens", 0),
+            usage.get("cache_creation_input_tokens", 0),
         ),
         # The price list has one unit for long-lived writes.
-        cache_write_1h_tokens=count_at(details, "cache_write_tokens_details", "ttl_12h_tokens")
-        + sum(count_at(by_lifetime, f"ephemeral_{hours}h_input_tokens") for hours in (1, 12)),
+        cache_write_1h_tokens=count_at(inputs, "cache_write_tokens_details", "ttl_12h_tokens")
+        + by_lifetime.get("ephemeral_1h_input_tokens", 0)
+        + by_lifetime.get("ephemeral_12h_input_tokens", 0),
     )
     # Some proxies leave the cache out of the input, as Anthropic does.
     cached = found["cache_read_tokens"], found["cache_write_tokens"]
@@ -116,7 +124,7 @@ def counts(usage: dict[str, Any], flavor: str, read: str, written: str) -> Count
 
 def searches_in(usage: dict[str, Any]) -> int:
     places = ("server_tool_use", "server_tool_use_details", "prompt_tokens_details", "input_tokens_details")
-    return max(count_at(usage, place, "web_search_requests") for place in places)
+    return max((count_at(usage[place], "web_search_requests") for place in places if place in usage), default=0)
 
 
 def stated_cost(usage: dict[str, Any]) -> Decimal | None:

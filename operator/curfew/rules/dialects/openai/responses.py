@@ -117,7 +117,7 @@ class ResponsesReading(Reading):
         return Step.PING if event.type in ("ping", "keepalive") else Step.SEND
 
     def parts(self, counts: dict[str, Any]) -> list[BilledUsage]:
-        parts = [BilledUsage(common.counts(counts, "responses", "input", "output"))]
+        parts = [BilledUsage(common.counts(counts, "input", "output"))]
         self.note_paid("web_searches", common.searches_in(counts))
         for tool, usage in self._tool_usage.items():
             if tool == "web_search":
