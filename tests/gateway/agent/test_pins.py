@@ -10,8 +10,8 @@ import pytest
 from curfew.gateway.agent.presets.claude_code import ClaudeCode
 from curfew.gateway.agent.presets.codex import Codex
 from curfew.gateway.agent.presets.gemini_cli import GeminiCLI
-from curfew.gateway.agent.presets.preset import Unmeterable
 from curfew.rules.agents.base import Invocation
+from curfew.rules.agents.setup import Unmeterable
 from tests.support.client import has
 from tests.support.manifests import plan
 
