@@ -127,23 +127,22 @@ def hide_the_outside(hidden: Sequence[str], own: str, read_only: Sequence[str]) 
         _mount(path, path, None, _MS_BIND | _MS_REMOUNT | _MS_RDONLY | _INERT)
     with suppress(OSError):
         _own_what_ssh_includes(_SSH_CONFIG, Path(hidden[0], "copy"))
-    _pin({above for path in (*hidden, *read_only) for above in Path(path).resolve().parents[:-1]}, Path(hidden[0]))
+    _pin({above for path in (*hidden, *read_only) for above in Path(path).resolve().parents[:-2]}, Path(hidden[0]))
     _call("prctl", _PR_CAPBSET_DROP, _CAP_SYS_ADMIN, 0, 0, 0)
 
 
 def _pin(folders: Collection[Path], scratch: Path) -> None:
     """Else the agent could move `~/.local` aside, and later runs would find no records and no quotas.
 
-    A folder cannot be moved while something is mounted on it. That is done in a second view of the files, which
-    is then covered: in the agent's own view, each mount would be a border that no link or rename can cross.
+    A folder cannot be moved while something is mounted on it. That is done in a second view of each, which is then
+    covered: in the agent's own view, each mount would be a border that no link or rename can cross. There is none
+    of a folder at the top, such as `/tmp`, since Codex's sandbox fails on a second view of its own files there.
     """
-    if not (movable := [one for one in folders if os.access(one.parent, os.W_OK) and not one.is_mount()]):
-        return
-    top, view = os.path.commonpath([one.parent for one in movable]), scratch / "view"
-    view.mkdir()
-    _mount(top, view, None, _MS_BIND | _MS_REC)
-    for folder in sorted(movable, reverse=True):
-        _mount("tmpfs", view / folder.relative_to(top), "tmpfs", _INERT | _MS_RDONLY)
+    movable = (one for one in folders if os.access(one.parent, os.W_OK) and not one.is_mount())
+    for number, folder in enumerate(movable):
+        (view := scratch / str(number)).mkdir()
+        _mount(folder, view, None, _MS_BIND | _MS_REC)
+        _mount("tmpfs", view, "tmpfs", _INERT | _MS_RDONLY)
     _mount("tmpfs", scratch, "tmpfs", _INERT)
 
 

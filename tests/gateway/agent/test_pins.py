@@ -10,6 +10,7 @@ import pytest
 from curfew.gateway.agent.presets.claude_code import ClaudeCode
 from curfew.gateway.agent.presets.codex import Codex
 from curfew.gateway.agent.presets.gemini_cli import GeminiCLI
+from curfew.rules.agents import APIS
 from curfew.rules.agents.base import Invocation
 from curfew.rules.agents.setup import Unmeterable
 from tests.support.client import has
@@ -25,7 +26,8 @@ def provider(api):
 
 
 def pin(kind, command, files=(), env=(), apis=None, folder=Path("/agent")):
-    made = plan(agent_field={}, modelProviders=[provider(api) for api in apis or kind.apis[:1]])
+    providers = [provider(api) for api in apis or APIS[kind.__name__][:1]]
+    made = plan(agent_field={"preset": kind.__name__}, modelProviders=providers)
     preset = kind(made, folder, "127.0.0.1:1")
     settings = preset.settings(Invocation(command.split(), {"HOME": "/home", **dict(env)}, PurePath("/work")))
     texts = {path: text if isinstance(text, str) else json.dumps(text) for path, text in dict(files).items()}
