@@ -8,7 +8,7 @@ from aiohttp import web
 
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, GEMINI_CLI, PROMPT, PROVIDER_PORT
 from e2e.interop.test_pinning import CONFIG, GEMINI_HOME, HOME, PROJECT, Case, auth, each
-from tests.support.provider import BEDROCK, CLAUDE, GEMINI, KEY, ScriptedProvider, Turn
+from tests.support.provider import BEDROCK, CLAUDE, GEMINI, KEY, OPUS, ScriptedProvider, Turn
 from tests.support.provider.bill import LIST_PRICES, Price
 from tests.support.provider.credentials import AWS_KEY_ID, AWS_SESSION, LOGIN, OAUTH_TOKEN, REGION
 
@@ -17,7 +17,6 @@ PROXY, TOKEN_PORT = f"http://127.0.0.1:{PROVIDER_PORT}", 8004
 PRICES = {
     "gpt-5.2": Price(1.75, 14, 0.175),
     "claude-haiku-4-5*": Price(1, 5, 0.1, 1.25),
-    "claude-opus-5-6": Price(4, 20),
 } | LIST_PRICES
 # Each with a model that the mock has the list's price for.
 CLAUDE_CODE = replace(CLAUDE_CODE, command=[*CLAUDE_CODE.command, "--model", CLAUDE])
@@ -42,6 +41,7 @@ ON_VERTEX = {
     "ANTHROPIC_VERTEX_BASE_URL": f"{PROXY}/v1",
     "ANTHROPIC_VERTEX_PROJECT_ID": "ours",
     "CLOUD_ML_REGION": "global",
+    "ANTHROPIC_DEFAULT_OPUS_MODEL": OPUS,
 }
 # Google's default credentials, of the one kind whose token comes from a URL of our choice.
 FEDERATED = {

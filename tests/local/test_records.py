@@ -71,7 +71,7 @@ async def test_another_terminal_sees_a_hold_and_extends_within_policy_and_quota_
     assert "maxTimeout of 20m" in curfew("extend", "test", "--timeout=1h").stderr
     assert "has no limit to add to" in curfew("extend", "test", "--cost=1").stderr
     extension = curfew("extend", "test", "--tool-calls=2", "--timeout=5m")
-    assert extension.stdout == "test: budget.toolCalls is now 3\ntest: budget.timeout is now 15m\n"
+    assert extension.stdout == "test: budget.timeout is now 15m\ntest: budget.toolCalls is now 3\n"
     await until(lambda: listed(tmp_path)[0]["status"]["usage"]["toolCalls"] == 3, "two more calls")
 
     env = [f"{name}={value}" for name, value in own_folders(tmp_path).items()]

@@ -128,7 +128,8 @@ def command(
             raise RunFailure(f"{names}: must hold one AgentRun, and holds {len(manifests.runs)}")
         wanted = wanted_run(manifests, agent_command, limits, name, os.environ)
         shell = {**os.environ, **wanted.secrets}
-        laptop = Laptop(offered_by(os.environ), logins(agent_command, os.environ))
+        specs = [wanted.run.spec, *(template.spec for template in manifests.templates)]
+        laptop = Laptop(offered_by(os.environ), logins(specs, agent_command, os.environ))
         prepared = prepare(
             wanted.run, manifests, datetime.now(UTC), is_command_given=bool(agent_command), laptop=laptop
         )

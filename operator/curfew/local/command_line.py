@@ -41,6 +41,8 @@ def wanted_run(
     """The manifests hold one run, or none if there is a command. Raises ManifestError and RunFailure."""
     if not manifests.runs:
         return _made(manifests, command, limits, name, shell)
+    if not (command or name or limits.editable):
+        return Wanted(manifests.runs[0])
     document = manifests.runs[0].model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"status"})
     spec, ref = document["spec"], manifests.runs[0].spec.template_ref
     if name:

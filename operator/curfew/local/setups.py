@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
 from curfew.api.codes import PresetName
+from curfew.api.resources.run import SharedSpec
 from curfew.local.environments import RunFailure
 from curfew.rules.agents.base import Invocation, Settings
 from curfew.rules.agents.claude_code import ClaudeCodeSettings
@@ -43,10 +44,10 @@ def read_setup(preset: PresetName, command: Sequence[str], shell: Mapping[str, s
     return settings.setup(_read)
 
 
-def logins(command: Sequence[str], shell: Mapping[str, str]) -> frozenset[PresetName]:
-    """The agents that bring credentials of their own."""
+def logins(specs: Iterable[SharedSpec], command: Sequence[str], shell: Mapping[str, str]) -> frozenset[PresetName]:
+    """Those of the specs' agents that bring credentials of their own."""
     found = set()
-    for preset in _SETTINGS:
+    for preset in {spec.agent.preset for spec in specs if spec.agent and spec.agent.preset}:
         with suppress(Unmeterable, FileNotFoundError):
             found |= {preset} if read_setup(preset, command, shell).has_login else set()
     return frozenset(found)

@@ -7,13 +7,16 @@ from curfew.api.wire.orders import BUDGET_ANNOTATION, CHILDREN_ANNOTATION, HOLD_
 from curfew.rules.run.exhaustion import MAX_REFUSALS_TO_FINISH
 from tests.support.client import ending_of, has, text_of
 from tests.support.gateway import edit
+from tests.support.waiting import until
 
 
 def notices(answer):
     return [part["text"] for part in answer["result"]["content"][1:]]
 
 
-def events(gateway):
+async def events(gateway):
+    seq = (await gateway.state())["seq"]
+    await until(lambda: gateway.ledger(seq=seq), "the newest line")
     return [(line["event"], line.get("reason")) for line in gateway.ledger() if "call" not in line][1:]
 
 
@@ -66,7 +69,7 @@ async def test_a_call_that_does_not_fit_is_held_on_no_clock_until_the_budget_is_
     assert [text_of(await call) for call in (first, later)] == ["done"] * 2
     assert (await gateway.line(tool="dear"))["durationMs"] < 2000
     changed, resumed = ("budget.changed", None), ("run.resumed", "CostExhausted")
-    assert events(gateway) == [("run.held", "CostExhausted"), changed, resumed] * 2
+    assert await events(gateway) == [("run.held", "CostExhausted"), changed, resumed] * 2
     assert "hold" not in await gateway.state()
 
 
@@ -89,7 +92,7 @@ async def test_the_annotation_holds_new_calls_lets_others_end_and_gives_way_to_a
     await agent.request("tools/list")
     gateway.annotate({HOLD_ANNOTATION: "", STOP_ANNOTATION: "enough"})
     assert has(ending_of(await stopped), reason="StopRequested", work="NotStarted")
-    assert [event for event, _ in events(gateway)] == ["run.held", "run.resumed", "run.held"]
+    assert [event for event, _ in await events(gateway)] == ["run.held", "run.resumed", "run.held"]
 
 
 async def test_a_held_call_is_numbered_on_arrival_and_a_restart_ends_it_as_never_sent(run, server):
@@ -141,7 +144,7 @@ async def test_more_time_reaches_calls_in_flight_stops_at_max_timeout_and_outliv
     await gateway.restart()
     status = await (await connect(gateway.url("curfew"))).call("run_status")
     assert 3400_000 < status["result"]["structuredContent"]["timeLeftMs"] < 3600_000
-    assert events(gateway) == [("budget.changed", None)]
+    assert await events(gateway) == [("budget.changed", None)]
 
 
 async def test_a_limit_that_is_lowered_below_what_is_spent_or_granted_exhausts_the_run_for_good(run, server):

@@ -1,6 +1,7 @@
 """A manifest means the same to the controller, to `curfew run` and to `curfew check`."""
 
 import json
+import os
 from datetime import datetime, timedelta
 from tempfile import NamedTemporaryFile
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from curfew.local.runner import Runner
 from curfew.rules.spec.limits import Policies
 from tests.controller.fake_api import START
 from tests.controller.simulation import simulation
-from tests.support.manifests import ROOT, manifest, resolved
+from tests.support.manifests import BARE_ENV, ROOT, manifest, resolved
 from tests.support.teams import policy, quota, run_from, team, template_of
 
 RESOURCES = {"AgentRun": RUNS, "AgentRunTemplate": TEMPLATES, "AgentRunPolicy": POLICIES, "AgentRunQuota": QUOTAS}
@@ -65,6 +66,8 @@ def invoke(command, documents, *other_files):
         patch.object(check, "datetime", ClustersClock),
         patch.object(run, "datetime", ClustersClock),
         patch.object(run.linux, "keep_memory_private"),
+        # Else it would find the keys and logins of whoever runs the tests.
+        patch.dict(os.environ, BARE_ENV, clear=True),
     ):
         print(json.dumps({"kind": "List", "items": placed}), file=file, flush=True)
         return CliRunner().invoke(main, [command, file.name, *other_files], catch_exceptions=False)
