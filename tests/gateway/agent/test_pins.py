@@ -18,7 +18,7 @@ from tests.support.manifests import plan
 
 OURS, OTHER = "https://proxy.example.com", "https://user:secret@other.example.com"
 URL = "ANTHROPIC_BASE_URL"
-HOME, PROJECT = "/home/.claude/settings.json", "/work/.claude/settings.json"
+HOME, PROJECT = "/home/.claude/settings.json", "/project/.claude/settings.json"
 
 
 def provider(api):
@@ -29,7 +29,7 @@ def pin(kind, command, files=(), env=(), apis=None, folder=Path("/agent")):
     providers = [provider(api) for api in apis or APIS[kind.__name__][:1]]
     made = plan(agent_field={"preset": kind.__name__}, modelProviders=providers)
     preset = kind(made, folder, "127.0.0.1:1")
-    settings = preset.settings(Invocation(command.split(), {"HOME": "/home", **dict(env)}, PurePath("/work")))
+    settings = preset.settings(Invocation(command.split(), {"HOME": "/home", **dict(env)}, PurePath("/project")))
     texts = {path: text if isinstance(text, str) else json.dumps(text) for path, text in dict(files).items()}
     settings.read({PurePath(path): text for path, text in texts.items()})
     return preset.pin(settings)
@@ -116,14 +116,14 @@ LOGIN = '{"url": "//", /* "a" */ "security": {"auth": {"selectedType": "oauth-pe
             GeminiCLI,
             "gemini",
             LOGIN,
-            'selectedType in /work/.gemini/settings.json is "oauth-personal".*"gemini-api-key"',
+            'selectedType in /project/.gemini/settings.json is "oauth-personal".*"gemini-api-key"',
         ),
         (GeminiCLI, "gemini", "\ufeff" + LOGIN.replace(",", ",\r\n"), "oauth-personal"),
     ],
 )
 def test_what_cannot_be_pinned_is_refused_with_the_setting_its_place_and_the_remedy(kind, command, text, words):
     with pytest.raises(Unmeterable, match=words):
-        pin(kind, command, {"/work/.gemini/settings.json": text})
+        pin(kind, command, {"/project/.gemini/settings.json": text})
 
 
 def test_the_words_of_a_prompt_are_no_flags():

@@ -1,5 +1,6 @@
 """What chat completions and responses share: their content, their thinking budgets, and how usage is spelled."""
 
+import re
 from collections import Counter
 from decimal import Decimal
 from typing import Any
@@ -20,7 +21,7 @@ _OPEN_ENDED = (
     *("conversation", "prompt", "web_search_options", "prediction", "multi_agent"),
     *("models", "plugins", "data_sources", "compound_custom", "search_settings"),
 )
-_OPEN_ENDED_MODELS = ("search", "compound", ":online")
+_SEARCHING_MODELS = re.compile(r"\bsearch|deep-research|compound|:online")
 # As LiteLLM, OpenRouter, Google and Alibaba take them.
 THINKING_BUDGETS: tuple[Path, ...] = (
     ("thinking", "budget_tokens"),
@@ -55,7 +56,7 @@ def usage_fields(read: str, written: str) -> UsageFields:
 
 
 def searches_by_itself(request: Document, model: str) -> bool:
-    return "web_search_options" in request or any(word in model for word in _OPEN_ENDED_MODELS)
+    return "web_search_options" in request or bool(_SEARCHING_MODELS.search(model))
 
 
 def is_open_ended(request: Document, model: str) -> bool:
