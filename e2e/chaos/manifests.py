@@ -15,7 +15,6 @@ from tests.support.teams import template_of
 
 HERE = Path(__file__).parent
 _FEE = {"costPerCallUSD": stories.FEE_MICRODOLLARS / 1e6}
-_PRICE = dict.fromkeys(("inputUSDPerMillionTokens", "outputUSDPerMillionTokens"), stories.TOKEN_MICRODOLLARS)
 
 
 def script(story: Story, servers: Servers) -> bytes:
@@ -78,6 +77,6 @@ def _tool_server(name: str, story: Story, servers: Servers, image: str) -> Objec
 def _provider(entry: Object) -> Object:
     return entry | {
         "timeout": f"{stories.MODEL_TIMEOUT}s",
-        "prices": [{"model": "*", **_PRICE}],
+        "prices": [providers.flat_price(stories.TOKEN_MICRODOLLARS)],
         "billsAfterHangUp": entry["name"] in providers.BILL_AFTER_HANG_UP,
     }

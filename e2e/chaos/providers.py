@@ -28,6 +28,11 @@ _BEHAVIOURS = {
 }
 
 
+def flat_price(microdollars: float) -> Object:
+    """Every token costs the same, so that a check can turn tokens into dollars."""
+    return {"model": "*"} | {f"{kind}USDPerMillionTokens": microdollars for kind in ("input", "output", "cacheWrite")}
+
+
 def provider_of(endpoint: str) -> str:
     return PATHS[endpoint][0].partition("/")[0]
 

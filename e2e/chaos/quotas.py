@@ -16,6 +16,7 @@ from pathlib import Path
 
 from e2e import clusters
 from e2e.chaos import outages
+from e2e.chaos.providers import flat_price
 from e2e.chaos.servers import serving
 from e2e.chaos.stage import Stage
 from e2e.clusters import api
@@ -91,13 +92,12 @@ def _arrive(stage: Stage, caps: list[Cap], members: list[Member]) -> None:
         spec = {"maxRunning": cap.running, "limits": [{"period": "Month", "costUSD": cap.dollars}]}
         team = {"matchLabels": {cap.name: "yes"}}
         stage.namespace.apply(cluster_quota(**spec) if cap.name == "all" else quota(cap.name, selector=team, **spec))
-    price = dict.fromkeys(("inputUSDPerMillionTokens", "outputUSDPerMillionTokens"), USD_PER_MILLION_TOKENS)
     provider = stage.servers.providers.entries()[0]
     script = str(Path(__file__).with_name("quota_agent.py"))
     command = ["python", "-S", "-I", script, f"{stage.records}/$(CURFEW_RUN)", "$(CURFEW_INPUT)"]
     spec = {
         "budget": {"timeout": "2h", "gracePeriod": "2s", "costUSD": BUDGET},
-        "modelProviders": [provider | {"prices": [{"model": "*", **price}]}],
+        "modelProviders": [provider | {"prices": [flat_price(USD_PER_MILLION_TOKENS)]}],
         "template": {
             "spec": {"containers": [{"name": "agent", "image": stage.cluster.agent_image, "command": command}]}
         },

@@ -130,6 +130,12 @@ def test_a_mistake_is_answered_with_what_to_write(curfew, arguments, advice):
     assert result.returncode == 125 and advice in result.stderr and "Traceback" not in result.stderr
 
 
+def test_settings_that_cannot_be_read_are_not_taken_for_none(curfew, tmp_path):
+    (tmp_path / "own.json").write_text('{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1",}}')
+    result = curfew("run", "--print-manifest", "--", "claude", "--settings", "own.json")
+    assert result.returncode == 125 and "own.json cannot be read" in result.stderr and "line 1" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("line", "preset"),
     [

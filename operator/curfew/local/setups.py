@@ -40,7 +40,11 @@ def preset_of(command: Sequence[str]) -> PresetName | None:
 def read_setup(preset: PresetName, command: Sequence[str], shell: Mapping[str, str]) -> Setup:
     """Raises Unmeterable."""
     settings = _SETTINGS[preset](Invocation(command, shell, Path.cwd()))
-    settings.read({path: text for path in settings.paths() if (text := _read(path)) is not None})
+    texts = {path: text for path in settings.paths() if (text := _read(path)) is not None}
+    for path, text in texts.items():
+        if problem := settings.problem_with(text):
+            raise Unmeterable(f"{path} cannot be read, and may say where the model calls go: {problem}; mend it")
+    settings.read(texts)
     return settings.setup(_read)
 
 

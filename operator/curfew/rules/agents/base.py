@@ -69,6 +69,14 @@ class Settings(ABC):
         files = [(str(path), self._tree(texts[path])) for path in self.paths() if path in texts]
         self._layers = [(IN_THE_SHELL, {"env": dict(self.invocation.env)}), *files, *self.flags()]
 
+    def problem_with(self, text: str) -> str | None:
+        try:
+            if text := text.removeprefix("\ufeff").strip():
+                self.parse(text)
+        except (ValueError, RecursionError) as error:
+            return str(error)
+        return None
+
     def find(self, *keys: str) -> Setting | None:
         """Variables are under `env`."""
         return next(self.find_all(*keys), None)
