@@ -201,6 +201,14 @@ async def test_the_cache_has_its_makers_rates(start, mock, prices, scale):
         assert costs(line, seen.price.of(usage) * scale) and "estimated" not in line, endpoint
 
 
+async def test_a_rate_that_a_request_cannot_incur_is_not_reserved(start):
+    flat = {f"{kind}USDPerMillionTokens": 10 for kind in ("input", "output", "cacheWrite")}
+    _, call = await start(prices=[{"model": "*"} | flat])
+    for endpoint in SPELLINGS:
+        line = await call(endpoint, named="claude-own", status=504, how={"status": 504})
+        assert costs(line, (line["inputTokens"] + line["outputTokens"]) / 100_000), endpoint
+
+
 async def test_a_deployment_has_the_price_and_the_cap_of_its_model(start, mock):
     names = {endpoint: f"{maker_of(endpoint)}-prod-{number}" for number, endpoint in enumerate(SPELLINGS)}
     deployments = {names[endpoint]: spelling.model for endpoint, spelling in SPELLINGS.items()}

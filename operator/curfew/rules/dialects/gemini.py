@@ -192,7 +192,7 @@ class Generation(Endpoint):
             is_open_ended=any(_spelling(request, name) in request for name in ("cachedContent", "continuationToken"))
             or any(map(_is_hosted, self.tools(request))),
             tier=tier_of(service_tier=request.text(_spelling(request, "serviceTier"))),
-            unused_rates=() if has_media else ("output_audio", "output_image", "output_video"),
+            unused_rates=("cache_write", *(() if has_media else ("output_audio", "output_image", "output_video"))),
         )
 
     def classify(self, part: Document) -> Content:
@@ -242,7 +242,7 @@ class Embedding(Generation):
     is_batch = True
 
     def describe(self, request: Document, route: Route, model: str, body: bytes) -> Intent:
-        return Intent(model=model)
+        return Intent(model=model, unused_rates=("cache_write",))
 
     def cap_places(self, request: Document, intent: Intent) -> None:
         return None

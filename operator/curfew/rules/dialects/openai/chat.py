@@ -174,7 +174,7 @@ class Embeddings(Endpoint):
     settings = common.SETTINGS
 
     def describe(self, request: Document, route: Route, model: str, body: bytes) -> Intent:
-        return Intent(model=model)
+        return Intent(model=model, unused_rates=("cache_write",))
 
     def cap_places(self, request: Document, intent: Intent) -> None:
         return None
