@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 import pytest
 
 from curfew.rules.spec.environment import PLACEHOLDER_KEY
-from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, GEMINI_CLI, PATIENCE, PROMPT, Agent, Run
+from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, GEMINI_CLI, PATIENCE, PROMPT, PROVIDER_PORT, Agent, Run
 from e2e.interop.orders import ORDERS, TOOLS_PORT, orders
 from e2e.interop.test_presets import SUB_TASK, built_in, order, shell_turns, spec
 from tests.support.client import has
 from tests.support.provider import KEY, ScriptedProvider, Turn, Use
+from tests.support.provider.server import VERTEX_ROOT
 from tests.support.waiting import until
 
-OTHER_PORT, VERTEX_PORT = 8002, 8003
+OTHER_PORT = 8002
 OTHER = f"http://127.0.0.1:{OTHER_PORT}"
 LIMIT = {"costUSD": 5}
 
@@ -208,15 +209,10 @@ async def test_a_set_up_that_cannot_be_metered_is_refused_before_the_agent_start
 async def test_gemini_cli_with_a_google_login_stays_on_a_vertex_provider(tmp_path):
     case = Case(GEMINI_CLI, "", env={"CODE_ASSIST_ENDPOINT": OTHER}, files={GEMINI_HOME: auth("oauth-personal")})
     run, command = case.set_up(tmp_path)
-    provider, other = ScriptedProvider({PROMPT: []}), OtherProvider({PROMPT: []})
-    limits = spec(GEMINI_CLI, budget=LIMIT)
-    limits["modelProviders"][0]["url"] = f"http://127.0.0.1:{VERTEX_PORT}/v1/projects/p/locations/global"
+    [vertex] = spec(GEMINI_CLI)["modelProviders"]
+    vertex["url"] = f"http://127.0.0.1:{PROVIDER_PORT}{VERTEX_ROOT}"
 
-    async def as_vertex(request):
-        return await provider.handle(request.clone(rel_url=f"/v1beta/models/{request.path.rpartition('/')[2]}"))
-
-    async with run.started(command, provider, limits, {OTHER_PORT: other.handle, VERTEX_PORT: as_vertex}):
-        pass
+    provider, other = await beside_another(run, GEMINI_CLI, command, [], modelProviders=[vertex])
 
     assert (run.exit_code, other.paths) == (0, []), run.stderr
     assert run.status["usage"]["tokens"] == provider.tokens > 0
