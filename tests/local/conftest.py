@@ -4,6 +4,7 @@ import pytest
 
 from tests.local.runs import PRELUDE, Run
 from tests.support.manifests import manifest
+from tests.support.processes import kill_all
 from tests.support.puppet import Puppet
 
 
@@ -26,5 +27,4 @@ def start(tmp_path, server):
     yield start_run
     for run in runs:
         if run.process.poll() is None:
-            for process in (*run.process.children(recursive=True), run.process):
-                process.kill()
+            kill_all([*run.process.children(recursive=True), run.process])

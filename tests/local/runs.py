@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from curfew.cli import main
 from tests.support.manifests import BARE_ENV, CURFEW, ROOT, own_folders, write_manifest
-from tests.support.processes import is_gone
+from tests.support.processes import with_word
 from tests.support.waiting import PATIENCE, matching
 
 PRELUDE = """
@@ -81,5 +81,4 @@ class Run:
         return matching(map(json.loads, self.read("ledger").splitlines()), **fields)
 
     def gateway(self):
-        children = [child for child in self.process.children() if not is_gone(child)]
-        return next(child for child in children if "gateway" in child.cmdline())
+        return with_word("gateway", self.process.children())[0]

@@ -8,7 +8,7 @@ import pytest
 from tests.local.runs import STUBBORN
 from tests.support.client import has
 from tests.support.manifests import ROOT, from_secret
-from tests.support.processes import is_gone
+from tests.support.processes import is_gone, with_word
 from tests.support.waiting import until
 
 
@@ -58,10 +58,7 @@ async def test_processes_in_sessions_of_their_own_end_with_the_run(start, server
     run = start(f"subprocess.Popen({daemons!r}, shell=True, start_new_session=True); call(); {last_step}")
     request = await server.next()
 
-    def sleepers():
-        return [one for one in run.process.children(recursive=True) if one.name() == "sleep"]
-
-    await until(lambda: len(sleepers()) == 3)
+    await until(lambda: len(with_word("sleep", run.process.children(recursive=True))) == 3)
     family = run.process.children(recursive=True)
     request.answer() if "exit" in last_step else run.process.terminate()
 
@@ -156,7 +153,7 @@ async def test_when_it_is_killed_itself_the_calls_are_cancelled_and_all_processe
     run = start(STUBBORN, *options, budget={"gracePeriod": "5m"})
     await server.next()
     family = run.process.children(recursive=True)
-    assert "sleep" in [one.name() for one in family]
+    assert with_word("sleep", family)
     run.process.kill()
 
     await server.cancellation()

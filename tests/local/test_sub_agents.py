@@ -12,7 +12,7 @@ import pytest
 from tests.local.runs import PRELUDE, STUBBORN
 from tests.support.client import has
 from tests.support.manifests import CURFEW, from_secret, manifest, write_manifest
-from tests.support.processes import is_gone
+from tests.support.processes import is_gone, kill_all, with_word
 from tests.support.teams import team, template_of
 from tests.support.waiting import until
 
@@ -130,7 +130,7 @@ time.sleep(600)
     )
     await server.next()
     everyone = run.process.children(recursive=True)
-    [middle] = [one for one in run.process.children() if "curfew.local.child_main" in one.cmdline()]
+    [middle] = with_word("curfew.local.child_main", run.process.children())
     below = [middle, *middle.children(recursive=True)]
 
     if how == "cancel":
@@ -141,9 +141,7 @@ time.sleep(600)
     await run.exit_code()
     await until(lambda: all(map(is_gone, below)))
     assert has(run.ledger(event="call.ended", tool="work")[0], outcome="Cancelled")
-    for process in everyone:
-        if not is_gone(process):
-            process.kill()
+    kill_all(everyone)
 
 
 @pytest.mark.parametrize("killed", ["root", "helper"])
@@ -151,7 +149,7 @@ async def test_a_sub_agent_ends_at_once_when_its_process_or_its_parents_is_kille
     helper = template("helper", STUBBORN, toolServers=[server.entry()], budget={"gracePeriod": "5m"})
     run = start_tree("print(text(ask('helper', 'go')), flush=True); time.sleep(600)", helper)
     await server.next()
-    [process] = [one for one in run.process.children() if "curfew.local.child_main" in one.cmdline()]
+    [process] = with_word("curfew.local.child_main", run.process.children())
     below = process.children(recursive=True)
     (run.process if killed == "root" else process).kill()
 
