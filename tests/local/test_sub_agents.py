@@ -144,6 +144,19 @@ time.sleep(600)
     kill_all(everyone)
 
 
+async def test_a_second_ctrl_c_skips_a_sub_agents_grace_and_loses_nothing_of_its_record(start_tree, server):
+    helper = template("helper", STUBBORN, toolServers=[server.entry()], budget={"gracePeriod": "5m"})
+    run = start_tree("ask('helper', 'go'); time.sleep(600)", helper)
+    await server.next()
+    run.process.send_signal(signal.SIGINT)
+    await server.cancellation()
+    run.process.send_signal(signal.SIGINT)
+
+    assert await run.exit_code() == 130
+    assert [line["run"].partition("-")[0] for line in run.ledger(event="run.ended")] == ["helper", "root"]
+    assert has(run.ledger(event="call.ended", tool="work")[0], outcome="Cancelled")
+
+
 @pytest.mark.parametrize("killed", ["root", "helper"])
 async def test_a_sub_agent_ends_at_once_when_its_process_or_its_parents_is_killed(start_tree, server, killed):
     helper = template("helper", STUBBORN, toolServers=[server.entry()], budget={"gracePeriod": "5m"})

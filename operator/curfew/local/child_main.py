@@ -1,6 +1,7 @@
 """Runs one sub-agent under `curfew run`. As a process of its own, it can end all that its agent leaves behind.
 
-Standard input brings the run, and may then bring a stop. Standard output takes reports.
+Standard input brings the run, and may then bring a stop. When it closes, the run ends with no grace period.
+Standard output takes reports.
 """
 
 import asyncio

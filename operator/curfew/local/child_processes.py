@@ -28,6 +28,8 @@ from curfew.rules.run.conclusion import finished, is_confirmed
 from curfew.rules.spec.limits import Rejection
 
 _MAX_REPORT_BYTES = 1024 * 1024
+# How long a hurried sub-agent gets to cancel its calls and end its ledger, before its process is killed.
+_HURRIED_TIMEOUT = 10.0
 
 
 class ChildUpdate(Wire, kw_only=True):
@@ -55,6 +57,7 @@ class _SubAgent:
         self.process: asyncio.subprocess.Process | None = None
         self.follower: asyncio.Task[None] | None = None
         self._stop: asyncio.Future[tuple[Reason, str]] = asyncio.Future()
+        self._hurry: asyncio.Future[None] = asyncio.Future()
 
     @property
     def reported(self) -> SubAgentStatus:
@@ -77,6 +80,9 @@ class _SubAgent:
         with suppress(asyncio.InvalidStateError):
             self._stop.set_result((reason, message))
 
+    def hurry(self) -> None:
+        self._hurry.set_result(None)
+
     async def _follow(self, heritage: Heritage) -> None:
         process = self.process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "curfew.local.child_main"),
@@ -92,6 +98,7 @@ class _SubAgent:
         orders = process.stdin
         orders.write(b64encode(pickle.dumps((self.prepared, heritage))) + b"\n")
         self._stop.add_done_callback(lambda stop: _pass_on(stop.result(), orders))
+        self._hurry.add_done_callback(lambda _: orders.close())
         async for line in process.stdout:
             report = msgspec.json.decode(line, type=ChildUpdate)
             self.status, self.activity = RunStatus.model_validate(report.status), report.activity
@@ -145,6 +152,9 @@ class ChildProcesses:
         hurried = asyncio.ensure_future(impatient.wait())
         await asyncio.wait([followers, hurried], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
         hurried.cancel()
+        for one in self._processes:
+            one.hurry()
+        await asyncio.wait([followers], timeout=_HURRIED_TIMEOUT)
         for process in self.processes:
             with suppress(ProcessLookupError):
                 process.kill()
