@@ -340,7 +340,10 @@ async def test_a_resumed_conversation_a_sub_agent_and_a_restart_raise_no_alarm(a
     await run.to_its_end(agent.command, ScriptedProvider({PROMPT: shell_turns(agent, "echo one")}), spec(agent))
     (tmp_path / "ledger").unlink()
     # The second tool's hook reaches a gateway that did not see the answer that asked for it.
-    both = Turn(uses=[agent.shell("touch begun; sleep 600"), agent.shell("touch later")])
+    second = agent.shell("touch later")
+    if agent is GEMINI_CLI:
+        second = Use(second.name, second.arguments | {"wait_for_previous": True})
+    both = Turn(uses=[agent.shell("touch begun; sleep 600"), second])
     finish = [Turn(uses=[Use("complete_task", {"result": {"response": "Done."}})])] if agent is GEMINI_CLI else []
     turns = [*(Turn(uses=[use]) for use in delegation(agent)), both, *shell_turns(agent, "touch last")]
     provider = ScriptedProvider({again: turns, SUB_TASK: [*shell_turns(agent, "touch below"), *finish]})
