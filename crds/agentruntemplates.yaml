@@ -41,7 +41,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: Any part of a run's spec, but for `parentRef` and `templateRef`.
+            description: Any part of a run's spec, but for `parentRef`, `templateRef` and `resumeFrom`.
             type: object
             properties:
               budget:
@@ -1119,6 +1119,49 @@ spec:
                 x-kubernetes-validations:
                 - message: must be 32 KiB of text at most, with no NUL
                   rule: size(bytes(self)) <= 32768 && !self.contains('\x00')
+              workspace:
+                description: A volume that outlives the pod, so that the run can be resumed.
+                type: object
+                properties:
+                  path:
+                    description: 'Where the template''s containers have it, and the agent''s default working folder. Default:
+                      `/workspace`.'
+                    type: string
+                    maxLength: 256
+                    x-kubernetes-validations:
+                    - message: must be a path such as /workspace
+                      rule: self.matches(r'''^((/[.]?[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+/?)$''')
+                  size:
+                    description: 'The size of the claim that Curfew makes. Default: 10Gi.'
+                    type: string
+                    maxLength: 16
+                    x-kubernetes-validations:
+                    - message: must be a size such as 10Gi
+                      rule: self.matches(r'''^([1-9][0-9]*([.][0-9]+)?[MGT]i?)$''')
+                  storageClassName:
+                    description: 'That claim''s class. Default: the cluster''s.'
+                    type: string
+                    maxLength: 253
+                    x-kubernetes-validations:
+                    - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                      rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                  claimName:
+                    description: A PersistentVolumeClaim of your own, which Curfew never deletes. One run has it at a time.
+                    type: string
+                    maxLength: 253
+                    x-kubernetes-validations:
+                    - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                      rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                x-kubernetes-validations:
+                - fieldPath: .claimName
+                  message: names a claim that exists, so leave out size and storageClassName
+                  rule: '!has(self.claimName) || !(has(self.size) || has(self.storageClassName))'
+              resumeAfterDisruption:
+                description: 'How often a drain, eviction or preemption is followed by a new run, within the same budget.
+                  Default: 0.'
+                type: integer
+                maximum: 100
+                minimum: 0
               template:
                 description: The pod to run. Its first container is the agent. A run needs it, or a `templateRef` that has
                   it.

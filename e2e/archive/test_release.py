@@ -40,8 +40,6 @@ def as_account(namespace, name, folder):
 def test_on_a_volume_it_outlives_its_pod_and_only_its_readers_reach_it(operator, namespace, start, tools, tmp_path):
     reader, outsider = (as_account(namespace, name, tmp_path) for name in ("reader", "outsider"))
     assert "--set archive.enabled=true" in Commands(namespace.cluster.kubeconfig).run("usage").stderr
-    volume = {"capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/unused"}}
-    namespace.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "archive"}, "spec": volume})
     operator.install(archive={"enabled": True})
     binding = "--role=curfew-archive-reader", f"--serviceaccount={namespace.name}:reader"
     operator.namespace.kubectl("create", "rolebinding", namespace.name, *binding)

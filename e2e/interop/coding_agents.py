@@ -151,13 +151,29 @@ class Run:
             document["spec"] |= spec | {"budget": {"timeout": "10m", **spec.get("budget", {})}}
             document["spec"]["template"]["spec"]["containers"][0]["command"] = list(map(str, command))
             files.append(write_manifest(folder / "run.yaml", document, *templates))
-        env = _QUIET | {"HOME": str(self.home), "TMPDIR": str(folder / "tmp"), "MODEL_KEY": KEY}
-        env |= {"PATH": f"{folder / 'bin'}:/usr/bin:/bin", "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
+        async with self._sealed(["run", *files], provider, servers):
+            yield
+
+    async def resume(self, provider: ScriptedProvider, *arguments: str) -> None:
+        outputs = "--ledger", self.folder / "ledger", "--status", self.folder / "status"
+        async with self._sealed(["resume", *outputs, *arguments], provider, {}):
+            pass
+
+    @property
+    def environment(self) -> dict[str, str]:
+        env = _QUIET | {"HOME": str(self.home), "TMPDIR": str(self.folder / "tmp"), "MODEL_KEY": KEY}
+        return env | {"PATH": f"{self.folder / 'bin'}:/usr/bin:/bin", "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
+
+    @asynccontextmanager
+    async def _sealed(
+        self, arguments: Sequence[object], provider: ScriptedProvider, servers: Mapping[int, Callable]
+    ) -> AsyncIterator[None]:
+        folder = self.folder
         with open(folder / "stdout", "w") as stdout, open(folder / "stderr", "w") as stderr:
             async with sealed(
-                [*self.under, *CURFEW, "run", *files],
+                [*self.under, *CURFEW, *arguments],
                 {PROVIDER_PORT: provider.handle, **servers},
-                env=env | self.env,
+                env=self.environment | self.env,
                 cwd=self.project,
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,

@@ -20,7 +20,10 @@ spec:
       api: Anthropic
       apiKey: {secretKeyRef: {name: anthropic, key: ANTHROPIC_API_KEY}}
       unpriced: Estimate
-  ttlAfterFinished: 168h
+  input: Run the tests, and say which commit broke any that fail
+  workspace: {path: /workspace, size: 10Gi}     # its files and its conversation outlive the pod
+  resumeAfterDisruption: 3                      # a drained node costs no work
+  ttlAfterFinished: 168h                        # the workspace goes with the last run that had it
   template:
     spec:
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
@@ -30,9 +33,9 @@ spec:
           command:
             - bash
             - -c
-            - |
-              git clone --depth 50 https://git.example.com/shop.git ~/shop && cd ~/shop &&
-              exec claude --dangerously-skip-permissions -p "Run the tests, and say which commit broke any that fail"
+            - |     # a run that resumes this one runs it again
+              test -e cloned || { rm -rf shop && git clone --depth 50 https://git.example.com/shop.git shop && touch cloned; } &&
+              cd shop && exec claude --dangerously-skip-permissions -p "$CURFEW_INPUT"
           resources: {requests: {cpu: 500m, memory: 1Gi}, limits: {memory: 2Gi}}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, readOnlyRootFilesystem: true}
           volumeMounts:

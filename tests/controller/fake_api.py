@@ -6,7 +6,7 @@ from itertools import count
 
 import msgspec
 
-from curfew.kube import CLUSTER_QUOTAS, NAMESPACES, PODS, POLICIES, QUOTAS, RUNS, TEMPLATES, ApiError
+from curfew.kube import CLAIMS, CLUSTER_QUOTAS, NAMESPACES, PODS, POLICIES, QUOTAS, RUNS, TEMPLATES, ApiError
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -31,7 +31,9 @@ def merged(target, patch):
 class FakeApi:
     def __init__(self):
         self.now = START
-        self.objects = {one: {} for one in (RUNS, PODS, POLICIES, TEMPLATES, QUOTAS, CLUSTER_QUOTAS, NAMESPACES)}
+        self.objects = {
+            one: {} for one in (RUNS, PODS, CLAIMS, POLICIES, TEMPLATES, QUOTAS, CLUSTER_QUOTAS, NAMESPACES)
+        }
         # Every version, as (object, whether it is gone).
         self.history = {resource: [] for resource in self.objects}
         self.pod_refusal = None
@@ -68,9 +70,11 @@ class FakeApi:
     async def get(self, resource, namespace, name):
         return copy.deepcopy(self.objects[resource].get(name))
 
-    async def list(self, resource, namespace):
-        for found in self.objects[resource].values():
-            yield found
+    async def list(self, resource, namespace, labels=""):
+        key, _, value = labels.partition("=")
+        for found in list(self.objects[resource].values()):
+            if not labels or found["metadata"].get("labels", {}).get(key) == value:
+                yield found
 
     async def create(self, resource, namespace, body, *, strict=False):
         if self.pod_refusal:

@@ -151,6 +151,10 @@ class FakePod:
     def statuses(self):
         return (Orders.read(self.annotations).sub_agents or SubAgentReport()).statuses
 
+    def evict(self):
+        self.report(conditions=[{"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}])
+        self._api.remove(PODS, self.name)
+
     def exit(self, code, at=None):
         end = {"exitCode": code, "startedAt": stamp(self._api.now), "finishedAt": stamp(at or self._api.now)}
         self.report_container("agent", state={"terminated": end}, started=False, ready=False)

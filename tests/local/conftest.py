@@ -18,10 +18,14 @@ async def server():
 def start(tmp_path, server):
     runs = []
 
-    def start_run(script=None, *arguments, env=None, file=None, http=None, terminal=None, under=(), **spec):
+    def start_run(
+        script=None, *arguments, env=None, file=None, http=None, terminal=None, under=(), resumes=None, **spec
+    ):
         command = ["--", sys.executable, "-S", "-u", "-c", PRELUDE + script] if script else []
-        document = file or manifest(toolServers=[server.entry(http=http)], **spec)
-        runs.append(Run(tmp_path, document, [*arguments, *command], env or {}, terminal, under))
+        document = resumes or file or manifest(toolServers=[server.entry(http=http)], **spec)
+        runs.append(
+            Run(tmp_path, document, [*arguments, *command], env or {}, terminal, under, "resume" if resumes else "run")
+        )
         return runs[-1]
 
     yield start_run

@@ -41,8 +41,8 @@ def listed(folder):
 
 
 class Run:
-    def __init__(self, folder, document, arguments, env, terminal=None, under=()):
-        """`under` is a command that starts `curfew run`."""
+    def __init__(self, folder, document, arguments, env, terminal=None, under=(), verb="run"):
+        """`under` is a command that starts `curfew run`. To resume, `document` is a run's name."""
         self._folder = folder
         file = write_manifest(folder / "run.yaml", document) if isinstance(document, dict) else document
         with open(folder / "out", "w") as out, open(folder / "err", "w") as err:
@@ -50,7 +50,7 @@ class Run:
                 [
                     *under,
                     *CURFEW,
-                    "run",
+                    verb,
                     file,
                     "--ledger",
                     folder / "ledger",

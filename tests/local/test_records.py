@@ -11,7 +11,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from curfew.local.records.keeping import read_start
+from curfew.local.records.start import read_start
 from curfew.local.records.store import Store
 from tests.local.runs import commands_for, listed
 from tests.support.daemon import Daemon
@@ -83,7 +83,7 @@ async def test_another_terminal_sees_a_hold_and_extends_within_policy_and_quota_
         assert curfew(*shlex.split(command), "--reason=enough").exit_code == 0
         assert await run.exit_code() == 143
         assert "StopRequested" in urlopen(url).read().decode()
-    assert (run.status()["message"], len(server.all("tools/call"))) == ("enough", 3)
+    assert (run.status()["message"].partition(".")[0], len(server.all("tools/call"))) == ("enough", 3)
 
 
 async def test_more_time_keeps_a_run_past_its_first_deadline(start, curfew, tmp_path):
@@ -176,7 +176,7 @@ async def test_an_old_runs_calls_are_pruned_by_a_later_run_and_its_totals_stay(s
 
     assert [sorted(os.listdir(one.folder)) for one in store.records()] == [
         ["run.json"],
-        ["ledger.jsonl", "run.json", "start.json"],
+        ["handover.json", "ledger.jsonl", "run.json", "start.json"],
     ]
     usage = curfew("usage", "--since=2020-01-01", "--by=tool", "-o", "csv")
     assert "tools/work,2," in usage.stdout and not usage.stderr

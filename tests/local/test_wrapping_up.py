@@ -24,4 +24,9 @@ async def test_a_run_whose_tools_were_refused_succeeds_only_if_its_agent_says_so
 
     assert (await run.exit_code(), run.status()["phase"], run.status()["reason"]) == ending
     assert run.status().get("output") == ("half done" if "report_result" in script else None)
-    assert has(run.ledger()[-1], event="run.ended", reason=ending[2], message=run.status()["message"])
+    assert has(
+        run.ledger()[-1],
+        event="run.ended",
+        reason=ending[2],
+        message=run.status()["message"].partition(". To go on")[0],
+    )

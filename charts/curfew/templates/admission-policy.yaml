@@ -22,11 +22,13 @@ spec:
   variables:
     - name: mayCreatePods
       expression: authorizer.group('').resource('pods').namespace(request.namespace).check('create').allowed()
-    # Such a run gets the template's pod. The operator holds it to the template's budget.
+    # Such a run gets the template's pod. The operator holds it to the template's budget, and lets it resume only
+    # another such run of that template.
     - name: onlyUsesTemplate
       expression: >-
         has(object.spec.templateRef) && object.spec.templateRef.all(field, field == 'name')
-        && object.spec.all(field, field in ['templateRef', 'input', 'ttlAfterFinished', 'budget'])
+        && object.spec.all(field, field in ['templateRef', 'input', 'ttlAfterFinished', 'budget', 'resumeFrom'])
+        && !object.spec.?resumeFrom.?command.hasValue()
   validations:
     - expression: >-
         oldObject == null
@@ -44,7 +46,8 @@ spec:
       messageExpression: >-
         'An AgentRun makes a pod, and ' + request.userInfo.username +
         ' may not create pods in the namespace ' + request.namespace +
-        '. Without that right, a run may set only templateRef.name, input, ttlAfterFinished and budget'
+        '. Without that right, a run needs templateRef.name, and may set only input, ttlAfterFinished, budget' +
+        ' and a resumeFrom with no command'
     - expression: >-
         variables.mayCreatePods || !variables.onlyUsesTemplate
         || authorizer.group('curfew.dev').resource('agentruntemplates').namespace(request.namespace)

@@ -1157,6 +1157,49 @@ spec:
                 x-kubernetes-validations:
                 - message: must be 32 KiB of text at most, with no NUL
                   rule: size(bytes(self)) <= 32768 && !self.contains('\x00')
+              workspace:
+                description: A volume that outlives the pod, so that the run can be resumed.
+                type: object
+                properties:
+                  path:
+                    description: 'Where the template''s containers have it, and the agent''s default working folder. Default:
+                      `/workspace`.'
+                    type: string
+                    maxLength: 256
+                    x-kubernetes-validations:
+                    - message: must be a path such as /workspace
+                      rule: self.matches(r'''^((/[.]?[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+/?)$''')
+                  size:
+                    description: 'The size of the claim that Curfew makes. Default: 10Gi.'
+                    type: string
+                    maxLength: 16
+                    x-kubernetes-validations:
+                    - message: must be a size such as 10Gi
+                      rule: self.matches(r'''^([1-9][0-9]*([.][0-9]+)?[MGT]i?)$''')
+                  storageClassName:
+                    description: 'That claim''s class. Default: the cluster''s.'
+                    type: string
+                    maxLength: 253
+                    x-kubernetes-validations:
+                    - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                      rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                  claimName:
+                    description: A PersistentVolumeClaim of your own, which Curfew never deletes. One run has it at a time.
+                    type: string
+                    maxLength: 253
+                    x-kubernetes-validations:
+                    - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                      rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                x-kubernetes-validations:
+                - fieldPath: .claimName
+                  message: names a claim that exists, so leave out size and storageClassName
+                  rule: '!has(self.claimName) || !(has(self.size) || has(self.storageClassName))'
+              resumeAfterDisruption:
+                description: 'How often a drain, eviction or preemption is followed by a new run, within the same budget.
+                  Default: 0.'
+                type: integer
+                maximum: 100
+                minimum: 0
               template:
                 description: The pod to run. Its first container is the agent. A run needs it, or a `templateRef` that has
                   it.
@@ -1497,14 +1540,45 @@ spec:
                       rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
                 required:
                 - name
+              resumeFrom:
+                description: Goes on from an earlier run, with its spec, workspace and conversation. A limit that is absent
+                  is what it left.
+                type: object
+                properties:
+                  name:
+                    description: A finished AgentRun in the same namespace, with a workspace.
+                    type: string
+                    maxLength: 63
+                    x-kubernetes-validations:
+                    - message: must be lower-case letters, digits and '-', start and end with a letter or digit, and be 63
+                        characters at most
+                      rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                  force:
+                    description: Goes on although that run's teardown is not confirmed. Make sure first that its node is off.
+                    type: boolean
+                  command:
+                    description: Runs in place of the agent's command, in this run alone. Setting it takes the right to create
+                      pods.
+                    type: array
+                    items:
+                      type: string
+                    minItems: 1
+                  afterDisruption:
+                    description: The operator sets it for `resumeAfterDisruption`. The run then keeps the earlier one's deadline.
+                    type: boolean
+                required:
+                - name
             x-kubernetes-validations:
             - fieldPath: .budget.wrapUp
               message: must be shorter than the timeout, of which it is the last part
               rule: '!has(self.budget) || !has(self.budget.wrapUp) || !has(self.budget.timeout) || duration(self.budget.wrapUp)
                 < duration(self.budget.timeout)'
             - fieldPath: .template
-              message: is required, unless there is a templateRef
-              rule: has(self.template) || has(self.templateRef)
+              message: is required, unless there is a templateRef or a resumeFrom
+              rule: has(self.template) || has(self.templateRef) || has(self.resumeFrom)
+            - fieldPath: .parentRef
+              message: 'cannot be set with resumeFrom: a child run is not resumed'
+              rule: '!has(self.resumeFrom) || !has(self.parentRef)'
             - rule: '(has(self.budget) && has(self.budget.maxTimeout)) ? has(oldSelf.budget) && has(oldSelf.budget.maxTimeout)
                 && self.budget.maxTimeout == oldSelf.budget.maxTimeout : !(has(oldSelf.budget) && has(oldSelf.budget.maxTimeout))'
               message: cannot be changed; create a new run
@@ -1553,6 +1627,13 @@ spec:
             - rule: '(has(self.input)) ? has(oldSelf.input) && self.input == oldSelf.input : !(has(oldSelf.input))'
               message: cannot be changed; create a new run
               fieldPath: .input
+            - rule: '(has(self.workspace)) ? has(oldSelf.workspace) && self.workspace == oldSelf.workspace : !(has(oldSelf.workspace))'
+              message: cannot be changed; create a new run
+              fieldPath: .workspace
+            - rule: '(has(self.resumeAfterDisruption)) ? has(oldSelf.resumeAfterDisruption) && self.resumeAfterDisruption
+                == oldSelf.resumeAfterDisruption : !(has(oldSelf.resumeAfterDisruption))'
+              message: cannot be changed; create a new run
+              fieldPath: .resumeAfterDisruption
             - rule: '(has(self.template)) ? has(oldSelf.template) && self.template == oldSelf.template : !(has(oldSelf.template))'
               message: cannot be changed; create a new run
               fieldPath: .template
@@ -1563,6 +1644,9 @@ spec:
             - rule: '(has(self.parentRef)) ? has(oldSelf.parentRef) && self.parentRef == oldSelf.parentRef : !(has(oldSelf.parentRef))'
               message: cannot be changed; create a new run
               fieldPath: .parentRef
+            - rule: '(has(self.resumeFrom)) ? has(oldSelf.resumeFrom) && self.resumeFrom == oldSelf.resumeFrom : !(has(oldSelf.resumeFrom))'
+              message: cannot be changed; create a new run
+              fieldPath: .resumeFrom
           status:
             description: What was seen of the run.
             type: object
@@ -1791,6 +1875,10 @@ spec:
                     description: Calls to models with no known price, of the run and its descendants. `costUSD` leaves them
                       out.
                     type: integer
+                  incomplete:
+                    description: True if the run or a descendant called a model around the gateway. The totals leave those
+                      calls out.
+                    type: boolean
                   inFlight:
                     description: The run's calls that have not ended.
                     type: integer
@@ -1803,10 +1891,6 @@ spec:
                   unknownSideEffects:
                     description: Cut calls that may or may not have written.
                     type: integer
-                  incomplete:
-                    description: True if the run or a descendant called a model around the gateway. The totals leave those
-                      calls out.
-                    type: boolean
               unresolvedCalls:
                 description: 'Calls cut by the run''s end, and cut calls that wrote or may have: 20 at most, unknown side
                   effects first.'
@@ -1884,6 +1968,317 @@ spec:
                 required:
                 - achieved
                 - summary
+              workspace:
+                description: Where its files are kept.
+                type: object
+                properties:
+                  path:
+                    description: Where the agent has it.
+                    type: string
+                  claimName:
+                    description: Its PersistentVolumeClaim.
+                    type: string
+                  managed:
+                    description: True if Curfew makes that claim. It is then deleted with the last run of the chain.
+                    type: boolean
+                required:
+                - path
+              chain:
+                description: 'For a run with a workspace: the runs that have gone on from one another, up to this one.'
+                type: object
+                properties:
+                  first:
+                    description: The name of the first run.
+                    type: string
+                  firstUID:
+                    description: Its UID.
+                    type: string
+                  runs:
+                    description: How many runs there are, up to this one.
+                    type: integer
+                  usage:
+                    description: What they have spent together.
+                    type: object
+                    properties:
+                      toolCalls:
+                        description: Tool calls sent, by the run and its descendants.
+                        type: integer
+                        maximum: 1000000000000000
+                        minimum: 0
+                      tokens:
+                        description: Model tokens, of the run and its descendants.
+                        type: integer
+                        maximum: 1000000000000000
+                        minimum: 0
+                      costUSD:
+                        description: Dollars, of the run and its descendants.
+                        type: number
+                        maximum: 1000000000
+                        minimum: 0
+                      estimatedCostUSD:
+                        description: 'The part of `costUSD` that is an estimate: no usage was reported, or the model''s price
+                          is a guess.'
+                        type: number
+                        maximum: 1000000000
+                        minimum: 0
+                      unpricedCalls:
+                        description: Calls to models with no known price, of the run and its descendants. `costUSD` leaves
+                          them out.
+                        type: integer
+                      incomplete:
+                        description: True if the run or a descendant called a model around the gateway. The totals leave those
+                          calls out.
+                        type: boolean
+                  unresolvedCalls:
+                    description: 'Cut calls of the earlier runs that wrote or may have: 20 at most, the latest run''s first.'
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        call:
+                          description: The call's number in the ledger.
+                          type: integer
+                        server:
+                          description: The server or provider.
+                          type: string
+                        method:
+                          description: The MCP method, or the model API's endpoint.
+                          type: string
+                        tool:
+                          description: The tool.
+                          type: string
+                        outcome:
+                          description: Why the agent stopped waiting.
+                          type: string
+                        clock:
+                          description: The clock that fired.
+                          type: string
+                        reason:
+                          description: A code for why it was cut.
+                          type: string
+                        work:
+                          description: What the server was seen to do.
+                          type: string
+                        sideEffect:
+                          description: '`None`, `Applied` or `Unknown`.'
+                          type: string
+                        run:
+                          description: The run that made it.
+                          type: string
+                      required:
+                      - call
+                      - server
+                      - method
+                      - outcome
+                      - work
+                      - sideEffect
+                      - run
+                  resumesLeft:
+                    description: How many of `resumeAfterDisruption` are not used yet.
+                    type: integer
+                  previous:
+                    description: The run that this one resumes.
+                    type: object
+                    properties:
+                      name:
+                        description: Its name.
+                        type: string
+                      uid:
+                        description: Its UID.
+                        type: string
+                      ending:
+                        description: Why the agent's work ended, as the model is told.
+                        type: string
+                      usage:
+                        description: What the chain had spent by its end.
+                        type: object
+                        properties:
+                          toolCalls:
+                            description: Tool calls sent, by the run and its descendants.
+                            type: integer
+                            maximum: 1000000000000000
+                            minimum: 0
+                          tokens:
+                            description: Model tokens, of the run and its descendants.
+                            type: integer
+                            maximum: 1000000000000000
+                            minimum: 0
+                          costUSD:
+                            description: Dollars, of the run and its descendants.
+                            type: number
+                            maximum: 1000000000
+                            minimum: 0
+                          estimatedCostUSD:
+                            description: 'The part of `costUSD` that is an estimate: no usage was reported, or the model''s
+                              price is a guess.'
+                            type: number
+                            maximum: 1000000000
+                            minimum: 0
+                          unpricedCalls:
+                            description: Calls to models with no known price, of the run and its descendants. `costUSD` leaves
+                              them out.
+                            type: integer
+                          incomplete:
+                            description: True if the run or a descendant called a model around the gateway. The totals leave
+                              those calls out.
+                            type: boolean
+                      budget:
+                        description: What this run gets, where it writes no limit of its own.
+                        type: object
+                        properties:
+                          timeout:
+                            description: The run's time, from its creation, queueing included. Required, here or by policy.
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1ms') && duration(self) <= duration('720h')
+                          maxTimeout:
+                            description: 'How far `timeout` may be raised while the run lives. Default: the timeout.'
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1ms') && duration(self) <= duration('720h')
+                          queueTimeout:
+                            description: The most that the run may wait for its quotas. With it, that wait no longer counts
+                              toward `timeout`.
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1ms') && duration(self) <= duration('720h')
+                          wrapUp:
+                            description: 'The last part of the timeout, kept for finishing: tool calls end, model calls go
+                              on. Default: 0s.'
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 0s to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('0s') && duration(self) <= duration('720h')
+                          gracePeriod:
+                            description: 'From SIGTERM to SIGKILL, after the deadline or a stop. Default: 10s.'
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1s to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1s') && duration(self) <= duration('720h')
+                          toolCalls:
+                            description: The most tool calls.
+                            type: integer
+                            maximum: 1000000000000000
+                            minimum: 0
+                          tokens:
+                            description: 'The most model tokens: input, cached included, plus output.'
+                            type: integer
+                            maximum: 1000000000000000
+                            minimum: 0
+                          costUSD:
+                            description: The most dollars, for models and paid tools together.
+                            type: number
+                            maximum: 1000000000
+                            minimum: 0
+                          idleTimeout:
+                            description: 'Stops the run when no call is in flight, and none has begun for this long. Default:
+                              none.'
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1ms') && duration(self) <= duration('720h')
+                          maxRepeats:
+                            description: How often a tool call may repeat with the same result before it is refused. As many
+                              refusals stop the run.
+                            type: integer
+                            maximum: 1000000000000000
+                            minimum: 1
+                          warnAt:
+                            description: 'The percent of any limit, time included, at which the model and the run''s owner
+                              are warned. Default: none.'
+                            type: integer
+                            maximum: 100
+                            minimum: 1
+                          onExhausted:
+                            description: 'When calls, tokens or dollars run out: `Stop` (the default), `Finish` while a turn
+                              still fits, or `Hold`.'
+                            type: string
+                            enum:
+                            - Stop
+                            - Finish
+                            - Hold
+                      deadline:
+                        description: 'After a disruption: its deadline, which this run keeps.'
+                        type: string
+                        format: date-time
+                    required:
+                    - name
+                    - uid
+                    - ending
+                    - usage
+                    - budget
+                  left:
+                    description: 'Once the run has finished: what it left of its budget.'
+                    type: object
+                    properties:
+                      timeout:
+                        description: Time.
+                        type: string
+                        maxLength: 24
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 500ms, 30s or 1h30m, from 0s to 720h; a day is 24h
+                          rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                            >= duration('0s') && duration(self) <= duration('720h')
+                      toolCalls:
+                        description: Tool calls.
+                        type: integer
+                        maximum: 1000000000000000
+                        minimum: 0
+                      tokens:
+                        description: Model tokens.
+                        type: integer
+                        maximum: 1000000000000000
+                        minimum: 0
+                      costUSD:
+                        description: Dollars.
+                        type: number
+                        maximum: 1000000000
+                        minimum: 0
+                    required:
+                    - timeout
+                required:
+                - first
+                - firstUID
+              resumedBy:
+                description: The one run that goes on from this one.
+                type: object
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  uid:
+                    description: Its UID. It is absent while the operator is making that run.
+                    type: string
+                required:
+                - name
+              inherited:
+                description: What it took from the earlier runs of its chain, which may be deleted before it is resumed.
+                type: object
+                properties:
+                  labels:
+                    description: Their labels, by which quotas select this run too.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  spec:
+                    description: Their spec.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         x-kubernetes-validations:

@@ -18,7 +18,7 @@ metadata:
   {{- end }}
   labels: {{- include "curfew.labels" $ | nindent 4 }}
 rules:
-  # Follow runs, create sub-agents, and delete a run when its ttlAfterFinished is over.
+  # Follow runs, create sub-agents and successors, and delete a run when its ttlAfterFinished is over.
   - apiGroups: [curfew.dev]
     resources: [agentruns]
     verbs: [get, list, watch, create, delete]
@@ -51,6 +51,11 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
+  # Make a workspace, and note on it which runs own it and which has it. Some clusters let only those who may delete
+  # a claim add an owner. The operator itself deletes none.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, create, patch, delete]
   # Tell `kubectl describe` what happened.
   - apiGroups: [""]
     resources: [events]

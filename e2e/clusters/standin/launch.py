@@ -50,7 +50,8 @@ class Launch:
         self._resolve = partial(services.resolve, namespace=pod["metadata"]["namespace"])
         self._paths = {"/usr/local/bin/busybox": BUSYBOX, spec["terminationMessagePath"]: message}
         for mount in spec.get("volumeMounts", []):
-            volume = folder / "volumes" / mount["name"] / mount.get("subPath", "")
+            # A claim is a link, and has the same path in every pod.
+            volume = (folder / "volumes" / mount["name"]).resolve() / mount.get("subPath", "")
             if not volume.exists():
                 volume.mkdir(parents=True)
             self._paths[mount["mountPath"].rstrip("/")] = volume

@@ -12,6 +12,7 @@ from aiohttp import web
 from e2e.clusters import api
 from e2e.clusters.api import Object
 from e2e.clusters.standin import PORT, RESERVED
+from e2e.clusters.standin.claims import STORAGE_CLASS, provision
 from e2e.clusters.standin.client import Client, now
 from e2e.clusters.standin.container import Container
 from e2e.clusters.standin.pod import Pod
@@ -41,6 +42,8 @@ class Kubelet(Host):
         taints = [{"key": RESERVED, "effect": "NoSchedule"}] * reserved
         node = {"metadata": {"name": self._name, "labels": labels}, "spec": {"taints": taints}}
         await self.client.send("POST", api.path("nodes"), node | {"status": self._status()})
+        if not reserved:
+            await self.client.send("POST", api.path("storageclasses"), STORAGE_CLASS)
         print("registered", flush=True)
         async with asyncio.TaskGroup() as self._tasks:
             for kind in "secret", "configMap":
@@ -49,6 +52,8 @@ class Kubelet(Host):
             self._tasks.create_task(
                 self.client.follow("/api/v1/services?limit=0", self.services.put, self.services.drop)
             )
+            if not reserved:
+                self._tasks.create_task(provision(self.client, self.folder))
             ours = f"/api/v1/pods?fieldSelector=spec.nodeName={self._name}"
             self._tasks.create_task(self.client.follow(ours, self._pod_changed, partial(self._pod_changed, gone=True)))
             while True:

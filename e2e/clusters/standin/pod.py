@@ -11,6 +11,7 @@ from e2e.clusters import api
 from e2e.clusters.api import Object
 from e2e.clusters.control_plane import kubeconfig
 from e2e.clusters.standin import PUBLISHED_ADDRESS, volumes
+from e2e.clusters.standin.claims import claim_folder
 from e2e.clusters.standin.client import now
 from e2e.clusters.standin.container import Container
 from e2e.clusters.standin.sandbox import Host, Sandbox
@@ -85,7 +86,7 @@ class Pod(Sandbox):
         for volume in self.manifest["spec"].get("volumes", []):
             folder = self.folder / "volumes" / volume["name"]
             if claim := volume.get("persistentVolumeClaim"):
-                self._link(folder, self.node.folder / "claims" / self.key[0] / claim["claimName"])
+                self._link(folder, claim_folder(self.node.folder, self.key[0], claim["claimName"]))
                 continue
             folder.mkdir(parents=True, exist_ok=True)
             if "emptyDir" not in volume:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from e2e.clusters import control_plane
+from e2e.clusters import api, control_plane
 from e2e.clusters.cluster import Cluster
 from e2e.clusters.control_plane import ControlPlane
 from e2e.clusters.namespace import is_ready
+from e2e.clusters.standin.claims import STORAGE_CLASS
 from e2e.clusters.vm import debian, dockerfile, images
 from e2e.clusters.vm.guest import Guest
 from tests.support import programs
@@ -24,6 +25,7 @@ disable_apparmor = true
 cni.bin_dir = "/usr/lib/cni"
 """
 BRIDGE = {"type": "bridge", "isDefaultGateway": True, "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}
+VOLUMES = [f"disk-{number}" for number in range(6)]
 
 
 @contextmanager
@@ -44,7 +46,23 @@ def up(home: Path) -> Iterator[Cluster]:
             return any(map(is_ready, json.loads(cluster.request("GET", "/api/v1/nodes"))["items"]))
 
         guest.until(joined, "the guest to be a ready node", timeout=300)
+        _offer_volumes(cluster)
         yield cluster
+
+
+def _offer_volumes(cluster: Cluster) -> None:
+    """Each serves one claim, whatever size that asks for."""
+    cluster.request("POST", api.path("storageclasses"), STORAGE_CLASS)
+    on_the_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["localhost"]}
+    for name in VOLUMES:
+        spec = {
+            "capacity": {"storage": "1Ti"},
+            "accessModes": ["ReadWriteOnce"],
+            "storageClassName": STORAGE_CLASS["metadata"]["name"],
+            "local": {"path": f"/volumes/{name}"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_the_node]}]}},
+        }
+        cluster.request("POST", api.path("persistentvolumes"), {"metadata": {"name": name}, "spec": spec})
 
 
 def _node(work: Path, home: Path, plane: ControlPlane) -> Guest:
@@ -65,7 +83,11 @@ def _node(work: Path, home: Path, plane: ControlPlane) -> Guest:
         "tls-server-name": "kubernetes",
         "certificate-authority": "/etc/kubernetes/ca.crt",
     }
+    (work / "disks").mkdir()
+    for name in VOLUMES:
+        debian.run("mke2fs", "-t", "ext4", work / "disks" / name, "64M")
     files = {
+        "/disks": work / "disks",
         "/images.tar": work / "images.tar",
         "/usr/local/bin/kubelet": programs.kubernetes() / "kubelet",
         "/etc/kubernetes/ca.crt": plane.certificate,

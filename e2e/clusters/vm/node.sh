@@ -10,6 +10,12 @@ iptables --table nat --append PREROUTING --destination 10.96.0.1 --protocol tcp 
   --jump DNAT --to-destination 10.0.2.100:6443
 iptables --table nat --append POSTROUTING --source 10.244.0.0/24 ! --destination 10.244.0.0/24 --jump MASQUERADE
 
+# Real file systems for claims, each new and root's alone, as a cloud's disk is.
+modprobe loop
+for disk in /disks/*; do
+  mount --mkdir --options loop "$disk" "/volumes/${disk##*/}" || exit
+done
+
 containerd &>/var/log/containerd.log &
 until ctr version &>/dev/null; do sleep 1; done
 ctr --namespace k8s.io images import /images.tar || exit

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from curfew.api.labels import GATEWAY_CONTAINER
+from e2e.clusters import api
 from e2e.clusters.api import Object, Refused
 from e2e.clusters.cluster import Cluster
 from e2e.clusters.namespace import Namespace, is_ready
@@ -112,6 +113,16 @@ class Run:
 
     def stop(self, reason: str = "the test says so") -> None:
         self.namespace.patch("agentruns", self.name, {"metadata": {"annotations": {"curfew.dev/stop": reason}}})
+
+    def evict(self) -> None:
+        """As a drain does."""
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": self.pod_name}}
+        self.namespace.cluster.request(
+            "POST", f"{api.path('pods', self.pod_name, self.namespace.name)}/eviction", eviction
+        )
+
+    def successor(self) -> "Run":
+        return Run(self.namespace, self.wait(lambda status: status["resumedBy"]["uid"])["resumedBy"]["name"])
 
     def status(self) -> Object:
         return self.namespace.get("agentruns", self.name).get("status", {})

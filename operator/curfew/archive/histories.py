@@ -26,5 +26,5 @@ def add_stored(histories: Histories, runs: Iterable[StoredRun]) -> list[RunHisto
 def _history(run: StoredRun) -> RunHistory:
     status = RunStatus.model_validate_json(run.status) if run.status else None
     history = RunHistory(run.namespace, run.name, run.uid, run.created, run.last_time, run.parent_uid, status)
-    history.is_deleted = run.is_deleted
+    history.is_deleted, history.chain_uid = run.is_deleted, run.chain_uid
     return history

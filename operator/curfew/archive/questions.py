@@ -73,6 +73,7 @@ class StoredRun(Wire, kw_only=True):
     name: str
     uid: str
     parent_uid: str | None
+    chain_uid: str | None = None
     created: datetime
     last_time: datetime
     is_deleted: bool

@@ -22,6 +22,9 @@ def stored_runs(session: Session, question: RunsQuestion, max_lines: int = MAX_L
     asked_for = _asked_for(session, question)
     runs = list(asked_for.values())
     if question.with_descendants:
+        firsts = {run.chain_uid or run.uid for run in runs}
+        in_their_chains = or_(RunRow.chain_uid.in_(firsts), RunRow.uid.in_(firsts))
+        runs += session.scalars(select(RunRow).where(in_their_chains, RunRow.id.not_in(asked_for)))
         children = defaultdict(list)
         for run in session.scalars(
             select(RunRow).where(RunRow.root_id.in_({run.root_id for run in runs})).order_by(RunRow.id)
@@ -38,6 +41,7 @@ def stored_runs(session: Session, question: RunsQuestion, max_lines: int = MAX_L
             name=run.name,
             uid=run.uid,
             parent_uid=run.parent_uid,
+            chain_uid=run.chain_uid,
             created=datetime.fromtimestamp(run.created, UTC),
             last_time=datetime.fromtimestamp(run.last_time, UTC),
             is_deleted=run.phase == DELETED,

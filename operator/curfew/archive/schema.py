@@ -81,6 +81,8 @@ class RunRow(Amounts, Table):
     name: Mapped[str] = mapped_column(index=True)
     template: Mapped[str] = mapped_column(default="")
     parent_uid: Mapped[str | None] = mapped_column(index=True)
+    # If it resumes a run: the first of its chain.
+    chain_uid: Mapped[str | None] = mapped_column(index=True)
     # Its highest ancestor that the archive has, or itself.
     root_id: Mapped[int] = mapped_column(default=0, index=True)
     created: Mapped[float]

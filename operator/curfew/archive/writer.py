@@ -113,6 +113,7 @@ class _Batch:
             self._labels[run.id] = sighting.labels
         self._statuses[run.id] = encode(status.as_json()).decode()
         run.template, run.parent_uid = sighting.template, status.parent_uid
+        run.chain_uid = status.chain.first_uid if status.chain and status.chain.previous else None
         run.created = sighting.time.timestamp()
         run.started = status.start_time.timestamp() if status.start_time else None
         run.last_time = max(run.last_time, (status.completion_time or sighting.time).timestamp())
@@ -221,6 +222,7 @@ def _stand_in_for_status(run: RunRow, record: Record) -> None:
     """An imported ledger is all that is known of its run."""
     if isinstance(record, RunStarted):
         run.parent_uid = shown(record.parent.uid) if record.parent else None
+        run.chain_uid = shown(record.chain.uid) if record.chain else None
         if record.budget and record.budget.cost_usd is not None:
             run.cost_limit_usd = float(record.budget.cost_usd)
     elif isinstance(record, RunEnded):

@@ -13,6 +13,7 @@ _SUBCOMMANDS = (
     "list",
     "stop",
     "extend",
+    "resume",
     "timeline",
     "suggest",
     "usage",

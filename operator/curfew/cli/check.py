@@ -52,5 +52,7 @@ def command(files: tuple[BinaryIO, ...]) -> None:
 
 
 def _review(run: AgentRun, manifests: Manifests) -> tuple[list[str], list[str]]:
+    if run.spec.resume_from:
+        return [f"  the rest of its spec comes from {run.spec.resume_from.name}, which only a cluster knows"], []
     prepared = prepare(run, manifests, datetime.now(UTC), in_pod=True)
     return list(describe(prepared)), list(warnings(prepared))

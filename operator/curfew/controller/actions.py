@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import assert_never
 
+from curfew.api.resources.status import RunStatus
 from curfew.api.wire.sub_agents import Answer
 from curfew.controller import steps
 from curfew.controller.admission import admit, judge_edit
+from curfew.controller.chains import succession
 from curfew.controller.config import Config
 from curfew.controller.events import Announcer
 from curfew.controller.facts import Attempt, Facts
@@ -58,6 +60,14 @@ class Actions:
                     await self._write_pod(steps.WritePod(PodNotes(sub_agents=report)), facts)
                 else:
                     self._world.run_seen(made)
+            case steps.MakeSuccessor():
+                successor = await succession.make_successor(kube, run)
+                if isinstance(successor, RunStatus):
+                    await self.take(steps.WriteStatus(successor, step.priority), entry, facts)
+                elif successor:
+                    self._world.run_seen(successor)
+                else:
+                    await self.read(entry)
             case steps.JudgeEdit():
                 # The spec is not kept once a run has its pod.
                 found = await kube.get(RUNS, run.namespace, run.name)

@@ -22,18 +22,21 @@ from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.plan import Plan, RunLimits
 from curfew.api.wire.state import Cause
 from curfew.controller import edits
+from curfew.controller.chains import claims, succession
 from curfew.controller.config import Config
 from curfew.controller.facts import Attempt, Facts, RunView
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.pod.annotations import RUN_UID_LABEL, Edits, PodNotes
 from curfew.controller.pod.build import build_pod
 from curfew.controller.quotas import reservations
+from curfew.controller.status import STARTING
 from curfew.controller.tree.child_budgets import wait_for_parent
 from curfew.kube import PODS, POLICIES, TEMPLATES, ApiError, Json, Kube, KubeError
 from curfew.rules.quotas.count import Quota
 from curfew.rules.run.causes import deadline_message
 from curfew.rules.spec.limits import Policies, Rejection
 from curfew.rules.spec.resolve import MissingTemplate, Resolved, SelectingQuota, Surroundings, resolve
+from curfew.rules.spec.resuming import Link, continued
 from curfew.rules.spec.templates import check_raise, label_sets
 
 log = logging.getLogger(__name__)
@@ -49,7 +52,7 @@ _PASSING_REFUSALS = {
     "status unknown for quota": "QuotaExceeded",
     "error looking up service account": "ServiceAccountMissing",
     "not yet ready to handle request": "PodNotCreated",
-    'cannot create resource "pods"': "PodNotCreated",
+    "cannot create resource": "PodNotCreated",
 }
 _LASTING_REFUSALS = (
     HTTPStatus.BAD_REQUEST,
@@ -82,16 +85,22 @@ def _without_limits(obstacle: Obstacle, run: RunView, now: datetime) -> Attempt:
 async def _admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting, now: datetime) -> Json | Attempt:
     view, ttl = facts.run, None
     try:
-        run = _manifest(view)
-        template = await _own_template(kube, view.namespace, run.spec)
-        ttl = template.spec.ttl_after_finished if template else None
+        run, earlier, link = _manifest(view), None, Link.of(view.status)
+        if run.spec.resume_from and not link:
+            earlier, link = await succession.read_link(kube, run)
+        whole = continued(run, link)
+        template = await _own_template(kube, view.namespace, whole.spec)
+        ttls = (spec.ttl_after_finished for spec in (whole.spec if link else None, template and template.spec) if spec)
+        ttl = next((one for one in ttls if one is not None), None)
         # A run's quotas are chosen once. A child has none: it spends out of what its parent's have reserved.
-        selected = [] if view.status.quotas or view.parent_name else await selecting(label_sets(view.labels, template))
+        labels = [*label_sets(view.labels, template), *(label_sets(whole.metadata.labels, template) if link else ())]
+        selected = [] if view.status.quotas or view.parent_name else await selecting(labels)
         quotas = selected or list(filter(None, facts.quotas))
         around = Surroundings(
             policies=await _policies(kube, config, view.namespace),
-            templates=await _templates(kube, view.namespace, run.spec, template),
+            templates=await _templates(kube, view.namespace, whole.spec, template),
             parent=facts.parent.limits if facts.parent else None,
+            link=link,
             quotas=[SelectingQuota(str(one.id), one.spec, view.uid in one.status.holds) for one in quotas],
             reserved=reservations.within_reserved(Ceilings(), facts),
             is_queued=bool(selected) or reservations.is_queued(facts),
@@ -99,6 +108,8 @@ async def _admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting,
             state_key=secrets.token_urlsafe(),
         )
         resolved = resolve(run, around, now)
+        if earlier and link:
+            await succession.take_over(kube, view, earlier, link)
     except MissingTemplate as template_error:
         missing = Obstacle("WaitingForTemplate", f"the AgentRunTemplate {template_error.name} does not exist yet")
         return replace(_without_limits(missing, view, now), ttl=ttl)
@@ -107,11 +118,14 @@ async def _admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting,
     except Rejection as rejection:
         return Attempt(now, Obstacle(Reason.REJECTED, str(rejection)), ttl=ttl)
 
-    plan = resolved.plan
+    plan, link = resolved.plan, resolved.link
     if around.is_queued:
         refs = [QuotaRef(kind=quota.id.kind, name=quota.id.name, uid=quota.id.uid) for quota in selected]
         queued, expiry = reservations.obstacle(quotas), _queue_expiry(plan, view)
-        return Attempt(now, queued, _limits(plan), expiry, refs or None, ttl, still_waits=_is_still_queued)
+        return Attempt(now, queued, _limits(plan), expiry, refs or None, ttl, link, still_waits=_is_still_queued)
+    if link and not view.status.chain:
+        # The pod is made from what the status has, so that every operator makes the same.
+        return Attempt(now, STARTING, _limits(plan), ttl=ttl, link=link, still_waits=_has_no_chain)
     if parent := wait_for_parent(facts):
         return Attempt(now, parent, _limits(plan), ttl=ttl, still_waits=lambda later: wait_for_parent(later) == parent)
     outcome = await _make_pod(kube, config, facts, resolved, ttl, now)
@@ -121,6 +135,10 @@ async def _admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting,
 def _is_still_queued(facts: Facts) -> bool:
     """Its quotas can admit it only once its status names them."""
     return not facts.run.status.quotas or reservations.is_queued(facts)
+
+
+def _has_no_chain(facts: Facts) -> bool:
+    return not facts.run.status.chain
 
 
 async def judge_edit(kube: Kube, config: Config, facts: Facts, spec: Json) -> Edits:
@@ -175,7 +193,14 @@ async def _make_pod(
         late = Obstacle("NotAdmitted", "the operator did not get to the run in time")
         return facts.attempt.obstacle if facts.attempt else late
     try:
-        pod = build_pod(run, facts.run.pod_name, plan, config.gateway, now)
+        if resolved.link and (obstacle := await claims.hold(kube, facts.run, resolved.link, run.spec)):
+            return obstacle
+    except ApiError as error:
+        if error.is_outdated:
+            raise
+        return obstacle_in(error, "spec.workspace: the claim")
+    try:
+        pod = build_pod(run, facts.run.pod_name, plan, config.gateway, now, resolved.link)
         unedited = Edits(accepted=facts.run.asked, seen=facts.run.asked)
         pod["metadata"]["annotations"] |= PodNotes(budget=unedited, ttl=ttl).annotations()
         return await kube.create(PODS, namespace, pod, strict=True)
@@ -187,12 +212,12 @@ async def _make_pod(
         return obstacle_in(error)
 
 
-def obstacle_in(error: ApiError) -> Obstacle:
+def obstacle_in(error: ApiError, what: str = "spec.template: the pod") -> Obstacle:
     for text, reason in _PASSING_REFUSALS.items():
         if error.status == HTTPStatus.FORBIDDEN and text in str(error):
             return Obstacle(reason, str(error))
     if error.status in _LASTING_REFUSALS:
-        return Obstacle(Reason.REJECTED, f"spec.template: the pod was refused: {error}")
+        return Obstacle(Reason.REJECTED, f"{what} was refused: {error}")
     return Obstacle("PodNotCreated", str(error))
 
 

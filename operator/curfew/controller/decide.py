@@ -4,10 +4,21 @@ from datetime import datetime, timedelta
 from math import ceil
 
 from curfew.controller import causes, edits, status
+from curfew.controller.chains import succession
 from curfew.controller.facts import Facts
 from curfew.controller.pod.annotations import GATE
 from curfew.controller.quotas import reservations
-from curfew.controller.steps import Admit, Decision, DeletePod, DeleteRun, Priority, Step, WritePod, earliest
+from curfew.controller.steps import (
+    Admit,
+    Decision,
+    DeletePod,
+    DeleteRun,
+    MakeSuccessor,
+    Priority,
+    Step,
+    WritePod,
+    earliest,
+)
 from curfew.controller.teardown import CANCELLATION_WAIT, tear_down
 from curfew.controller.tree import child_budgets, children
 
@@ -86,8 +97,10 @@ def _after_the_end(facts: Facts, now: datetime) -> Decision:
         return Decision(DeletePod(pod.uid, pod.version))
     if run.gone or run.deleting:
         return Decision()
-    # Its quotas must first have read what it spent, and its parent what it answered.
-    is_needed = reservations.has_reservations(facts) or (facts.parent and facts.parent.awaits_answer)
+    if (is_awaited := succession.is_awaited(run)) and not facts.successor:
+        return Decision(MakeSuccessor())
+    # Its quotas must first have read what it spent, its parent what it answered, and its successor all of it.
+    is_needed = reservations.has_reservations(facts) or (facts.parent and facts.parent.awaits_answer) or is_awaited
     if run.expiry and run.expiry <= now and not is_needed:
         return Decision(DeleteRun())
     # Its children end after it, and what they spent still counts as its own.

@@ -111,8 +111,9 @@ def _budget_events(before: RunStatus, after: RunStatus) -> Iterator[tuple[str, s
 def log_ending(run: RunView, final: RunStatus) -> None:
     """The whole status, since the run may be deleted long before anyone asks."""
     record = {"namespace": run.namespace, "name": run.name, "uid": run.uid, "labels": run.labels, **final.as_json()}
-    # The agent's answer is its user's, and no business of those who read this log.
-    record.pop("output", None)
+    # The agent's answer and the spec are its user's, and no business of those who read this log.
+    for field in "output", "inherited":
+        record.pop(field, None)
     log.info("%s/%s: finished", run.namespace, run.name, extra={"run": record})
 
 

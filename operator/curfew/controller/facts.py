@@ -1,6 +1,7 @@
 """What is known of one run when its next step is decided.
 
-Others read a run only through `ParentFacts`, `ChildFacts` and `QuotaFacts`, and are woken whenever those change.
+Others read a run only through `ParentFacts`, `ChildFacts`, `SuccessorFacts` and `QuotaFacts`, and are woken
+whenever those change.
 """
 
 import re
@@ -23,6 +24,7 @@ from curfew.controller.observe.pod_view import Obstacle, PodView, Raw
 from curfew.controller.pod.annotations import AskedLimits, ChildBudgets, Edits
 from curfew.rules.quotas.count import Quota
 from curfew.rules.run.condition import drained_at
+from curfew.rules.spec.resuming import Link
 
 READINESS_MARGIN = timedelta(seconds=5)
 # A gateway is unready after it starts, too, and its readiness may be delayed in the API server.
@@ -47,6 +49,7 @@ class RunView(msgspec.Struct, kw_only=True):
     hold: str | None = None
     asked: AskedLimits = msgspec.field(default_factory=AskedLimits)
     parent_name: str | None = None
+    resumes: str | None = None
     # For a sub-agent: the number of its parent's request, and that parent's UID.
     request: int | None = None
     owner_uid: str | None = None
@@ -102,6 +105,7 @@ def view_run(run: Raw) -> RunView:
         labels=metadata.get("labels", {}),
         stop=metadata.get("annotations", {}).get(STOP_ANNOTATION),
         parent_name=spec.get("parentRef", {}).get("name"),
+        resumes=spec.get("resumeFrom", {}).get("name"),
         request=request,
         owner_uid=owner_uid,
         hold=hold and hold[:MAX_STOP_TEXT_BYTES],
@@ -128,9 +132,10 @@ class Attempt:
     limits: RunLimits | None = None
     # What ends the run if it still has no pod by then, where that is not its deadline.
     expiry: Cause | None = None
-    # For the status: the quotas that select the run, and its template's TTL.
+    # For the status: the quotas that select the run, its template's TTL, and its place in its chain.
     quotas: list[QuotaRef] | None = None
     ttl: float | None = None
+    link: Link | None = None
     # For a wait whose end shows in the facts. Any other obstacle is tried again after a pause.
     still_waits: "Callable[[Facts], bool] | None" = None
     # Of the spec that was tried.
@@ -183,6 +188,14 @@ class ChildFacts(msgspec.Struct, frozen=True, kw_only=True):
     as_sub_agent: SubAgentStatus
 
 
+class SuccessorFacts(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a disrupted run reads of the one that is made to resume it."""
+
+    uid: str
+    # It has taken over, or has ended without.
+    is_settled: bool
+
+
 class QuotaFacts(msgspec.Struct, frozen=True, kw_only=True):
     """All that the quotas read of a run that they have admitted: the raise that it asks for, or what it owes."""
 
@@ -210,6 +223,7 @@ class Facts:
     children: Mapping[str, ChildFacts] = field(default_factory=dict)
     # By request: the run that its report names, or else one that was made for it.
     sub_agents: Mapping[int, ChildFacts] = field(default_factory=dict)
+    successor: SuccessorFacts | None = None
     # Those in its status that still exist. None is one that this operator has not seen yet.
     quotas: Sequence[Quota | None] = ()
     # The generation of the last raise for which they had no room, and why.

@@ -9,11 +9,13 @@ from curfew.api.resources.status import RunStatus, Usage
 from curfew.api.wire.plan import RunLimits
 from curfew.api.wire.state import Cause
 from curfew.controller import edits
+from curfew.controller.chains import succession
 from curfew.controller.facts import Facts
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.quotas import reservations
 from curfew.controller.steps import Priority, WriteStatus, earliest
 from curfew.controller.tree import child_budgets
+from curfew.rules.run.chains import with_totals
 from curfew.rules.run.conclusion import (
     BUDGET_IN_FORCE,
     HELD,
@@ -47,15 +49,17 @@ def final(facts: Facts, cause: Cause, now: datetime) -> RunStatus:
     reason, message = cause.reason, _message(facts, cause)
     if reason is Reason.RUN_ENDED:
         reason, message = Reason.GATEWAY_FAILED, "the gateway shut down or stopped answering while its agent ran"
-    return finished(_observed(facts), reason, message, now.replace(microsecond=0), doubt=_doubt(facts))
+    status = finished(_observed(facts), reason, message, now.replace(microsecond=0), doubt=_doubt(facts))
+    return succession.concluded(status, facts, now)
 
 
 def after_the_end(facts: Facts) -> RunStatus:
-    """Only what descendants spent may still be added."""
-    status = facts.run.status
+    """Only its successor, and what descendants spent, may still be added."""
+    status = succession.with_successor(facts.run.status, facts)
     if not (status.usage and facts.state and facts.pod and facts.pod.notes.children):
         return status
-    return _changed(status, usage=usage_of(status, facts.state, child_budgets.spent_below(facts)))
+    status = _changed(status, usage=usage_of(status, facts.state, child_budgets.spent_below(facts)))
+    return succession.with_what_is_left(status, facts)
 
 
 def write(facts: Facts, wanted: RunStatus, now: datetime, priority: Priority | None = None) -> WriteStatus | None:
@@ -63,7 +67,7 @@ def write(facts: Facts, wanted: RunStatus, now: datetime, priority: Priority | N
     current = facts.run.status
     if facts.run.gone:
         return None
-    wanted = _changed(wanted, observed_generation=facts.run.generation)
+    wanted = _changed(with_totals(wanted), observed_generation=facts.run.generation)
     if wanted.as_json() == current.as_json():
         return None
     if not wanted.phase.is_final:
@@ -76,6 +80,8 @@ def _priority(current: RunStatus, wanted: RunStatus) -> Priority:
     if current.phase in _UNDER_WAY and wanted.phase not in _UNDER_WAY:
         return Priority.TEARDOWN
     if (wanted.phase, wanted.reason, wanted.parent_uid) != (current.phase, current.reason, current.parent_uid):
+        return Priority.START
+    if (bool(wanted.chain), wanted.resumed_by) != (bool(current.chain), current.resumed_by):
         return Priority.START
     # Someone waits to hear what became of an edit.
     return Priority.START if _verdicts(wanted) != _verdicts(current) else Priority.ROUTINE
@@ -95,6 +101,7 @@ def _observed(facts: Facts) -> RunStatus:
         elif attempt := facts.attempt:
             ttl = status.ttl_after_finished if attempt.ttl is None else attempt.ttl
             status = _changed(status, quotas=status.quotas or attempt.quotas, ttl_after_finished=ttl)
+            status = attempt.link.put_in(status) if attempt.link and not status.chain else status
         if facts.parent:
             status = _changed(status, parent_uid=facts.parent.run.uid)
     elif limits and pod and pod.notes.budget and pod.notes.budget.limits:

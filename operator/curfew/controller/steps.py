@@ -47,6 +47,11 @@ class MakeSubAgent:
 
 
 @dataclass(frozen=True)
+class MakeSuccessor:
+    priority = Priority.START
+
+
+@dataclass(frozen=True)
 class JudgeEdit:
     """Read the policies and the template, and write what becomes of an edit of the budget."""
 
@@ -78,7 +83,7 @@ class DeleteRun:
     priority = Priority.START
 
 
-Step = Admit | WritePod | MakeSubAgent | JudgeEdit | WriteStatus | DeletePod | Reread | DeleteRun
+Step = Admit | WritePod | MakeSubAgent | MakeSuccessor | JudgeEdit | WriteStatus | DeletePod | Reread | DeleteRun
 
 
 class Decision(NamedTuple):

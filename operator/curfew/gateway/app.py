@@ -26,6 +26,7 @@ from curfew.api.wire.state import termination_message
 from curfew.gateway.buffers import Buffers
 from curfew.gateway.call import Calls
 from curfew.gateway.child_requests import ChildRequests
+from curfew.gateway.handover import HandoverFile
 from curfew.gateway.line_writer import LineWriter, LineWriterHandler
 from curfew.gateway.mcp.builtin import BuiltinServer
 from curfew.gateway.mcp.endpoint import McpEndpoint
@@ -63,6 +64,7 @@ class Setup:
     secrets: Path | Mapping[str, bytes] | None = None
     pipes: Path | None = None
     agent_files: Path | None = None
+    handover: Path | None = None
     ca_bundle: Path | None = None
     termination_log: Path | None = None
     ledger_copy: int | None = None
@@ -89,12 +91,15 @@ class Gateway:
         self._handlers |= {provider.path: provider.handle for provider in self._providers.values()}
         self._orders = OrderReader(calls, sub_agents, setup.orders, setup.home / ENDING_FILE)
         self._state_port = StatePort(plan, recorder, sub_agents, setup.pod_uid)
+        self._handover = HandoverFile(setup.handover, calls) if setup.handover else None
         self._runners: list[web.BaseRunner] = []
 
     async def start(self) -> None:
         """Recover, and hear the orders that are already there, before listening."""
         calls, setup = self.calls, self._setup
         calls.start(self._cancel_orphan)
+        if self._handover:
+            self._handover.start()
         self._orders.check()
         calls.watch_clocks()
         calls.tasks.spawn(self._orders.follow())
@@ -112,6 +117,8 @@ class Gateway:
         if self._hooks:
             self._hooks.warn_if_never_called()
         await self.calls.finish()
+        if self._handover:
+            await self._handover.finish()
         self._write_termination_message()
         await asyncio.gather(self._state_port.drain(), *(relay.upstream.close() for relay in self._relays.values()))
         await asyncio.gather(*(runner.cleanup() for runner in self._runners))

@@ -31,6 +31,8 @@ class Recorder:
         self.has_lost_lines = False
         self._writer = LineWriter(descriptors, self._note_printed, self._note_lost)
         self._changed, self._urgent = asyncio.Event(), asyncio.Event()
+        # Set by every entry, with no delay. Whoever waits for it clears it.
+        self.has_news = asyncio.Event()
         self._progressed_at = -math.inf
         self.on_journal_failure: Callable[[OSError], None] | None = None
 
@@ -60,6 +62,7 @@ class Recorder:
         self.run_state.apply(entry)
         self._print(entry)
         self._changed.set()
+        self.has_news.set()
         if type(entry) in _URGENT:
             self._urgent_version = self.run_state.version
             self._urgent.set()

@@ -1,6 +1,7 @@
 """A thin Kubernetes client: the official client's login, and objects as plain JSON."""
 
 from curfew.kube.client import (
+    CLAIMS,
     CLUSTER_QUOTAS,
     EVENTS,
     NAMESPACES,
@@ -17,6 +18,7 @@ from curfew.kube.client import (
 from curfew.kube.errors import ApiError, KubeError
 
 __all__ = [
+    "CLAIMS",
     "CLUSTER_QUOTAS",
     "EVENTS",
     "NAMESPACES",

@@ -48,6 +48,7 @@ QUOTAS = Resource(API_VERSION, "agentrunquotas")
 CLUSTER_QUOTAS = Resource(API_VERSION, "clusteragentrunquotas")
 NAMESPACES = Resource("v1", "namespaces")
 PODS = Resource("v1", "pods")
+CLAIMS = Resource("v1", "persistentvolumeclaims")
 EVENTS = Resource("v1", "events")
 
 

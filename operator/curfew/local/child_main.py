@@ -20,6 +20,7 @@ from curfew.api.wire.base import encode
 from curfew.local import linux
 from curfew.local.child_processes import ChildUpdate
 from curfew.local.environments import Environments, RunFailure
+from curfew.local.records.start import Start
 from curfew.local.runner import Runner
 from curfew.rules.run.conclusion import finished
 
@@ -37,7 +38,7 @@ async def _run(orders_pipe: BinaryIO, reports: BinaryIO) -> None:
     prepared, heritage = pickle.loads(b64decode(await orders.readline()))
     try:
         environments = Environments(prepared, heritage.environments.inherited, heritage.environments.renamed)
-        runner = Runner(prepared, environments, (), in_namespaces=heritage.in_namespaces, store=heritage.store)
+        runner = Runner(prepared, environments, (), Start(in_namespaces=heritage.in_namespaces), heritage.store)
     except RunFailure as failure:
         return report(finished(RunStatus(), Reason.REJECTED, str(failure), datetime.now(UTC), doubt=None))
     listener = asyncio.create_task(_pass_on_a_stop(orders, runner))

@@ -43,7 +43,7 @@ def wanted_run(
         return _made(manifests, command, limits, name, shell)
     if not (command or name or limits.editable):
         return Wanted(manifests.runs[0])
-    document = manifests.runs[0].model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"status"})
+    document = manifests.runs[0].as_written()
     spec, ref = document["spec"], manifests.runs[0].spec.template_ref
     if name:
         document["metadata"]["name"] = name
@@ -57,6 +57,20 @@ def wanted_run(
     if command and ref and not any(one.spec.has_pod for one in manifests.templates if one.metadata.name == ref.name):
         spec.setdefault("template", BARE_POD)
     return Wanted(validate(AgentRun, document, _SOURCE))
+
+
+def secrets_in_settings(command: Sequence[str], shell: Mapping[str, str]) -> dict[str, str]:
+    """For a run that resumes one which was made from this command. Raises RunFailure."""
+    return _own_provider(preset, command, shell)[1] if (preset := preset_of(command)) else {}
+
+
+def _own_provider(
+    preset: PresetName, command: Sequence[str], shell: Mapping[str, str]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    try:
+        return provider_of(read_setup(preset, command, shell))
+    except Unmeterable as refusal:
+        raise RunFailure(str(refusal)) from None
 
 
 def _made(
@@ -76,10 +90,7 @@ def _made(
     spec: dict[str, Any] = {"budget": budget | dict(_clocks(timeout, policies, has_preset=bool(preset)))}
     if preset:
         spec["agent"] = _agent(preset, timeout, policies)
-        try:
-            entry, secrets = provider_of(read_setup(preset, command, shell))
-        except Unmeterable as refusal:
-            raise RunFailure(str(refusal)) from None
+        entry, secrets = _own_provider(preset, command, shell)
         spec["modelProviders"] = [entry]
     metadata = {"name": name} if name else {"generateName": f"{program}-"}
     document = {"apiVersion": "curfew.dev/v1alpha1", "kind": "AgentRun", "metadata": metadata}

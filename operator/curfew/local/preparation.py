@@ -16,6 +16,7 @@ from curfew.local.pod_fields import check_pod_fields
 from curfew.rules.run.trees import MAX_LEVELS, TOO_DEEP, sub_agent_run
 from curfew.rules.spec.limits import Policies, Rejection
 from curfew.rules.spec.resolve import Laptop, Resolved, SelectingQuota, Surroundings, resolve
+from curfew.rules.spec.resuming import Link, continued
 from curfew.rules.spec.templates import label_sets
 
 # The API server cuts a `generateName` here, and adds five characters.
@@ -36,6 +37,7 @@ class Tree:
 
 @dataclass(frozen=True)
 class Prepared(Resolved):
+    written: AgentRun
     policies: Policies
     quotas: Sequence[SelectingQuota]
     tree: Tree
@@ -51,6 +53,7 @@ def prepare(
     in_pod: bool = False,
     is_command_given: bool = False,
     laptop: Laptop = _NO_LAPTOP,
+    link: Link | None = None,
 ) -> Prepared:
     """With `in_pod`, as a cluster would have it. Raises Rejection."""
     # Of two with one name the last counts, as after `kubectl apply`.
@@ -60,7 +63,8 @@ def prepare(
         policies=policies_for(manifests, namespace),
         templates=templates,
         parent=parent.plan if parent else None,
-        quotas=[] if run.spec.parent_ref else _selecting(run, manifests, templates),
+        link=link,
+        quotas=[] if run.spec.parent_ref else _selecting(continued(run, link), manifests, templates),
         in_pod=in_pod,
         is_command_given=is_command_given,
         laptop=laptop,
@@ -72,6 +76,7 @@ def prepare(
     tree = parent.tree if parent else Tree(manifests, _specs_of_the_tree(resolved.run.spec, around), in_pod, laptop)
     return Prepared(
         **vars(resolved),
+        written=run,
         policies=around.policies,
         quotas=around.quotas,
         tree=tree,

@@ -10,7 +10,7 @@ import yaml
 from curfew.api.resources.run import AgentRun
 from curfew.api.wire.plan import SecretKey
 from curfew.local.preparation import Prepared
-from curfew.local.records.keeping import without_secrets
+from curfew.local.records.start import without_secrets
 from curfew.rules.spec.keys import MODEL_KEYS, SHELL_BEARER_SECRET, SHELL_SECRET, shell_source
 
 _IMAGE = "registry.example.com/agent:1"
@@ -18,7 +18,7 @@ _IMAGE = "registry.example.com/agent:1"
 
 def for_a_cluster(run: AgentRun, prepared: Prepared, command: Sequence[str], secrets: Mapping[str, str]) -> str:
     """`run` is as it was written, and `secrets` has all that must not show."""
-    document = run.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"status"})
+    document = run.as_written()
     spec, notes = document["spec"], list[str]()
     if command:
         agent = spec.setdefault("template", prepared.run.spec.template.as_json())["spec"]["containers"][0]

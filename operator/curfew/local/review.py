@@ -162,6 +162,8 @@ def ignored_without_a_cluster(spec: RunSpec) -> Iterator[str]:
     pod = spec.template.spec
     if spec.parent_ref:
         yield "spec.parentRef is ignored: there is no parent without a cluster"
+    if spec.workspace:
+        yield "spec.workspace is ignored: here the workspace is the working folder"
     if spec.gateway and spec.gateway.ca_bundle:
         yield "spec.gateway.caBundle is ignored: set SSL_CERT_FILE instead"
     if len(pod.containers) > 1 or pod.init_containers:

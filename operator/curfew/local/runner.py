@@ -4,6 +4,7 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import IO
@@ -11,6 +12,7 @@ from typing import IO
 from curfew.api.codes import OWN_FAILURE, Phase, Reason
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import RunStatus
+from curfew.api.wire.amounts import Amount
 from curfew.api.wire.orders import Orders
 from curfew.api.wire.plan import Plan
 from curfew.local.agent_view import agent_view
@@ -24,11 +26,13 @@ from curfew.local.progress import keep_showing
 from curfew.local.records.keeping import OpenRecord, open_record, store_for
 from curfew.local.records.orders import LocalOrder, OrderAnswer, taking_orders
 from curfew.local.records.quotas import QuotaAccount
+from curfew.local.records.start import Start
 from curfew.local.records.store import Store
 from curfew.local.sidecar import Outlets, Sidecar
 from curfew.local.terminal import shared_with_the_agent, tell
 from curfew.rules.quotas.count import WAITING_FOR_QUOTA
 from curfew.rules.run.causes import deadline_message, stop_message
+from curfew.rules.run.chains import with_resume_command, with_totals, with_what_is_left
 from curfew.rules.run.conclusion import HELD, exit_cause, finished, with_conditions, with_gateway_state
 from curfew.rules.run.exit_codes import SIGNALLED, exit_code
 from curfew.rules.spec.environment import launcher
@@ -50,8 +54,7 @@ class Runner:
         prepared: Prepared,
         environments: Environments,
         command: Sequence[str],
-        *,
-        in_namespaces: bool,
+        start: Start,
         store: Store | None = None,
     ) -> None:
         """A sub-agent is given its parent's store."""
@@ -62,7 +65,8 @@ class Runner:
         self._stop: tuple[Reason, str] | None = None
         self._signal: signal.Signals | None = None
         self._interrupted, self._impatient = asyncio.Event(), asyncio.Event()
-        self._in_namespaces, self._store = in_namespaces, store
+        self._in_namespaces, self._store = start.in_namespaces, store
+        self._start = start
 
     async def run(self, ledger: IO[bytes]) -> tuple[RunStatus, int]:
         """The final status, and the code to exit with. Raises RunFailure."""
@@ -71,9 +75,11 @@ class Runner:
         prepared = self._limits.prepared
         async with AsyncExitStack() as stack:
             store = self._store or stack.enter_context(store_for(prepared))
-            kept = stack.enter_context(open_record(store, prepared, self._environments, self._command))
+            # The spec that it has inherited may hold a secret, and is in its start.
+            if (link := prepared.link) and store == Store.of_the_user():
+                self._status = replace(link, inherited=None).put_in(self._status)
+            kept = stack.enter_context(open_record(store, prepared, self._environments, self._start, self.status))
             await stack.enter_async_context(taking_orders(kept.record, self._obey))
-            kept.note(self.status)
             quotas = QuotaAccount(store, prepared)
             if cause := await self._wait_for_quotas(quotas, kept):
                 status = finished(self.status, *cause, datetime.now(UTC), doubt=None)
@@ -81,7 +87,7 @@ class Runner:
                 log = await stack.enter_async_context(shared_with_the_agent())
                 outlets = Outlets(ledger.fileno(), kept.ledger, log)
                 status = await self._run_processes(store, kept, quotas, outlets)
-            kept.note(status)
+            kept.note(status := with_resume_command(with_what_is_left(status, Amount()), kept.record.reference))
         return status, self._exit_code(status)
 
     @property
@@ -97,7 +103,7 @@ class Runner:
             status = with_gateway_state(status, state, self._sub_agents.spent_so_far)
             if state.hold and status.phase is Phase.RUNNING:
                 status.reason, status.message = HELD, state.hold.message
-        return with_conditions(status, datetime.now(UTC))
+        return with_conditions(with_totals(status), datetime.now(UTC))
 
     @property
     def _plan(self) -> Plan:
@@ -155,7 +161,8 @@ class Runner:
                 lambda: [one.pid for one in (keeper.process, sidecar.process, *sub_agents.processes) if one]
             )
             folders = kept.record.gateway_folder, Path(view.own, "agent")
-            sidecar = self._sidecar = Sidecar(*folders, self._environments, outlets, self._plan)
+            handover = kept.record.handover if self._status.chain else None
+            sidecar = self._sidecar = Sidecar(*folders, self._environments, outlets, self._plan, handover)
             self._limits.enforce_with(sidecar, quotas)
             keeper = await self._start_keeper(view)
             heritage = Heritage(self._environments, outlets, store, self._in_namespaces)

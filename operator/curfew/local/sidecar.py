@@ -42,8 +42,15 @@ def last_report(private_files: Path) -> GatewayState | None:
 
 class Sidecar:
     def __init__(
-        self, private_files: Path, agent_files: Path, environments: Environments, outlets: Outlets, plan: Plan
+        self,
+        private_files: Path,
+        agent_files: Path,
+        environments: Environments,
+        outlets: Outlets,
+        plan: Plan,
+        handover: Path | None,
     ) -> None:
+        self._handover = {"handover": handover} if handover else {}
         self.state: GatewayState | None = None
         self.ready, self.closed = asyncio.Event(), asyncio.Event()
         self.has_lost_lines = False
@@ -121,6 +128,7 @@ class Sidecar:
             "agent-files": self.agent_files,
             "termination-log": self.private_files / "last-word",
             "ledger-copy": self._outlets.record,
+            **self._handover,
         }
         return await asyncio.create_subprocess_exec(
             # -P keeps a project's own modules, in the working folder, out of the gateway.

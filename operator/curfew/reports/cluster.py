@@ -10,7 +10,7 @@ from curfew.api.resources.status import RunStatus
 from curfew.api.wire.ledger import Record
 from curfew.kube import RUNS, ApiError, Json, Kube, KubeError, connect
 from curfew.reports import ReportError
-from curfew.reports.family import tree
+from curfew.reports.family import chain, tree
 from curfew.reports.history import Histories, RunHistory
 from curfew.reports.reader import LedgerReader
 
@@ -30,10 +30,12 @@ async def read_runs(
             runs = found = list({run.uid: run for run in map(_history, bodies)}.values())
             if found and with_descendants:
                 try:
-                    neighbours = _with_parents([body async for body in kube.list(RUNS, namespace)])
-                    runs = [run for root in found for _, run in tree(root, neighbours)]
+                    listed = [body async for body in kube.list(RUNS, namespace)]
+                    linked = [_history(body) for body in listed if "chain" in body.get("status", {})]
+                    roots, children = [one for run in found for one in chain(run, linked)], _with_parents(listed)
+                    runs = [run for root in roots for _, run in tree(root, children)]
                 except ApiError as error:
-                    histories.warnings.append(f"child runs are left out: {error}")
+                    histories.warnings.append(f"child runs and the rest of its chain are left out: {error}")
             await _read_logs(kube, histories, runs)
             return histories, found, namespace
     except KubeError as error:
@@ -44,8 +46,9 @@ def _history(body: Json) -> RunHistory:
     metadata, status = body["metadata"], RunStatus.model_validate(body.get("status") or {})
     created = datetime.fromisoformat(metadata["creationTimestamp"])
     last = status.completion_time or created
+    first = status.chain.first_uid if status.chain and status.chain.previous else None
     return RunHistory(
-        metadata["namespace"], metadata["name"], metadata["uid"], created, last, status.parent_uid, status
+        metadata["namespace"], metadata["name"], metadata["uid"], created, last, status.parent_uid, status, first
     )
 
 

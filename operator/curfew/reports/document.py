@@ -15,8 +15,9 @@ _LINE_FIELDS = ("event", "v", "seq", "time", "namespace", "run", "runUID")
 
 
 def timeline_json(timeline: Timeline) -> str:
-    root, *descendants = map(_run, timeline.runs)
-    return json_text(root | {"descendants": descendants, "warnings": timeline.warnings})
+    trees = [_run(root) | {"descendants": list(map(_run, below))} for root, *below in timeline.trees]
+    [own] = (tree for tree in trees if tree["runUID"] == timeline.root.history.uid)
+    return json_text(own | {"chain": trees if len(trees) > 1 else [], "warnings": timeline.warnings})
 
 
 def json_text(document: object) -> str:

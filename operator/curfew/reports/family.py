@@ -1,7 +1,8 @@
-"""Walks a tree of runs."""
+"""Walks a tree of runs, or a chain."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from curfew.reports.history import RunHistory
 
@@ -17,3 +18,15 @@ def tree(root: RunHistory, runs: Iterable[RunHistory]) -> Iterator[tuple[int, Ru
         depth, run = waiting.pop()
         yield depth, run
         waiting += ((depth + 1, child) for child in children[run.uid] if child is not root)
+
+
+def chain(member: RunHistory, runs: Iterable[RunHistory]) -> list[RunHistory]:
+    """The run, those that it has gone on from and those that have gone on from it, in order."""
+    first = member.chain_uid or member.uid
+    others = (run for run in runs if first in (run.chain_uid, run.uid) and run.uid != member.uid)
+    return sorted([member, *others], key=_place_in_chain)
+
+
+def _place_in_chain(run: RunHistory) -> tuple[bool, datetime, int]:
+    """A cluster's times are whole seconds."""
+    return bool(run.chain_uid), run.first_time, run.status.chain.runs if run.status and run.status.chain else 0

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 from curfew.reports import ReportError
+from curfew.reports.family import chain
 from curfew.reports.history import Histories, RunHistory
 from curfew.reports.reader import LedgerReader
 from curfew.reports.wording import shown, time_text
@@ -37,10 +38,11 @@ def matching(histories: Histories, names: Sequence[str], namespace: str | None) 
 
 
 def the_run(histories: Histories, name: str | None, namespace: str | None) -> RunHistory:
-    """The run that is named; with none named, the only one that is not another's child."""
+    """The run that is named; with none named, the only one that is not another's child, or a chain's last."""
     runs = matching(histories, [name] if name else [], namespace)
     if not name:
         runs = [run for run in runs if run.parent_uid not in histories.runs] or runs
+        runs = [linked[-1]] if len(linked := chain(runs[0], runs)) == len(runs) else runs
     if len(runs) > 1:
         raise ReportError(f"the ledger has {len(runs)} such runs. Give one's name or UID:\n{_listing(runs)}")
     return runs[0]

@@ -36,6 +36,8 @@ class RunHistory:
     parent_uid: str | None = None
     # Known only for a run that was read from a cluster.
     status: RunStatus | None = None
+    # If it resumes a run: the first of its chain.
+    chain_uid: str | None = None
     # What the archive knows that the run and its descendants spent.
     archived: Amount = field(default_factory=Amount)
     # Why lines that the ledger had are not here.
@@ -63,6 +65,7 @@ class RunHistory:
             case RunStarted():
                 self.started = record
                 self.parent_uid = record.parent.uid if record.parent else None
+                self.chain_uid = record.chain.uid if record.chain else None
             case RunEnded():
                 self.ended = record
             case BudgetChanged() | RunHeld() | RunResumed():

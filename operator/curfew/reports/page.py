@@ -29,7 +29,7 @@ def timeline_html(timeline: Timeline) -> str:
 def timeline_parts(timeline: Timeline) -> list[Element]:
     """The header first."""
     return [
-        _header(timeline.root),
+        _header(timeline),
         *(tag("p", "warning", warning) for warning in timeline.warnings),
         *_unresolved(timeline),
         *_answer(timeline.root),
@@ -38,20 +38,21 @@ def timeline_parts(timeline: Timeline) -> list[Element]:
     ]
 
 
-def _header(run: TimelineRun) -> Element:
+def _header(timeline: Timeline) -> Element:
+    run = timeline.root
     state, tone = story.run_state(run)
     namespace, name = shown(run.history.namespace), shown(run.history.name)
     title = tag("h1", "", tag("span", "quiet", f"{namespace} / "), tag("span", "", name))
     return tag(
         "header",
         "",
-        tag("div", "", tag("div", "title", title, tag("span", f"badge {tone}", state)), *_paragraphs(run)),
+        tag("div", "", tag("div", "title", title, tag("span", f"badge {tone}", state)), *_paragraphs(timeline)),
         facts(story.run_facts(run)),
     )
 
 
-def _paragraphs(run: TimelineRun) -> list[Element]:
-    return [tag("p", "quiet", note) for note in story.run_notes(run)]
+def _paragraphs(timeline: Timeline) -> list[Element]:
+    return [tag("p", "quiet", note) for note in (*story.run_notes(timeline.root), story.chain_note(timeline)) if note]
 
 
 def _answer(run: TimelineRun) -> Iterator[Element]:
@@ -63,7 +64,7 @@ def _unresolved(timeline: Timeline) -> Iterator[Element]:
     items = []
     for item in timeline.unresolved():
         verdict, tone = story.verdict(item)
-        where = f" in {shown(item.run.history.name)}" if item.run.depth else ""
+        where = story.whereabouts(item, timeline)
         how, *recorded = story.evidence(item)
         cells = (
             tag("span", f"badge {tone}", verdict),
@@ -107,11 +108,14 @@ class _Waterfall:
         self._tick_ms = next(steps, self._span_ms / _MAX_TICKS)
 
     def section(self) -> Element:
-        root, *descendants = self._timeline.runs
+        trees = self._timeline.trees
         times = takewhile(lambda time: time < self._span_ms, count(0, self._tick_ms))
         ticks = (tag("span", "", span_text(time), style=f"left:{time / self._span_ms:.2%}") for time in times)
         axis = tag("div", "row axis", tag("h2", "", "Calls"), tag("span", "ticks", *ticks))
-        content = *self._rows(root), *map(self._child, descendants)
+        content: list[Element] = []
+        for root, *descendants in trees:
+            content += [self._run(root, open="")] if len(trees) > 1 else self._rows(root)
+            content += map(self._run, descendants)
         return tag("section", "waterfall", axis, *content, style=f"--tick:{self._tick_ms / self._span_ms:.3%}")
 
     def _rows(self, run: TimelineRun) -> list[Element]:
@@ -142,12 +146,12 @@ class _Waterfall:
         )
         return tag("details", "", summary, *(self._call(call, run) for call in fold.calls))
 
-    def _child(self, run: TimelineRun) -> Element:
+    def _run(self, run: TimelineRun, **attributes: str) -> Element:
         state, tone = story.run_state(run)
-        label = tag("span", "name", f"run {shown(run.history.name)}", style=f"padding-left:{run.depth - 1}em")
+        label = tag("span", "name", f"run {shown(run.history.name)}", style=f"padding-left:{max(run.depth - 1, 0)}em")
         notes = [story.spending(run.spent), *story.run_notes(run)]
         cells = self._cells(label, self._bar(run), span_text(run.duration_ms), state, notes)
-        return tag("details", "child", tag("summary", f"row {tone}", *cells), *self._rows(run))
+        return tag("details", "child", tag("summary", f"row {tone}", *cells), *self._rows(run), **attributes)
 
     def _cells(self, label: Element, bar: Element, took: str, ending: str, notes: list[str]) -> list[Element]:
         cells = [label, tag("span", "track", bar), tag("span", "took", took), tag("span", "ending", ending)]

@@ -12,7 +12,7 @@ from curfew.api.wire.plan import AGENT_SERVER
 from curfew.api.wire.state import CutCall
 from curfew.reports.folding import Fold
 from curfew.reports.marks import Mark
-from curfew.reports.timeline import Share, TimelineCall, TimelineRun, Unresolved
+from curfew.reports.timeline import Share, Timeline, TimelineCall, TimelineRun, Unresolved
 from curfew.reports.wording import count_text, shown, span_text, time_text
 from curfew.rules.run.conclusion import final_phase
 
@@ -97,6 +97,20 @@ def run_notes(run: TimelineRun) -> list[str]:
         notes.append(INCOMPLETE)
     warnings = (run.history.status and run.history.status.warnings) or []
     return notes + [f"warning: {shown(warning.message, 1024)}" for warning in warnings]
+
+
+def chain_note(timeline: Timeline) -> str | None:
+    """Runs that were deleted may be missing from the timeline, but not from the last one's status."""
+    links, last = timeline.chain, timeline.chain[-1].history.status
+    count, total = len(links), sum((run.spent for run in links), Amount())
+    if last and last.chain:
+        count, total = max(count, last.chain.runs), total.at_least(last.chain.usage.spent)
+    missing = f"; {count - len(links)} of them cannot be found" if count > len(links) else ""
+    return f"one of a chain of {count} runs, which come to {spending(total)}{missing}" if count > 1 else None
+
+
+def whereabouts(item: Unresolved, timeline: Timeline) -> str:
+    return "" if item.run is timeline.root else f" in {shown(item.run.history.name)}"
 
 
 def answer_lines(run: TimelineRun) -> list[str]:

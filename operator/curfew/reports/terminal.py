@@ -52,9 +52,11 @@ class _Drawing:
         self._timeline = timeline
         self._everything = everything
         self._span_ms = timeline.span_ms
-        calls = timeline.root.calls
+        calls = [call for run in timeline.chain for call in run.calls]
         self._number_width = max((len(str(call.line.call)) for call in calls), default=1) + 2
-        names = [call_name(call.line) for call in calls] + [_child_name(run) for run in timeline.runs[1:]]
+        names = [call_name(call.line) for call in calls] + [
+            _run_name(run) for run in timeline.runs if len(timeline.runs) > 1
+        ]
         self._name_width = min(max([16, *map(len, names)]), max(16, width // 4))
         used = self._number_width + self._name_width + _TOOK_WIDTH + _ENDING_WIDTH + 6
         self._bar_width = max(_MIN_BAR_WIDTH, width - used)
@@ -64,7 +66,7 @@ class _Drawing:
         state, tone = story.run_state(run)
         name = shown(f"{run.history.namespace}/{run.history.name}")
         yield Text.assemble((name, "bold"), "  ", (state, f"bold {_STYLES[tone]}"))
-        yield from map(Text, story.run_notes(run))
+        yield from map(Text, filter(None, (*story.run_notes(run), story.chain_note(self._timeline))))
         yield Text("   ").join(Text.assemble((f"{label} ", "dim"), value) for label, value in story.run_facts(run))
 
     def unresolved(self) -> Iterator[Text]:
@@ -74,7 +76,7 @@ class _Drawing:
             yield _heading("Unresolved calls")
         for item in self._first(items, MAX_UNRESOLVED_ROWS):
             verdict, tone = story.verdict(item)
-            where = f" in {shown(item.run.history.name)}" if item.run.depth else ""
+            where = story.whereabouts(item, self._timeline)
             yield Text.assemble(
                 f"  #{item.cut.call} {call_name(item.cut)}{where}  ", (verdict, f"bold {_STYLES[tone]}")
             )
@@ -90,11 +92,17 @@ class _Drawing:
             yield from self._rest(lines, _MAX_ANSWER_LINES)
 
     def waterfall(self) -> Iterator[Text]:
-        run = self._timeline.root
-        if not run.calls:
+        links = self._timeline.chain
+        if len(links) == 1 and not links[0].calls:
             yield Text("\nThe ledger shows no calls.")
             return
         yield self._axis("Calls")
+        for run in links:
+            if len(links) > 1:
+                yield from self._run(run, "▔")
+            yield from self._calls(run)
+
+    def _calls(self, run: TimelineRun) -> Iterator[Text]:
         shown_rows = run.calls if self._everything else rows(run)
         for row in shown_rows:
             yield from self._fold(row) if isinstance(row, Fold) else self._call(row, run)
@@ -102,23 +110,21 @@ class _Drawing:
             yield Text(f"  --all shows each of the {len(run.calls):,} calls", "dim")
 
     def marks(self) -> Iterator[Text]:
-        run = self._timeline.root
-        if run.marks:
+        marks = [(mark, run) for run in self._timeline.chain for mark in run.marks]
+        if marks:
             yield self._axis("Holds and budget")
-        for mark in self._first(run.marks, MAX_MARK_ROWS):
+        for mark, run in self._first(marks, MAX_MARK_ROWS):
             name, took, ending, note = story.mark_row(mark, run)
             yield self._row("", name, self._bar(mark, "▒"), took, ending, "blue")
             yield self._note(note)
-        yield from self._rest(run.marks, MAX_MARK_ROWS)
+        yield from self._rest(marks, MAX_MARK_ROWS)
 
     def children(self) -> Iterator[Text]:
-        runs = self._timeline.runs[1:]
+        runs = self._timeline.descendants
         if runs:
             yield self._axis("Child runs")
         for run in self._first(runs, MAX_ROWS):
-            state, tone = story.run_state(run)
-            yield self._row("", _child_name(run), self._bar(run, "█"), span_text(run.duration_ms), state, _STYLES[tone])
-            yield self._note(story.spending(run.spent))
+            yield from self._run(run, "█")
         yield from self._rest(runs, MAX_ROWS)
 
     def shares(self) -> Iterator[Text]:
@@ -143,6 +149,11 @@ class _Drawing:
     def _axis(self, title: str) -> Text:
         scale = "0s" + span_text(self._span_ms).rjust(self._bar_width - 2)
         return _heading(title.ljust(self._number_width + self._name_width + 3)) + Text(scale, "not bold dim")
+
+    def _run(self, run: TimelineRun, block: str) -> Iterator[Text]:
+        state, tone = story.run_state(run)
+        yield self._row("", _run_name(run), self._bar(run, block), span_text(run.duration_ms), state, _STYLES[tone])
+        yield self._note(story.spending(run.spent))
 
     def _call(self, call: TimelineCall, run: TimelineRun) -> Iterator[Text]:
         style = _STYLES[story.call_tone(call)]
@@ -183,5 +194,5 @@ def _heading(title: str) -> Text:
     return Text(f"\n{title}", "bold")
 
 
-def _child_name(run: TimelineRun) -> str:
+def _run_name(run: TimelineRun) -> str:
     return "  " * (run.depth - 1) + shown(run.history.name)

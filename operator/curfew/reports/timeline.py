@@ -12,7 +12,7 @@ from curfew.api.codes import Outcome, SideEffect
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.ledger import CallEnded, CallStarted
 from curfew.api.wire.state import AgentReport, CutCall
-from curfew.reports.family import tree
+from curfew.reports.family import chain, tree
 from curfew.reports.history import Histories, RunHistory
 from curfew.reports.marks import Mark, marks
 from curfew.reports.wording import call_name
@@ -28,7 +28,7 @@ class TimelineCall:
     # The latest that is known: the ending, else the start.
     line: CallStarted | CallEnded
     started: CallStarted | None
-    # From the start of the timeline's root.
+    # From the start of the timeline.
     start_ms: float
     # Until the end of the run's ledger, for a call with no ending.
     duration_ms: float
@@ -116,13 +116,23 @@ class Share:
 
 @dataclass
 class Timeline:
-    # The root, then its descendants.
-    runs: list[TimelineRun]
+    # The run that was asked for.
+    root: TimelineRun
+    # Each run of its chain with its descendants, the first one first. Most chains have one run.
+    trees: list[list[TimelineRun]]
     warnings: list[str]
 
     @property
-    def root(self) -> TimelineRun:
-        return self.runs[0]
+    def runs(self) -> list[TimelineRun]:
+        return [run for runs in self.trees for run in runs]
+
+    @property
+    def chain(self) -> list[TimelineRun]:
+        return [runs[0] for runs in self.trees]
+
+    @property
+    def descendants(self) -> list[TimelineRun]:
+        return [run for run in self.runs if run.depth]
 
     @property
     def span_ms(self) -> float:
@@ -155,9 +165,21 @@ class Timeline:
 
 def build_timeline(histories: Histories, root: RunHistory, now: datetime) -> Timeline:
     """`now` is where a live run's open calls end. For a file it is not used."""
+    trees: list[list[TimelineRun]] = []
+    for link in chain(root, histories.runs.values()):
+        # The wait for a resume may be days, and is left out.
+        start_ms = max(run.start_ms + run.duration_ms for run in trees[-1]) if trees else 0.0
+        trees.append(_tree(histories, link, now, start_ms))
+    [asked_for] = (runs[0] for runs in trees if runs[0].history is root)
+    warnings = (warning for runs in trees for run in runs for warning in run.history.warnings())
+    return Timeline(asked_for, trees, [*histories.warnings, *warnings])
+
+
+def _tree(histories: Histories, root: RunHistory, now: datetime, start_ms: float) -> list[TimelineRun]:
     runs = [_run(history, depth, root.first_time, now) for depth, history in tree(root, histories.runs.values())]
     # A call whose start is missing, or a child on a node whose clock is behind, may lie before the root's first line.
     earliest = min(0.0, *(run.start_ms for run in runs), *(call.start_ms for run in runs for call in run.calls))
+    earliest -= start_ms
     by_uid = {run.history.uid: run for run in runs}
     for run in reversed(runs):
         reported = run.history.status.spent if run.history.status else Amount()
@@ -169,7 +191,7 @@ def build_timeline(histories: Histories, root: RunHistory, now: datetime) -> Tim
             call.start_ms -= earliest
         for mark in run.marks:
             mark.start_ms -= earliest
-    return Timeline(runs, [*histories.warnings, *(warning for run in runs for warning in run.history.warnings())])
+    return runs
 
 
 def _run(history: RunHistory, depth: int, origin: datetime, now: datetime) -> TimelineRun:

@@ -55,4 +55,4 @@ def _from_file(file: BinaryIO, namespace: str | None) -> Json:
     [run] = found.runs
     if namespace and run.metadata.namespace not in (None, namespace):
         raise ManifestError(f"{file.name}: metadata.namespace: is {run.metadata.namespace}, but -n says {namespace}")
-    return run.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"status"})
+    return run.as_written()

@@ -1,4 +1,4 @@
-"""Follows a run to its end, and stops it if this process is told to end."""
+"""Follows a run to its end, across disruptions, and stops it if this process is told to end."""
 
 import asyncio
 import signal
@@ -25,11 +25,11 @@ def tell(line: str) -> None:
     click.echo(printable(line), err=True)
 
 
-def _answer(text: str) -> None:
+def show_answer(text: str) -> None:
     """A program gets it as it is. A terminal must not take any of it for a command."""
     if sys.stdout.isatty():
         text = "\n".join(printable(line.expandtabs()) for line in text.split("\n"))
-    click.echo(text.encode(), nl=not text.endswith("\n"))
+    click.echo(text.encode(errors="surrogateescape"), nl=not text.endswith("\n"))
 
 
 class RunFollower:
@@ -37,6 +37,8 @@ class RunFollower:
         self._kube = kube
         self._signals = asyncio.Queue[signal.Signals]()
         self._caught: signal.Signals | None = None
+        self._current: Json = {}
+        self.last = RunStatus()
 
     def catch_signals(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -44,31 +46,57 @@ class RunFollower:
 
     async def follow(self, run: Json) -> int:
         """The exit code. Raises KubeError."""
-        tasks = asyncio.create_task(self._until_finished(run)), asyncio.create_task(self._stop_on_signal(run))
+        self._current = run
+        tasks = asyncio.create_task(self._until_finished()), asyncio.create_task(self._stop_on_signal())
         done, others = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in others:
             task.cancel()
         code = done.pop().result()
         return SIGNALLED + self._caught if self._caught else code
 
-    async def _until_finished(self, run: Json) -> int:
-        name, shown = run["metadata"]["name"], None
-        async for status in self._statuses(run):
+    async def until_linked(self, run: Json) -> RunStatus | None:
+        """Its status once it has taken over from the run that it resumes, or has ended. Raises KubeError."""
+        async for _, status in self._statuses(run):
+            if status.chain or status.phase.is_final:
+                return status
+        return None
+
+    async def _until_finished(self) -> int:
+        while successor := await self._follow_one(self._current):
+            self._current = successor
+            if self._caught:
+                await self._stop()
+        if not self.last.phase.is_final:
+            tell(f"{self._current['metadata']['name']}: was deleted before it finished")
+            return SIGNALLED + signal.SIGTERM
+        if self.last.output is not None:
+            show_answer(self.last.output)
+        return exit_code(self.last)
+
+    async def _follow_one(self, run: Json) -> Json | None:
+        """Returns the run that goes on from it, with a version from before that was made."""
+        name, shown, ended_at = run["metadata"]["name"], None, None
+        self.last = RunStatus()
+        async for version, status in self._statuses(run):
+            self.last = status
             if (status.phase, status.reason) != shown:
                 shown = status.phase, status.reason
                 tell(": ".join(filter(None, (name, status.phase, status.reason, status.message))))
-            if status.phase.is_final:
+            if not status.phase.is_final:
+                continue
+            if not ended_at:
+                ended_at = version
                 for line in summary_lines(status):
                     tell(f"{name}: {line}")
                 add_step_summary(name, status)
-                if status.output is not None:
-                    _answer(status.output)
-                return exit_code(status)
-        tell(f"{name}: was deleted before it finished")
-        return SIGNALLED + signal.SIGTERM
+            if not status.resumed_by:
+                break
+            if status.resumed_by.uid:
+                return {"metadata": run["metadata"] | status.resumed_by.as_json() | {"resourceVersion": ended_at}}
+        return None
 
-    async def _statuses(self, run: Json) -> AsyncIterator[RunStatus]:
-        """Ends when the run is deleted. A watch misses no status, however short the run's TTL is."""
+    async def _statuses(self, run: Json) -> AsyncIterator[tuple[str, RunStatus]]:
+        """Each with its version, until the run is deleted. A watch misses none, however short the run's TTL is."""
         namespace, name, uid = (run["metadata"][key] for key in ("namespace", "name", "uid"))
         since: str | None = run["metadata"]["resourceVersion"]
         failures = 0
@@ -78,12 +106,12 @@ class RunFollower:
                     current = await self._kube.get(RUNS, namespace, name)
                     if current is None or current["metadata"]["uid"] != uid:
                         return
-                    yield RunStatus.model_validate(current.get("status", {}))
+                    yield _seen(current)
                 # The version of a quiet run can be too old to watch from. With "0" a watch starts at the present.
                 async for change, current in self._kube.watch(RUNS, namespace, name, since or "0"):
                     if current["metadata"]["uid"] != uid:
                         return
-                    yield RunStatus.model_validate(current.get("status", {}))
+                    yield _seen(current)
                     if change == "DELETED":
                         return
                     since, failures = current["metadata"]["resourceVersion"], 0
@@ -93,10 +121,16 @@ class RunFollower:
                     since = None
                 await _pause_or_raise(error, failures := failures + 1)
 
-    async def _stop_on_signal(self, run: Json) -> int:
+    async def _stop_on_signal(self) -> int:
         """Returns on a second signal."""
-        caught = self._caught = await self._signals.get()
-        namespace, name, uid = (run["metadata"][key] for key in ("namespace", "name", "uid"))
+        self._caught = await self._signals.get()
+        await self._stop()
+        return SIGNALLED + await self._signals.get()
+
+    async def _stop(self) -> None:
+        caught = self._caught
+        assert caught
+        namespace, name, uid = (self._current["metadata"][key] for key in ("namespace", "name", "uid"))
         tell(f"{name}: stopping it on {caught.name}; send that again to leave without waiting")
         stop = {"metadata": {"uid": uid, "annotations": {STOP_ANNOTATION: f"curfew submit got {caught.name}"}}}
         for failures in range(1, _MAX_REFUSALS + 1):
@@ -107,7 +141,10 @@ class RunFollower:
                 if failures == _MAX_REFUSALS:
                     raise KubeError(f"{name} was not stopped, and runs on until its budget ends: {error}") from error
                 await asyncio.sleep(_RETRY_SECONDS)
-        return SIGNALLED + await self._signals.get()
+
+
+def _seen(run: Json) -> tuple[str, RunStatus]:
+    return run["metadata"]["resourceVersion"], RunStatus.model_validate(run.get("status", {}))
 
 
 async def _pause_or_raise(error: KubeError, failures: int) -> None:

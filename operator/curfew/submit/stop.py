@@ -6,13 +6,19 @@ from curfew.kube import RUNS, Kube, KubeError
 
 
 async def stop(kube: Kube, namespace: str, name: str, reason: str) -> bool:
-    """Whether the run was live. Raises KubeError."""
+    """Whether the run, or one that has resumed it, was live. Raises KubeError."""
     if not (run := await kube.get(RUNS, namespace, name)):
         raise KubeError(f"there is no such AgentRun in the namespace {namespace}")
-    if RunStatus.model_validate(run.get("status", {})).phase.is_final:
+    status = RunStatus.model_validate(run.get("status", {}))
+    if status.phase.is_final and not status.resumed_by:
         return False
     # The first cause wins.
     if STOP_ANNOTATION not in run["metadata"].get("annotations", {}):
         metadata = {"uid": run["metadata"]["uid"], "annotations": {STOP_ANNOTATION: reason}}
         await kube.patch(RUNS, namespace, name, {"metadata": metadata})
-    return True
+    if not (later := status.resumed_by):
+        return True
+    # One that is not made yet reads the annotation on this one.
+    found = await kube.get(RUNS, namespace, later.name)
+    is_there = found and later.uid in (None, found["metadata"]["uid"])
+    return await stop(kube, namespace, later.name, reason) if is_there else later.uid is None

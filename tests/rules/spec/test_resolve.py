@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.policy import PolicySpec
 from curfew.api.resources.status import RunStatus
-from curfew.cli import check, main, run
+from curfew.cli import check, launching, main, run
 from curfew.kube import POLICIES, QUOTAS, RUNS, TEMPLATES
 from curfew.local.runner import Runner
 from curfew.rules.spec.limits import Policies
@@ -64,7 +64,7 @@ def invoke(command, documents, *other_files):
     with (
         NamedTemporaryFile("w") as file,
         patch.object(check, "datetime", ClustersClock),
-        patch.object(run, "datetime", ClustersClock),
+        patch.object(launching, "datetime", ClustersClock),
         patch.object(run.linux, "keep_memory_private"),
         # Else it would find the keys and logins of whoever runs the tests.
         patch.dict(os.environ, BARE_ENV, clear=True),

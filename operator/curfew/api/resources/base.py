@@ -88,6 +88,10 @@ class Model(BaseModel):
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
 
+    def as_written(self) -> dict[str, Any]:
+        """With no defaults, and no status."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"status"})
+
 
 class OpenModel(Model):
     """A Kubernetes type of which Curfew reads a few fields and keeps the rest."""

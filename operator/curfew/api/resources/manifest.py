@@ -76,6 +76,14 @@ def read_manifests(files: Iterable[BinaryIO], pod: object = None) -> Manifests:
     return found
 
 
+def manifests_of(documents: Iterable[dict[str, Any]], source: str) -> Manifests:
+    """For objects that Curfew has stored itself."""
+    found = Manifests()
+    for document in documents:
+        found.add(validate(_KINDS[document["kind"]], document, source))
+    return found
+
+
 def read_documents(file: BinaryIO) -> list[Any]:
     content = file.read(MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:

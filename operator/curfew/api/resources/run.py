@@ -10,6 +10,7 @@ from curfew.api.resources.base import (
     ANNOTATIONS,
     LABELS,
     VALIDATIONS,
+    Count,
     Duration,
     Label,
     Model,
@@ -26,6 +27,7 @@ from curfew.api.resources.servers import ToolServer
 from curfew.api.resources.status import RunStatus
 from curfew.api.resources.template import PodSpec, PodTemplate
 from curfew.api.resources.values import EnvVar, KeyRef
+from curfew.api.resources.workspace import ResumeFrom, Workspace
 from curfew.api.wire.sub_agents import MAX_INPUT_BYTES
 
 
@@ -91,6 +93,10 @@ class SharedSpec(Model):
     """Deletes the run and its pod so long after it finished. Default: keep. It may be changed."""
     input: Input | None = None
     """The agent's task, which it gets unchanged as `CURFEW_INPUT`. 32 KiB at most."""
+    workspace: Workspace | None = None
+    """A volume that outlives the pod, so that the run can be resumed."""
+    resume_after_disruption: Annotated[Count, Field(le=100)] | None = None
+    """How often a drain, eviction or preemption is followed by a new run, within the same budget. Default: 0."""
     template: PodTemplate = Field(default_factory=lambda: _NO_POD, exclude_if=lambda pod: pod is _NO_POD)
     """The pod to run. Its first container is the agent. A run needs it, or a `templateRef` that has it."""
 
@@ -124,14 +130,22 @@ class RunSpec(SharedSpec):
     """Takes all that this run does not write from a template, as that is when the pod is made."""
     parent_ref: ParentRef | None = None
     """Makes this a child: it spends out of its parent's budget, and stops when its parent ends."""
+    resume_from: ResumeFrom | None = None
+    """Goes on from an earlier run, with its spec, workspace and conversation. An absent limit is what it left."""
 
     rules = (
         *SharedSpec.rules,
         Rule(
-            "is required, unless there is a templateRef",
-            "has(self.template) || has(self.templateRef)",
-            lambda spec: spec.has_pod or spec.template_ref,
+            "is required, unless there is a templateRef or a resumeFrom",
+            "has(self.template) || has(self.templateRef) || has(self.resumeFrom)",
+            lambda spec: spec.has_pod or spec.template_ref or spec.resume_from,
             field="template",
+        ),
+        Rule(
+            "cannot be set with resumeFrom: a child run is not resumed",
+            "!has(self.resumeFrom) || !has(self.parentRef)",
+            lambda spec: not (spec.resume_from and spec.parent_ref),
+            field="parentRef",
         ),
     )
 

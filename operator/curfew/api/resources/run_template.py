@@ -20,4 +20,4 @@ class AgentRunTemplate(Model):
     kind: Literal["AgentRunTemplate"]
     metadata: Metadata
     spec: TemplateSpec
-    """Any part of a run's spec, but for `parentRef` and `templateRef`."""
+    """Any part of a run's spec, but for `parentRef`, `templateRef` and `resumeFrom`."""

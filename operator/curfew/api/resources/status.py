@@ -2,9 +2,9 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from curfew.api.codes import Phase
 from curfew.api.resources.base import Count, Dollars, Duration, Model
@@ -37,7 +37,7 @@ class Condition(StatusModel):
     """The generation that it describes."""
 
 
-class Usage(StatusModel):
+class Spending(StatusModel):
     tool_calls: Count = 0
     """Tool calls sent, by the run and its descendants."""
     tokens: Count = 0
@@ -48,16 +48,12 @@ class Usage(StatusModel):
     """The part of `costUSD` that is an estimate: no usage was reported, or the model's price is a guess."""
     unpriced_calls: int = 0
     """Calls to models with no known price, of the run and its descendants. `costUSD` leaves them out."""
-    in_flight: int = 0
-    """The run's calls that have not ended."""
-    timeouts: int = 0
-    """Calls that a clock ended."""
-    late_results: int = 0
-    """Results that came after their call's ending."""
-    unknown_side_effects: int = 0
-    """Cut calls that may or may not have written."""
     incomplete: bool | None = None
     """True if the run or a descendant called a model around the gateway. The totals leave those calls out."""
+
+    @staticmethod
+    def of(spent: Amount) -> "Spending":
+        return Spending.model_validate(spent.at_most(MOST_SPENT).in_full() | {"incomplete": spent.incomplete or None})
 
     @property
     def spent(self) -> Amount:
@@ -66,6 +62,17 @@ class Usage(StatusModel):
             unpriced_calls=self.unpriced_calls,
             incomplete=bool(self.incomplete),
         )
+
+
+class Usage(Spending):
+    in_flight: int = 0
+    """The run's calls that have not ended."""
+    timeouts: int = 0
+    """Calls that a clock ended."""
+    late_results: int = 0
+    """Results that came after their call's ending."""
+    unknown_side_effects: int = 0
+    """Cut calls that may or may not have written."""
 
 
 class UnresolvedCall(StatusModel):
@@ -112,6 +119,79 @@ class QuotaRef(StatusModel):
     """Its UID."""
 
 
+class WorkspaceStatus(StatusModel):
+    path: str
+    """Where the agent has it."""
+    claim_name: str | None = None
+    """Its PersistentVolumeClaim."""
+    managed: bool | None = None
+    """True if Curfew makes that claim. It is then deleted with the last run of the chain."""
+
+
+class EarlierCall(UnresolvedCall):
+    run: str
+    """The run that made it."""
+
+
+class Previous(StatusModel):
+    name: str
+    """Its name."""
+    uid: str
+    """Its UID."""
+    ending: str
+    """Why the agent's work ended, as the model is told."""
+    usage: Spending
+    """What the chain had spent by its end."""
+    budget: Budget
+    """What this run gets, where it writes no limit of its own."""
+    deadline: datetime | None = None
+    """After a disruption: its deadline, which this run keeps."""
+
+
+class Left(StatusModel):
+    timeout: Duration
+    """Time."""
+    tool_calls: Count | None = None
+    """Tool calls."""
+    tokens: Count | None = None
+    """Model tokens."""
+    cost_usd: Dollars | None = None
+    """Dollars."""
+
+
+class Chain(StatusModel):
+    first: str
+    """The name of the first run."""
+    first_uid: str
+    """Its UID."""
+    runs: int = 1
+    """How many runs there are, up to this one."""
+    usage: Spending = Field(default_factory=Spending)
+    """What they have spent together."""
+    unresolved_calls: list[EarlierCall] = []
+    """Cut calls of the earlier runs that wrote or may have: 20 at most, the latest run's first."""
+    resumes_left: int | None = None
+    """How many of `resumeAfterDisruption` are not used yet."""
+    previous: Previous | None = None
+    """The run that this one resumes."""
+    left: Left | None = None
+    """Once the run has finished: what it left of its budget."""
+
+
+class Successor(StatusModel):
+    name: str
+    """Its name."""
+    uid: str | None = None
+    """Its UID. It is absent while the operator is making that run."""
+
+
+class Inherited(StatusModel):
+    labels: dict[str, str] = {}
+    """Their labels, by which quotas select this run too."""
+    spec: dict[str, Any] = {}
+    """Their spec."""
+
+
 class RunStatus(StatusModel):
     phase: Phase = Phase.PENDING
     """`Pending`, `Running`, `Stopping`, then one of `Succeeded`, `Failed` and `Stopped`."""
@@ -155,6 +235,14 @@ class RunStatus(StatusModel):
     """The agent's answer, 16 KiB at most: the `output` of `report_result`, else with a preset its last message."""
     report: Report | None = None
     """What the agent said through `report_result`. A run that was told to finish succeeds only by this."""
+    workspace: WorkspaceStatus | None = None
+    """Where its files are kept."""
+    chain: Chain | None = None
+    """For a run with a workspace: the runs that have gone on from one another, up to this one."""
+    resumed_by: Successor | None = None
+    """The one run that goes on from this one."""
+    inherited: Inherited | None = None
+    """What it took from the earlier runs of its chain, which may be deleted before it is resumed."""
 
     @property
     def spent(self) -> Amount:

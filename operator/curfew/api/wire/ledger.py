@@ -35,6 +35,7 @@ class RunStarted(Line, kw_only=True, tag="run.started"):
     deadline: Annotated[datetime | None, _doc("When the run's time is up.")] = None
     budget: Annotated[Ceilings | None, _doc("The limits on tool calls, tokens and cost.")] = None
     parent: Annotated[Parent | None, _doc("The name and UID of the parent run.")] = None
+    chain: Annotated[Parent | None, _doc("If it resumes a run: the name and UID of its chain's first run.")] = None
 
 
 class RunEnded(Line, kw_only=True, tag="run.ended"):

@@ -132,6 +132,17 @@ class Parent(Wire, kw_only=True):
     uid: str
 
 
+class ResumePlan(Wire, kw_only=True):
+    # The chain's first run.
+    first: Parent
+    # What the model is told of the earlier runs.
+    notice: str
+    # With a preset, the conversation's next message.
+    input: str | None = None
+    has_own_command: bool = False
+    is_forced: bool = False
+
+
 # Unlike a dataclass, a struct may be frozen although its base is not.
 class RunLimits(Wire, kw_only=True, frozen=True):  # type: ignore[misc]
     """The part of a plan that the controller keeps, and that bears on the run's children."""
@@ -175,6 +186,7 @@ class RunLimits(Wire, kw_only=True, frozen=True):  # type: ignore[misc]
 class Plan(RunLimits, kw_only=True, frozen=True):  # type: ignore[misc]
     namespace: str
     image: str | None = None
+    resume: ResumePlan | None = None
     agent: AgentPlan | None = None
     servers: list[ServerPlan] = []
     providers: list[ProviderPlan] = []

@@ -31,7 +31,7 @@ class Sighting:
             datetime.fromisoformat(metadata["creationTimestamp"]),
             metadata.get("labels") or {},
             body["spec"].get("templateRef", {}).get("name", ""),
-            RunStatus.model_validate(status),
+            RunStatus.model_validate(status | {"inherited": None}),
         )
 
 

@@ -26,7 +26,7 @@ def run_page(session: Session, uid: str, now: datetime) -> str | None:
     if not stored:
         return None
     [run] = add_stored(histories, stored)
-    header, *rest = timeline_parts(build_timeline(histories, run, now))
+    header, *rest = timeline_parts(timeline := build_timeline(histories, run, now))
     lines = []
     if run.parent_uid:
         lines.append(tag("p", "", tag("a", "", "Its parent run", href=run_url(run.parent_uid))))
@@ -34,6 +34,9 @@ def run_page(session: Session, uid: str, now: datetime) -> str | None:
         lines.append(
             tag("p", "kin", "Its children:", *(tag("a", "", one.name, href=run_url(one.uid)) for one in children))
         )
+    if others := [one.history for one in timeline.chain if one.history is not run]:
+        links = (tag("a", "", shown(one.name), href=run_url(one.uid)) for one in others)
+        lines.append(tag("p", "kin", "The other runs of its chain:", *links))
     if run.is_live and run.status:
         hold = next((one for one in run.status.conditions if (one.type, one.status) == (HELD, "True")), None)
         if hold:

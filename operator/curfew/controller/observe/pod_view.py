@@ -81,6 +81,8 @@ class PodView(msgspec.Struct, kw_only=True):
     ended: bool = False
     # Something other than Curfew is ending the pod.
     loss: Cause | None = None
+    # By a drain, an eviction, a preemption or its node's shutdown.
+    is_disrupted: bool = False
     # For a pod that is being deleted: when its grace is over.
     deletion_deadline: datetime | None = None
     # Since when this operator has seen the gateway fail its readiness probe.
@@ -144,6 +146,7 @@ def view_pod(pod: Raw, now: datetime, before: PodView | None = None) -> PodView:
         ended=status.get("phase") in ("Succeeded", "Failed") and not running,
         # The first sight has the true time: the last step of a deletion overwrites it.
         loss=(before and before.loss) or _loss(metadata, status, now),
+        is_disrupted=bool((before and before.is_disrupted) or _condition(status, "DisruptionTarget", "True")),
         deletion_deadline=_time(metadata.get("deletionTimestamp")),
         unready_since=((before and before.unready_since) or now) if unready else None,
         was_ready=_was_ready(gateway, status, before),

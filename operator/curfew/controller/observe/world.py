@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from curfew.api.labels import RUN_LABEL
+from curfew.api.resources.status import Successor
 from curfew.api.wire.state import GatewayState
-from curfew.controller.facts import Attempt, ChildFacts, Facts, ParentFacts, RunView, view_run
+from curfew.controller.facts import Attempt, ChildFacts, Facts, ParentFacts, RunView, SuccessorFacts, view_run
 from curfew.controller.observe.pod_view import PodView, Raw, vanished_pod, view_pod
 from curfew.controller.pod.annotations import RUN_UID_LABEL
 from curfew.controller.quotas import reservations
@@ -171,6 +172,8 @@ class World:
         own = _own_facts(entry)
         if own.run.status.quotas:
             own = replace(own, quotas=self.quotas.of(own.run))
+        if (named := own.run.status.resumed_by) and not named.uid:
+            own = replace(own, successor=self._successor_facts(entry.namespace, named.name))
         children = self._claimants(entry)
         children += (
             child
@@ -202,12 +205,20 @@ class World:
         for child in self._naming(entry):
             if self._parent_facts(child) != child.read_of_parent:
                 self._wake(child)
+        earlier = self._named(entry.namespace, facts.run.resumes) if facts.run.resumes else None
+        if earlier and earlier.run and earlier.run.status.resumed_by == Successor(name=entry.name):
+            self._wake(earlier)
         self.quotas.note(entry.uid, None if facts.run.parent_name else reservations.for_quotas(facts))
         return facts
 
     def _naming(self, entry: Entry) -> Iterable[Entry]:
         """The runs whose parentRef has this one's name."""
         return self._children.get((entry.namespace, entry.name), ())
+
+    def _successor_facts(self, namespace: str, name: str) -> SuccessorFacts | None:
+        if not ((entry := self._named(namespace, name)) and entry.run):
+            return None
+        return SuccessorFacts(uid=entry.uid, is_settled=bool(entry.run.status.chain or entry.run.status.phase.is_final))
 
     def _parent_facts(self, entry: Entry) -> ParentFacts | None:
         if not (entry.run and (parent := self._living_parent(entry)) and parent.is_known):

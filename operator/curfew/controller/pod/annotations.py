@@ -5,13 +5,12 @@ from decimal import Decimal
 
 from msgspec import field
 
+from curfew.api.labels import AGENT_ANNOTATION
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.base import Wire
 from curfew.api.wire.orders import BUDGET_ANNOTATION, CHILDREN_ANNOTATION, BudgetOrder, Children, EditedLimits, Orders
 
 RUN_UID_LABEL = "curfew.dev/run-uid"
-# The agent's container, since a webhook may put others before it.
-AGENT_ANNOTATION = "curfew.dev/agent"
 
 GATE = "curfew.dev/recorded"
 STATE_PORT = 7472

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from math import ceil
 
-from curfew.api.labels import RUN_LABEL
+from curfew.api.labels import AGENT_ANNOTATION, RUN_LABEL
 from curfew.api.resources.run import AgentRun
 from curfew.api.wire.plan import Plan
 from curfew.controller.config import GatewayDefaults
@@ -13,6 +13,7 @@ from curfew.controller.pod import annotations, aws_defaults
 from curfew.controller.pod.containers import NO_TOKEN_VOLUME, literal
 from curfew.controller.pod.gateway_container import AGENT_FILES_MOUNT, GATEWAY_ADDRESS, gateway_parts
 from curfew.controller.pod.stdio_containers import stdio_parts
+from curfew.controller.pod.workspace import with_workspace
 from curfew.kube import Json
 from curfew.rules.spec.environment import (
     NO_PROXY_VARIABLES,
@@ -24,11 +25,14 @@ from curfew.rules.spec.environment import (
     without_needless_defaults,
 )
 from curfew.rules.spec.keys import masks
+from curfew.rules.spec.resuming import Link
 
 
-def build_pod(run: AgentRun, name: str, plan: Plan, defaults: GatewayDefaults, now: datetime) -> Json:
+def build_pod(
+    run: AgentRun, name: str, plan: Plan, defaults: GatewayDefaults, now: datetime, link: Link | None = None
+) -> Json:
     template = run.spec.template.as_json()
-    spec = _spec(run, template["spec"], plan, defaults, now)
+    spec = _spec(run, template["spec"], plan, defaults, now, link)
     metadata, agent = template.get("metadata", {}), spec["containers"][0]["name"]
     # With blockOwnerDeletion, the operator would need the right to change a run's finalizers.
     owner = {"apiVersion": run.api_version, "kind": run.kind, "name": plan.run, "uid": plan.run_uid, "controller": True}
@@ -41,7 +45,7 @@ def build_pod(run: AgentRun, name: str, plan: Plan, defaults: GatewayDefaults, n
             "annotations": {
                 "kubectl.kubernetes.io/default-container": agent,
                 **metadata.get("annotations", {}),
-                annotations.AGENT_ANNOTATION: agent,
+                AGENT_ANNOTATION: agent,
                 **aws_defaults.annotation(sdk_variables(plan, ""), spec),
             },
             "ownerReferences": [owner],
@@ -50,8 +54,10 @@ def build_pod(run: AgentRun, name: str, plan: Plan, defaults: GatewayDefaults, n
     }
 
 
-def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now: datetime) -> Json:
-    gateway, gateway_volumes = gateway_parts(run.spec, plan, defaults, spec)
+def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now: datetime, link: Link | None) -> Json:
+    if link:
+        spec = with_workspace(spec, link, has_preset=bool(plan.agent and plan.agent.preset))
+    gateway, gateway_volumes = gateway_parts(run.spec, plan, defaults, spec, link)
     servers, server_volumes = stdio_parts(run.spec, defaults, spec)
     urls = agent_environment(plan, GATEWAY_ADDRESS) | run.spec.input_variable
     agent, *others = spec["containers"]

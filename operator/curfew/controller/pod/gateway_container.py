@@ -12,8 +12,10 @@ from curfew.controller.config import GatewayDefaults
 from curfew.controller.pod.annotations import STATE_PORT
 from curfew.controller.pod.containers import NO_TOKEN_MOUNT, environment, from_gateway_image, literal, merged_resources
 from curfew.controller.pod.stdio_containers import contained_servers, pipes_volume
+from curfew.controller.pod.workspace import HANDOVER_FOLDER, gateway_mount
 from curfew.kube import Json
 from curfew.rules.spec.planning import gateway_secrets
+from curfew.rules.spec.resuming import Link
 
 _AGENT_PORT = 7471
 GATEWAY_ADDRESS = f"127.0.0.1:{_AGENT_PORT}"
@@ -40,7 +42,9 @@ _PROBES = {
 }
 
 
-def gateway_parts(spec: RunSpec, plan: Plan, defaults: GatewayDefaults, pod_spec: Json) -> tuple[Json, list[Json]]:
+def gateway_parts(
+    spec: RunSpec, plan: Plan, defaults: GatewayDefaults, pod_spec: Json, link: Link | None
+) -> tuple[Json, list[Json]]:
     """The container and its volumes."""
     options = spec.gateway or GatewayOptions()
     secrets = sorted(gateway_secrets(spec, in_pod=True))
@@ -67,6 +71,9 @@ def gateway_parts(spec: RunSpec, plan: Plan, defaults: GatewayDefaults, pod_spec
         {"name": f"curfew-{folder}", "mountPath": f"{_ROOT}/{folder}", "readOnly": "emptyDir" not in source}
         for folder, source in folders.items()
     ]
+    if link:
+        flags["--handover"] = f"{HANDOVER_FOLDER}/handover.json"
+        mounts.append(gateway_mount(link))
     for server in contained_servers(spec):
         flags["--pipes"] = f"{_ROOT}/pipes"
         mounts.append({"name": pipes_volume(server), "mountPath": f"{_ROOT}/pipes/{server}", "readOnly": True})

@@ -12,6 +12,7 @@ from aiohttp import web
 from curfew.api.codes import Reason, Semantics
 from curfew.api.wire.plan import AgentPlan
 from curfew.gateway.agent.bypass import BypassWatch
+from curfew.gateway.agent.conversations import Conversations
 from curfew.gateway.agent.jobs import Jobs
 from curfew.gateway.agent.launch import Launch
 from curfew.gateway.agent.live_work import LiveWork
@@ -24,6 +25,7 @@ from curfew.gateway.agent.presets.preset import (
     MalformedHook,
     Preset,
     Prompted,
+    specific_output,
 )
 from curfew.gateway.agent.tickets import Tickets
 from curfew.gateway.agent.traffic import MAX_AWAITED, Traffic
@@ -65,7 +67,8 @@ class Hooks:
         self._agent, self._preset, self._calls, self._buffers = agent, preset, calls, buffers
         self._hooked: dict[str, _Hooked] = {}
         self._asked: dict[str, _Asked] = {}
-        self.launch, self._bypass = Launch(preset, calls, buffers), BypassWatch(preset, calls)
+        self._conversations = Conversations(preset, calls)
+        self.launch, self._bypass = Launch(preset, calls, buffers, self._conversations), BypassWatch(preset, calls)
         self._unhooked = Traffic(agent, calls)
         self._jobs = Jobs(calls, self._warn_once)
         self._tickets = Tickets(preset, self._jobs)
@@ -88,7 +91,7 @@ class Hooks:
             self._proof_of_hooks.touch()
         match hook:
             case Prompted():
-                self._bypass.turn_began(hook)
+                return _json(self._prompted(hook))
             case Before():
                 return _json(await self._before(hook))
             case After():
@@ -107,10 +110,18 @@ class Hooks:
             return
         if run_state.models.calls:
             self._warn_of_missing_hooks("none was ever called")
-        elif reason is not Reason.AGENT_FAILED:
+        elif reason is not Reason.AGENT_FAILED and self._conversations.expects_the_agent:
             self._bypass.nothing_was_seen()
 
     # From hooks
+
+    def _prompted(self, hook: Prompted) -> dict[str, Any]:
+        self._bypass.turn_began(hook)
+        # A sub-agent, or another agent that a command has started, has a conversation of its own.
+        if hook.maker or any(hooked.use.is_running_a_command for hooked in self._hooked.values()):
+            return {}
+        text = self._conversations.prompted(hook)
+        return specific_output(self._preset.prompt, additionalContext=text) if text else {}
 
     async def _before(self, hook: Before) -> dict[str, Any]:
         if hook.id not in self._hooked and (denial := self._bypass.denial_of(hook)):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePath
 from shlex import join, quote
 
@@ -9,6 +10,7 @@ from aiohttp import web
 
 from curfew.api.codes import OWN_FAILURE, Reason
 from curfew.api.text import clip, printable
+from curfew.gateway.agent.conversations import Conversations, NoConversation
 from curfew.gateway.agent.presets import write_files
 from curfew.gateway.agent.presets.preset import Preset
 from curfew.gateway.buffers import Buffers
@@ -24,8 +26,8 @@ _MAX_MESSAGE_BYTES = 600
 class Launch:
     path = "/agent/launch"
 
-    def __init__(self, preset: Preset, calls: Calls, buffers: Buffers) -> None:
-        self._preset, self._calls, self._buffers = preset, calls, buffers
+    def __init__(self, preset: Preset, calls: Calls, buffers: Buffers, conversations: Conversations) -> None:
+        self._preset, self._calls, self._buffers, self._conversations = preset, calls, buffers, conversations
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         """The answer is bash, for `launch.sh` to run."""
@@ -37,10 +39,13 @@ class Launch:
         settings = self._preset.settings(invocation)
         if request.path.endswith("/paths"):
             return _bash(f"curfew_paths=({join(map(str, settings.paths()))})")
-        settings.read(texts)
         try:
+            if request.path.endswith("/resume"):
+                return _bash(self._conversations.start_within_a_script(settings))
+            settings = self._preset.settings(replace(invocation, command=self._conversations.command(settings)))
+            settings.read(texts)
             return _bash(self._start(settings))
-        except Unmeterable as refusal:
+        except (Unmeterable, NoConversation) as refusal:
             return _bash(self._refuse(str(refusal)))
 
     def _start(self, settings: Settings) -> str:
@@ -61,7 +66,8 @@ class Launch:
         lines = [
             f"unset {name}" if value is None else f"export {name}={quote(value)}" for name, value in pin.env.items()
         ]
-        return "\n".join([*lines, *preset.launch(), f"exec {join(pin.command or settings.invocation.command)}"])
+        lines += (*preset.launch(), *self._conversations.launch(settings))
+        return "\n".join([*lines, f"exec {join(pin.command or settings.invocation.command)}"])
 
     def _refuse(self, why: str) -> str:
         self._calls.stop(Reason.REJECTED, message := clip(printable(why), _MAX_MESSAGE_BYTES))

@@ -1,5 +1,5 @@
 # Starts the agent. In a pod the gateway cannot see the agent's settings, so this shows them to it, and runs its answer.
-# The line above gives it `curfew_post`. It sets no other variables than curfew_*, since the agent inherits them.
+# The line above gives it `curfew_post` and `curfew_steps`. It sets only curfew_*, since the agent inherits the rest.
 
 # Facts are a kind, a name and a value, each as LENGTH:TEXT,
 curfew_fact() { printf '%d:%s,' "${#1}" "$1" "${#2}" "$2" "${#3}" "$3"; }
@@ -16,8 +16,8 @@ curfew_facts() (
   done 2>/dev/null
 )
 
-# The first answer sets curfew_paths, and the second runs the agent.
-for curfew_step in paths start; do
+# The answer to `paths` sets curfew_paths, and the last one runs the agent.
+for curfew_step in "${curfew_steps[@]}"; do
   SECONDS=0
   until curfew_answer=$(curfew_facts "$@" | "${curfew_post[@]}" "/agent/launch/$curfew_step" 1 2>/dev/null); do
     ((SECONDS < 60)) || { echo 'Curfew: the gateway cannot be reached, so the agent is not started.' >&2; exit 125; }

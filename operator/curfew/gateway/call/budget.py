@@ -15,7 +15,7 @@ from curfew.gateway.call.deadline import Deadline
 from curfew.gateway.recorder import Recorder
 from curfew.rules.call.admission import CallRequest, Refusal, Wait
 from curfew.rules.run import exhaustion
-from curfew.rules.run.entries import Finishing, LimitsNear, Noticed, Turned
+from curfew.rules.run.entries import Finishing, LimitsNear, Noticed, ToldOfEarlierRuns, Turned
 
 logger = logging.getLogger(__name__)
 
@@ -53,12 +53,20 @@ class LiveBudget:
             for label in near.keys() - before.keys():
                 self._warn("NearLimit", near[label])
 
+    @property
+    def has_notice(self) -> bool:
+        return bool(self._run_state.untold or (self.plan.resume and not self._run_state.was_told_of_earlier_runs))
+
     def take_notice(self) -> str | None:
-        """For the tool result that is about to reach the model. Each limit is told of once."""
-        if not (sentences := [self._run_state.near[label] for label in self._run_state.untold]):
-            return None
-        self._recorder.write(Noticed())
-        return exhaustion.notice(sentences)
+        """For the prompt or tool result that is about to reach the model. Each thing is told once."""
+        notices = []
+        if self.plan.resume and not self._run_state.was_told_of_earlier_runs:
+            self._recorder.write(ToldOfEarlierRuns())
+            notices.append(self.plan.resume.notice)
+        if sentences := [self._run_state.near[label] for label in self._run_state.untold]:
+            self._recorder.write(Noticed())
+            notices.append(exhaustion.notice(sentences))
+        return "\n".join(notices) or None
 
     @property
     def _warning_time(self) -> float:

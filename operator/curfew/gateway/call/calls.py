@@ -96,10 +96,15 @@ class Calls:
         """Begin the run, or take it up where a crashed gateway left it."""
         plan, run_state = self.plan, self.run_state
         if not run_state.seq:
-            stamp = self.recorder.stamp()
-            self.recorder.write(
-                RunStarted(**stamp, image=plan.image, deadline=plan.deadline, budget=plan.ceilings, parent=plan.parent)
+            first_line = RunStarted(
+                **self.recorder.stamp(),
+                image=plan.image,
+                deadline=plan.deadline,
+                budget=plan.ceilings,
+                parent=plan.parent,
+                chain=plan.resume.first if plan.resume else None,
             )
+            self.recorder.write(first_line)
         for owed in run_state.owed.values():
             self.send_cancellation(cancel_orphan(owed.opened, owed.reason))
         for waiting in list(run_state.waiting.values()):

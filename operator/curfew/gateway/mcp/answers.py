@@ -52,7 +52,7 @@ def screened(server: Server, request: Message, era: Era, answer: Message) -> byt
 def with_notice(server: Server, request: Message, answer: Message) -> bytes | None:
     """A tool's result with what the model must hear of its budget, if anything. A preset's hooks tell it instead."""
     calls = server.calls
-    if request.method != "tools/call" or not calls.run_state.untold or (calls.plan.agent and calls.plan.agent.preset):
+    if request.method != "tools/call" or not calls.budget.has_notice or (calls.plan.agent and calls.plan.agent.preset):
         return None
     if (content := read(answer.result, "content", list[msgspec.Raw])) is None:
         return None

@@ -2,5 +2,5 @@
 
 `store` has the folders, and `keeping` writes a run's `record` there. `lost` ends the record of a run that was killed.
 `settings` reads the user's own templates, policies and quotas, and `quotas` keeps their counts. `orders` reaches a
-live run.
+live run, and `resuming` takes over from a finished one, by its `start`.
 """

@@ -1,49 +1,21 @@
-"""Writes the record of a run, and reads back how it was started."""
+"""Writes the record of a run."""
 
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from curfew.api.resources.status import RunStatus
-from curfew.api.wire.base import Wire, encode
 from curfew.local import linux
 from curfew.local.environments import Environments, RunFailure
 from curfew.local.preparation import Prepared
-from curfew.local.records.record import RunRecord, replace_file
+from curfew.local.records.record import RunRecord
+from curfew.local.records.resuming import taking_over
+from curfew.local.records.start import Start, write_start
 from curfew.local.records.store import Store
 from curfew.local.terminal import tell
-
-REDACTED = "[secret]"
-# A shorter value may be part of other text by chance.
-_SHORTEST_SECRET = 8
-
-
-class Start(Wire, kw_only=True):
-    """Secrets are in it by name only. Where a key's value was typed into the command, `REDACTED` stands for it."""
-
-    # Merged with its template.
-    run: dict[str, Any]
-    # The templates, policies and quotas that it was started with.
-    others: list[dict[str, Any]] = []
-    # What followed `--`.
-    command: list[str] = []
-    folder: str
-    # The variable for each NAME/KEY of `--secret`.
-    secret_variables: dict[str, str] = {}
-
-
-def read_start(record: RunRecord) -> Start | None:
-    """None once the record is pruned."""
-    try:
-        return msgspec.json.decode(record.start_file.read_bytes(), type=Start)
-    except (FileNotFoundError, msgspec.DecodeError):
-        return None
 
 
 @contextmanager
@@ -94,46 +66,18 @@ class OpenRecord:
 
 @contextmanager
 def open_record(
-    store: Store, prepared: Prepared, environments: Environments, command: Sequence[str]
+    store: Store, prepared: Prepared, environments: Environments, start: Start, status: RunStatus
 ) -> Iterator[OpenRecord]:
+    """Raises CannotResume."""
+    plan, previous = prepared.plan, prepared.link.chain.previous if prepared.link else None
     assert prepared.run.metadata.creation_timestamp
-    record = RunRecord.of(
-        store.root, prepared.run.metadata.creation_timestamp, prepared.plan.run_uid, prepared.plan.run
-    )
-    record.folder.mkdir()
-    with linux.locked(record.ledger) as ledger:
-        record.gateway_folder.mkdir(parents=True)
-        record.pid_file.write_text(linux.process_name(os.getpid()))
-        start = encode(_start(prepared, environments, command))
-        replace_file(record.start_file, msgspec.Raw(without_secrets(start, environments.secrets.values())))
-        yield OpenRecord(record, ledger, prepared)
-
-
-def _start(prepared: Prepared, environments: Environments, command: Sequence[str]) -> Start:
-    manifests, folder = prepared.tree.manifests, ""
-    with suppress(FileNotFoundError):
-        folder = os.getcwd()
-    run, *others = (
-        one.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"status"})
-        for one in (prepared.run, *manifests.policies, *manifests.quotas, *manifests.templates)
-    )
-    return Start(
-        run=run,
-        others=others,
-        command=list(map(_as_text, command)),
-        folder=_as_text(folder),
-        secret_variables={f"{secret.name}/{secret.key}": name for secret, name in environments.renamed.items()},
-    )
-
-
-def without_secrets(text: bytes, secrets: Iterable[bytes | str]) -> bytes:
-    """For plain text, or JSON."""
-    for secret in secrets:
-        if len(value := _as_text(os.fsdecode(secret)).removeprefix("Bearer ").strip()) >= _SHORTEST_SECRET:
-            for form in encode(value)[1:-1], value.encode():
-                text = text.replace(form, REDACTED.encode())
-    return text
-
-
-def _as_text(word: str) -> str:
-    return os.fsencode(word).decode(errors="replace")
+    record = RunRecord.of(store.root, prepared.run.metadata.creation_timestamp, plan.run_uid, plan.run)
+    with ExitStack() as stack:
+        with taking_over(store, previous.uid, record) if previous else nullcontext():
+            record.folder.mkdir(exist_ok=True)
+            kept = OpenRecord(record, stack.enter_context(linux.locked(record.ledger)), prepared)
+            record.gateway_folder.mkdir(parents=True)
+            record.pid_file.write_text(linux.process_name(os.getpid()))
+            write_start(record, start, prepared, environments)
+            kept.note(status)
+        yield kept

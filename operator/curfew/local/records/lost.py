@@ -9,6 +9,7 @@ from curfew.api.resources.status import RunStatus
 from curfew.api.wire.amounts import Amount
 from curfew.local.records.record import RunRecord
 from curfew.local.sidecar import last_report
+from curfew.rules.run.chains import with_resume_command, with_what_is_left
 from curfew.rules.run.conclusion import finished, is_confirmed, with_gateway_state
 
 _KILLED = "curfew run was killed, or its machine went down"
@@ -24,6 +25,7 @@ def conclude_lost(record: RunRecord, all_records: list[RunRecord]) -> None:
         last_seen = datetime.fromtimestamp(record.ledger.stat().st_mtime, UTC)
         doubt = None if is_proven else "the gateway left no final report"
         status = finished(status, Reason.POD_LOST, _KILLED, last_seen, doubt=doubt)
+        status = with_resume_command(with_what_is_left(status, Amount()), record.reference)
         record.write(run | {"status": status.as_json()}, is_final=True)
     with suppress(OSError):
         shutil.rmtree(record.agent_files_link.readlink())

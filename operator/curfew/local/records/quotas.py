@@ -14,9 +14,10 @@ from pydantic import BaseModel, ValidationError
 from curfew.api.resources.quota import ClusterQuotaSpec, QuotaStatus, Spending
 from curfew.api.resources.status import RunStatus
 from curfew.api.wire.amounts import Amount, Ceilings
+from curfew.files import replace_file
 from curfew.local import linux
 from curfew.local.preparation import Prepared
-from curfew.local.records.record import RunRecord, replace_file
+from curfew.local.records.record import RunRecord
 from curfew.local.records.store import Store
 from curfew.rules.quotas.count import Balance, Quota, QuotaId, WaitingRun, admit_next, take_more
 from curfew.rules.run.conclusion import is_confirmed

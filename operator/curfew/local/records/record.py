@@ -1,6 +1,5 @@
 """Where one run's files are. Its ID is its time of creation, UID and name, so that finding it reads no file."""
 
-import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,19 +7,9 @@ from typing import Any, Self
 
 import msgspec
 
-from curfew.api.wire.base import encode
+from curfew.files import replace_file
 
 _TIME_FORMAT = "%Y%m%dT%H%M%S.%fZ"
-
-
-def replace_file(path: Path, content: object, *, is_durable: bool = False) -> None:
-    """As JSON. A reader sees the old file or the new one."""
-    with open(draft := path.with_suffix(".new"), "wb") as file:
-        file.write(encode(content))
-        if is_durable:
-            file.flush()
-            os.fsync(file)
-    draft.replace(path)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +42,15 @@ class RunRecord:
         return self.folder / "start.json"
 
     @property
+    def handover(self) -> Path:
+        return self.folder / "handover.json"
+
+    @property
+    def reference(self) -> list[str]:
+        """The words that name it in a command. A manifest that is run again has the same name."""
+        return ["--local", self.name if self.name.endswith(self.uid[:5]) else self.uid.partition("-")[0]]
+
+    @property
     def live_folder(self) -> Path:
         return self.root / "live" / self.id
 
@@ -78,6 +76,7 @@ class RunRecord:
     def prune(self) -> None:
         """Its status stays, with its totals."""
         self.start_file.unlink(missing_ok=True)
+        self.handover.unlink(missing_ok=True)
         self.ledger.unlink(missing_ok=True)
 
     def read(self) -> dict[str, Any] | None:

@@ -1,7 +1,7 @@
 """The folder `$XDG_STATE_HOME/curfew`. Reading it needs no resource's model, so that `curfew list` starts fast.
 
 - `runs/ID/run.json` has the run's metadata and status, as a cluster would give them.
-- `runs/ID/start.json` has what it takes to start the run again.
+- `runs/ID/start.json` and `handover.json` have what it takes to resume the run.
 - `runs/ID/ledger.jsonl` is locked for as long as the run may spend.
 - `live/ID/` is there until its final status is written. It has its gateway's files, and its socket.
 - `quotas.json` has the quotas' counts.

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from pathlib import PurePath
@@ -40,6 +40,8 @@ class Settings(ABC):
     """Give `read` the text of those `paths` that exist, and then `find` what the agent will use."""
 
     program: ClassVar[str]
+    # Words that show that it is given a task, and not something like `--version`.
+    headless_words: ClassVar[frozenset[str]]
 
     def __init__(self, invocation: Invocation) -> None:
         self.invocation = invocation
@@ -61,6 +63,22 @@ class Settings(ABC):
     @abstractmethod
     def setup(self, read: ReadFile) -> Setup:
         """On a laptop, after `read`. It may look at more files, such as a login's. Raises Unmeterable."""
+
+    @abstractmethod
+    def resuming(self, arguments: list[str], session: str, prompt: str, task_at: int | None) -> list[str]:
+        """The arguments that make it go on with a conversation. `task_at` is the one that has its first prompt."""
+
+    def resumed(self, session: str, prompt: str, is_task: Callable[[str], bool]) -> list[str]:
+        """The whole command, where the agent is a word of it."""
+        assert self.position is not None
+        command, start = list(self.invocation.command), self.position + 1
+        # With a dash first, it would be taken for an option.
+        prompt = f" {prompt}" if prompt.startswith("-") else prompt
+        return command[:start] + self.resuming(command[start:], session, prompt, self.task_at(is_task))
+
+    def task_at(self, is_task: Callable[[str], bool]) -> int | None:
+        arguments = self.invocation.command[(self.position or 0) + 1 :]
+        return next((at for at, word in enumerate(arguments) if is_task(word.removeprefix("--prompt="))), None)
 
     def flags(self) -> Iterable[Layer]:
         return ()
@@ -131,3 +149,15 @@ class Settings(ABC):
             return self.parse(text.removeprefix("\ufeff"))
         except (ValueError, RecursionError):
             return None  # The agent skips it too, or says what is wrong with it.
+
+
+def without_flags(words: Sequence[str], names: Collection[str], with_values: Collection[str], keep: str) -> list[str]:
+    """A value may be optional, so `keep` is never taken for one."""
+    return [
+        word
+        for before, word in pairwise(["", *words])
+        if word == keep
+        or not (
+            word.partition("=")[0] in (*names, *with_values) or (before in with_values and not word.startswith("-"))
+        )
+    ]

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from curfew.api.codes import ModelAPI
-from curfew.rules.agents.base import Layer, Setting, Settings
+from curfew.rules.agents.base import Layer, Setting, Settings, without_flags
 from curfew.rules.agents.setup import ReadFile, Setup, Unmeterable, vertex_url
 from curfew.rules.dialects.reading import as_object
 
@@ -32,7 +32,15 @@ def skip_auth(cloud: str) -> str:
 
 
 class ClaudeCodeSettings(Settings):
-    program = "claude"
+    program, headless_words = "claude", frozenset({"-p", "--print"})
+
+    def resuming(self, arguments: list[str], session: str, prompt: str, task_at: int | None) -> list[str]:
+        if task_at is None:
+            arguments += [prompt] if "--" in arguments else ["--", prompt]
+        else:
+            arguments[task_at] = prompt
+        plain, valued = ("--continue", "-c", "--fork-session"), ("--session-id", "--resume", "-r")
+        return ["--resume", session, *without_flags(arguments, plain, valued, keep=prompt)]
 
     def paths(self) -> Iterator[PurePath]:
         home, project = self.home("CLAUDE_CONFIG_DIR", ".claude"), self.invocation.folder / ".claude"

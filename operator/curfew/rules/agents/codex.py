@@ -1,6 +1,7 @@
 """Codex's settings: its home's, a profile's, those of each folder down to the working one, and `-c`."""
 
 import json
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -13,9 +14,19 @@ from curfew.rules.agents.setup import Credential, ReadFile, Setup, Unmeterable
 from curfew.rules.dialects.openai import CHATGPT_PATH
 from curfew.rules.dialects.reading import as_object
 
+_SESSION = re.compile(r"[0-9a-f]{8}(-[0-9a-f]+){4}")
+
 
 class CodexSettings(Settings):
-    program = "codex"
+    program, headless_words = "codex", frozenset({"exec", "e"})
+
+    def resuming(self, arguments: list[str], session: str, prompt: str, task_at: int | None) -> list[str]:
+        """`resume` is a subcommand that takes fewer options than `exec`, so it goes last."""
+        words = [word for at, word in enumerate(arguments) if at != task_at and word not in ("-", "--", "--last")]
+        if "resume" not in words:
+            return [*words, "resume", session, prompt]
+        at = words.index("resume") + 1
+        return [*words[:at], *(word for word in words[at:] if not _SESSION.fullmatch(word)), session, prompt]
 
     def paths(self) -> Iterator[PurePath]:
         own = self._users_files()

@@ -7,7 +7,7 @@ from io import StringIO
 from pathlib import PurePath
 
 from curfew.api.codes import ModelAPI
-from curfew.rules.agents.base import Setting, Settings
+from curfew.rules.agents.base import Setting, Settings, without_flags
 from curfew.rules.agents.setup import ReadFile, Setup, Unmeterable, vertex_url
 
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
@@ -16,7 +16,14 @@ _WITHOUT_TRUST = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "G
 
 
 class GeminiCLISettings(Settings):
-    program = "gemini"
+    program, headless_words = "gemini", frozenset({"-p", "--prompt"})
+
+    def resuming(self, arguments: list[str], session: str, prompt: str, task_at: int | None) -> list[str]:
+        if task_at is not None:
+            arguments[task_at] = f"--prompt={prompt}" if arguments[task_at].startswith("--prompt=") else prompt
+        elif not any(map(self.has_flag, ("-p", "--prompt", "-i", "--prompt-interactive"))):
+            arguments.append(prompt)
+        return ["--resume", session, *without_flags(arguments, (), ("--session-id", "--resume", "-r"), keep=prompt)]
 
     @property
     def projects_file(self) -> PurePath:

@@ -1,17 +1,17 @@
 """The retry guard: it keeps an agent from repeating a write that may have happened."""
 
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import asdict
+
 from curfew.api.codes import Outcome, SideEffect
 from curfew.api.wire.base import Wire
+from curfew.api.wire.handover import CutWrite, Verification
 from curfew.api.wire.ledger import CallEnded, CallStarted
 from curfew.rules.run.entries import Opened
 
 
-class Doubt(Wire, kw_only=True):
-    """A cut call whose tool is refused until `verify_with` has answered."""
-
-    server: str
-    tool: str | None
-    verify_with: str
+class Doubt(Verification, kw_only=True):
     fingerprint: str
     # The cut's place in the ledger. A check that began before it proves nothing.
     seq: int
@@ -26,6 +26,8 @@ class Guard(Wire, kw_only=True):
     unverified: dict[int, Doubt] = {}
     # Fingerprints that were verified, and may be sent once more.
     passes: set[str] = set()
+    # The calls of earlier runs have numbers below 0 here. This has the run and the number that each had.
+    inherited: dict[int, tuple[str, int]] = {}
 
     def objection(self, server: str, tool: str | None, fingerprint: str, *, repeatable: bool) -> str | None:
         """Why this call must not be sent, if it must not."""
@@ -34,17 +36,56 @@ class Guard(Wire, kw_only=True):
         earlier = {} if repeatable else self.cut.get(fingerprint, {})
         for call, effect in earlier.items():
             if effect is SideEffect.APPLIED:
-                return f"call {call}, with the same arguments, was cut but did take effect; do not repeat it"
+                return f"{self._name(call)}, with the same arguments, was cut but did take effect; do not repeat it"
         for call, doubt in self.unverified.items():
             if (doubt.server, doubt.tool) == (server, tool):
-                return f"call {call} was cut and may have taken effect; call {doubt.verify_with} first to find out"
+                return (
+                    f"{self._name(call)} was cut and may have taken effect; call {doubt.verify_with} first to find out"
+                )
         for call, effect in earlier.items():
             if effect is SideEffect.UNKNOWN and fingerprint not in self.passes:
-                return f"call {call}, with the same arguments, was cut and may have taken effect; do not repeat it"
+                return (
+                    f"{self._name(call)}, with the same arguments, was cut and may have taken effect; do not repeat it"
+                )
         return None
 
     def retry_of(self, fingerprint: str | None) -> int | None:
-        return next(reversed(self.cut.get(fingerprint or "", {})), None)
+        last = next(reversed(self.cut.get(fingerprint or "", {})), None)
+        return None if last in self.inherited else last
+
+    def inherit(self, writes: list[CutWrite]) -> None:
+        for number, write in enumerate(writes, -len(writes)):
+            self.inherited[number] = write.run, write.call
+            self.cut.setdefault(write.fingerprint, {})[number] = write.side_effect
+            if write.awaits:
+                self.unverified[number] = Doubt(**asdict(write.awaits), fingerprint=write.fingerprint, seq=0)
+            if write.has_pass:
+                self.passes.add(write.fingerprint)
+
+    def to_hand_over(self, run: str, in_flight: Iterable[Opened]) -> Iterator[CutWrite]:
+        """The writes in flight count as cut, since the gateway may never see their end."""
+        for fingerprint, effects in self.cut.items():
+            for number in (number for number, effect in effects.items() if effect is not SideEffect.NONE):
+                maker, call = self.inherited.get(number, (run, number))
+                doubt = self.unverified.get(number)
+                yield CutWrite(
+                    run=maker,
+                    call=call,
+                    fingerprint=fingerprint,
+                    side_effect=effects[number],
+                    awaits=doubt and Verification(server=doubt.server, tool=doubt.tool, verify_with=doubt.verify_with),
+                    has_pass=fingerprint in self.passes,
+                )
+        for opened in in_flight:
+            line, check = opened.line, opened.charges.verify_with
+            if opened.charges.writes and opened.charges.fingerprint:
+                yield CutWrite(
+                    run=run,
+                    call=line.call,
+                    fingerprint=opened.charges.fingerprint,
+                    side_effect=SideEffect.UNKNOWN,
+                    awaits=Verification(server=line.server, tool=line.tool, verify_with=check) if check else None,
+                )
 
     def opened(self, opened: Opened) -> None:
         if fingerprint := opened.charges.fingerprint:
@@ -80,6 +121,10 @@ class Guard(Wire, kw_only=True):
         if not self.cut[fingerprint]:
             del self.cut[fingerprint]
             self.passes.discard(fingerprint)
+
+    def _name(self, number: int) -> str:
+        run, call = self.inherited.get(number, (None, number))
+        return f"call {call} of the earlier run {run}" if run else f"call {call}"
 
     def _verify(self, check: CallStarted) -> None:
         for call, doubt in list(self.unverified.items()):

@@ -7,6 +7,7 @@ from typing import Any
 from curfew.api.codes import Reason
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import Wire
+from curfew.api.wire.handover import Conversation, Handover
 from curfew.api.wire.ledger import (
     BudgetChanged,
     CallEnded,
@@ -102,6 +103,20 @@ class ToolAskedFor(_Entry, kw_only=True):
     name: str
 
 
+class TookOver(_Entry, kw_only=True):
+    handover: Handover
+
+
+class Conversing(_Entry, kw_only=True):
+    """The conversation that a later run would go on with."""
+
+    conversation: Conversation
+
+
+class ToldOfEarlierRuns(_Entry, kw_only=True):
+    pass
+
+
 class Bypassed(_Entry, kw_only=True):
     """Model calls have gone around the gateway."""
 
@@ -177,4 +192,5 @@ Move = RunHeld | RunResumed | Finishing | BudgetChanged | Caused | Closing | Clo
 _OfCalls = CallWaiting | Opened | Streaming | Rehandled | Ended | CallSettled | Returned | Looped | Progressed
 _OfBudgets = LimitsNear | Noticed | Turned | Shares
 _OfTheAgent = Reported | OutputGiven | ToolAskedFor | Bypassed | ChildRequestsChanged
-Entry = RunStarted | Move | _OfCalls | _OfBudgets | _OfTheAgent | Listed | Warned
+_OfTheChain = TookOver | Conversing | ToldOfEarlierRuns
+Entry = RunStarted | Move | _OfTheChain | _OfCalls | _OfBudgets | _OfTheAgent | Listed | Warned

@@ -3,7 +3,7 @@
 from signal import SIGTERM
 
 from curfew.api.codes import OWN_FAILURE, Phase, Reason
-from curfew.api.resources.status import RunStatus, Usage
+from curfew.api.resources.status import RunStatus, Spending, UnresolvedCall
 from curfew.api.text import INCOMPLETE, cost_text
 
 BUDGET_ENDED = 124
@@ -19,7 +19,7 @@ def exit_code(status: RunStatus) -> int:
     return BUDGET_ENDED if status.phase is Phase.STOPPED else OWN_FAILURE
 
 
-def usage_line(usage: Usage) -> str:
+def usage_line(usage: Spending) -> str:
     cost = cost_text(usage.cost_usd, usage.estimated_cost_usd, usage.unpriced_calls)
     line = f"tool calls: {usage.tool_calls}, tokens: {usage.tokens}, cost: {cost}"
     return f"{line}; {INCOMPLETE}" if usage.incomplete else line
@@ -29,9 +29,15 @@ def summary_lines(status: RunStatus) -> list[str]:
     lines = [one.message for one in status.conditions if one.type == "TeardownConfirmed" and one.message]
     if status.usage:
         lines.append(usage_line(status.usage))
-    for call in status.unresolved_calls or ():
-        what = f"{call.server}/{call.tool or call.method}"
-        lines.append(f"call {call.call} to {what}: {call.outcome}, work {call.work}, side effect {call.side_effect}")
+    lines += (_call_line(call) for call in status.unresolved_calls or ())
+    if (chain := status.chain) and chain.runs > 1:
+        lines.append(f"in all {chain.runs} runs since {chain.first}: {usage_line(chain.usage)}")
+        lines += (f"{call.run}: {_call_line(call)}" for call in chain.unresolved_calls)
     if report := status.report:
         lines.append(f"the agent reports {'success' if report.achieved else 'failure'}: {report.summary}")
     return lines
+
+
+def _call_line(call: UnresolvedCall) -> str:
+    what = f"{call.server}/{call.tool or call.method}"
+    return f"call {call.call} to {what}: {call.outcome}, work {call.work}, side effect {call.side_effect}"

@@ -10,6 +10,7 @@ from curfew.api.codes import RUN_REASONS, Kind, Outcome, Reason, SideEffect, Wor
 from curfew.api.text import clip
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import Wire
+from curfew.api.wire.handover import Conversation, Handover
 from curfew.api.wire.ledger import (
     BudgetChanged,
     CallEnded,
@@ -95,6 +96,11 @@ class RunState(Wire, kw_only=True):
     untold: list[str] = []
     # With `onExhausted: Finish`: the most that a last turn needs.
     turn: Amount = msgspec.field(default_factory=Amount)
+    # The agent's conversation as it was handed over, and as it is now.
+    earlier_conversation: Conversation | None = None
+    conversation: Conversation | None = None
+    has_taken_over: bool = False
+    was_told_of_earlier_runs: bool = False
     guard: Guard = msgspec.field(default_factory=Guard)
     loops: Loops = msgspec.field(default_factory=Loops)
     models: ModelRecord = msgspec.field(default_factory=ModelRecord)
@@ -134,6 +140,14 @@ class RunState(Wire, kw_only=True):
                 self.output, self.is_output_reported = entry.output, not entry.is_last_message
             case entries.ToolAskedFor():
                 self.models.note_tool(entry.id, entry.name)
+            case entries.TookOver():
+                self.has_taken_over = True
+                self.guard.inherit(entry.handover.writes)
+                self.conversation = self.earlier_conversation = entry.handover.conversation
+            case entries.Conversing():
+                self.conversation = entry.conversation
+            case entries.ToldOfEarlierRuns():
+                self.was_told_of_earlier_runs = True
             case entries.Bypassed():
                 self.usage.incomplete = True
             case entries.Reported():
@@ -176,6 +190,12 @@ class RunState(Wire, kw_only=True):
         lines = (cut.line for cut in self.cut.values() if is_unresolved(cut.line))
         first = nsmallest(MAX_UNRESOLVED_CALLS, lines, key=lambda line: _DOUBT_ORDER.index(line.side_effect))
         return [summary(line) for line in first]
+
+    def handover(self, run: str) -> Handover:
+        writes = list(self.guard.to_hand_over(run, self.open.values()))
+        # Until a model is called, the agent has saved nothing that it could go on with.
+        conversation = (self.conversation or Conversation()) if self.models.calls else self.earlier_conversation
+        return Handover(writes=writes[-MAX_REMEMBERED_CUTS:], conversation=conversation)
 
     def state(self, pod_uid: str) -> GatewayState:
         return GatewayState(

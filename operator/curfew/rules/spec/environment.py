@@ -61,6 +61,8 @@ def agent_environment(plan: Plan, gateway_address: str) -> dict[str, str]:
         "CURFEW_DEADLINE": plan.deadline.astimezone(UTC).isoformat().replace("+00:00", "Z"),
         "CURFEW_MCP_CONFIG_JSON": json.dumps({"mcpServers": config}),
     }
+    if plan.resume:
+        env["CURFEW_RESUME_NOTICE"] = plan.resume.notice
     for name, server in config.items():
         env[f"CURFEW_MCP_{_variable(name)}_URL"] = server["url"]
     for provider in plan.providers:

@@ -1,8 +1,8 @@
 """What a manifest means. The controller, `curfew run` and `curfew check` only fetch what surrounds a run, and ask here.
 
-1. The run is merged with its template.
+1. The run is merged with the run that it resumes, and with its template.
 2. Each limit comes from that spec, or else from the policies.
-3. The parent and the quotas may cut its time and its ceilings.
+3. The parent, the quotas and a disrupted run before it may cut its time and its ceilings.
 4. The plan is built from all that, in one piece. Under a limit on models, the shell's keys add providers to it.
 5. The checks may reject it.
 """
@@ -20,7 +20,7 @@ from curfew.api.resources.run import AgentRun, RunSpec
 from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.base import encode
-from curfew.api.wire.plan import MAX_PLAN_BYTES, Parent, Plan, RunLimits
+from curfew.api.wire.plan import MAX_PLAN_BYTES, Parent, Plan, ResumePlan, RunLimits
 from curfew.rules.agents import APIS
 from curfew.rules.quotas.count import misfit
 from curfew.rules.spec.allow import allowed_models, check_allowlists
@@ -28,8 +28,10 @@ from curfew.rules.spec.keys import adopted, keep_keys_from_the_agent
 from curfew.rules.spec.limits import Limits, Policies, Rejection, check_fit, resolve_limits
 from curfew.rules.spec.planning import plan_agent, plan_server
 from curfew.rules.spec.providers import plan_prices, plan_provider
+from curfew.rules.spec.resuming import Link, as_it_starts, continued, plan_resume
 from curfew.rules.spec.templates import origins, tool_description, with_template
 from curfew.rules.spec.tool_names import check_tool_names
+from curfew.rules.spec.workspaces import link_of
 
 _SHORTEST_TIMEOUT = 0.001
 
@@ -51,12 +53,14 @@ class SelectingQuota(NamedTuple):
 
 @dataclass(frozen=True)
 class Laptop:
-    """The credentials that `curfew run` finds around it."""
+    """What `curfew run` finds around it."""
 
     # The providers that the shell has keys for.
     offered: Sequence[ModelProvider] = ()
     # The agents that bring their own.
     logins: frozenset[PresetName] = frozenset()
+    # Its working folder, if the run is kept so that it can be resumed there.
+    folder: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +71,8 @@ class Surroundings:
     # By name: at least the run's own, and those that it lists as sub-agents, as far as they exist.
     templates: Mapping[str, AgentRunTemplate] = field(default_factory=dict)
     parent: RunLimits | None = None
+    # From the run that it resumes, or from its own status once that has it.
+    link: Link | None = None
     quotas: Sequence[SelectingQuota] = ()
     # What those have reserved for the run. It gets no more, though its template or a policy was raised since.
     reserved: Ceilings = field(default_factory=Ceilings)
@@ -95,6 +101,8 @@ class Resolved:
     limits: Limits
     # For a run with a template: where each part of its spec comes from.
     origins: dict[str, str]
+    # For a run with a workspace.
+    link: Link | None
 
     @property
     def budget(self) -> Budget:
@@ -103,17 +111,20 @@ class Resolved:
 
 def resolve(written: AgentRun, around: Surroundings, now: datetime) -> Resolved:
     """The run has its name, its UID and the time of its creation. Raises Rejection."""
-    run, sources = written, {}
-    if ref := written.spec.template_ref:
+    run, template, sources = continued(written, around.link), None, {}
+    if ref := run.spec.template_ref:
         template = around.template(ref.name, "spec.templateRef.name")
-        run, sources = with_template(written, template, around.policies), origins(written.spec, template)
+        run = continued(written, around.link, template)
+        run, sources = with_template(run, template, around.policies), origins(run.spec, template)
+    run, resume = as_it_starts(run, around.link, template), plan_resume(written.spec, around.link)
+    link = link_of(run, around.link, in_pod=around.in_pod, folder=None if around.parent else around.laptop.folder)
     limits = resolve_limits(run.spec, around.policies)
-    plan = _plan(run, limits, around, now)
+    plan = _plan(run, limits, around, resume, now)
     keep_keys_from_the_agent(run.spec, plan, around.policies)
     if more := adopted(plan, around.laptop.offered, around.policies):
         spec = run.spec.model_copy(update={"model_providers": [*run.spec.model_providers, *more]})
         run = run.model_copy(update={"spec": spec})
-        plan = _plan(run, limits, around, now)
+        plan = _plan(run, limits, around, resume, now)
 
     check_allowlists(plan, around.policies)
     _check_command(run.spec, around)
@@ -124,7 +135,7 @@ def resolve(written: AgentRun, around: Surroundings, now: datetime) -> Resolved:
     for quota in around.quotas:
         if not quota.has_reserved and (why := misfit(quota.spec, quota.name, plan.ceilings)):
             raise Rejection(why)
-    return Resolved(run, plan, limits, sources)
+    return Resolved(run, plan, limits, sources, link)
 
 
 def budget_in_force(limits: RunLimits, first_timeout: float) -> Budget:
@@ -142,7 +153,7 @@ def budget_in_force(limits: RunLimits, first_timeout: float) -> Budget:
     ).with_ceilings(limits.ceilings)
 
 
-def _plan(run: AgentRun, limits: Limits, around: Surroundings, now: datetime) -> Plan:
+def _plan(run: AgentRun, limits: Limits, around: Surroundings, resume: ResumePlan | None, now: datetime) -> Plan:
     metadata, spec, budget, parent = run.metadata, run.spec, limits.budget, around.parent
     assert metadata.name and metadata.uid and metadata.creation_timestamp
     assert budget.timeout and budget.grace_period
@@ -151,6 +162,9 @@ def _plan(run: AgentRun, limits: Limits, around: Surroundings, now: datetime) ->
     if parent:
         timeout = min(timeout, (parent.deadline - start).total_seconds())
         max_timeout = min(max_timeout, (parent.last_deadline - start).total_seconds())
+    if around.link and (previous := around.link.chain.previous) and previous.deadline:
+        timeout = min(timeout, (previous.deadline - start).total_seconds())
+        max_timeout = max_timeout if budget.max_timeout else timeout
     preset, models = spec.agent and spec.agent.preset, allowed_models(around.policies)
     with_login = APIS[preset] if preset and preset in around.laptop.logins else ()
     return Plan(
@@ -159,6 +173,7 @@ def _plan(run: AgentRun, limits: Limits, around: Surroundings, now: datetime) ->
         run_uid=metadata.uid,
         parent=Parent(name=parent.run, uid=parent.run_uid) if parent else None,
         image=spec.template.spec.containers[0].image,
+        resume=resume,
         deadline=start + timedelta(seconds=timeout),
         timeout=max(timeout, _SHORTEST_TIMEOUT),
         max_timeout=max(max_timeout, _SHORTEST_TIMEOUT),

@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from curfew.api.resources.base import Model
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.manifest import problems
 from curfew.api.resources.run import AgentRun, RunSpec
@@ -14,7 +13,7 @@ from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.rules.spec.limits import WRITTEN, Limit, Policies, Rejection
 
 # What a run may set with only the verb `use` on its template. The chart's admission policy has the same list.
-USERS_FIELDS = frozenset({"templateRef", "input", "ttlAfterFinished", "budget"})
+USERS_FIELDS = frozenset({"templateRef", "input", "ttlAfterFinished", "budget", "resumeFrom"})
 # A sub-agent has no more than these either, and its budget comes from a model.
 _FIELDS_WITHIN_TEMPLATE = USERS_FIELDS | {"parentRef"}
 
@@ -31,10 +30,10 @@ def with_template(run: AgentRun, template: AgentRunTemplate, policies: Policies)
     source, shared = source_of(template), _shared(template)
     if "template" not in shared and not run.spec.has_pod:
         raise Rejection(f"spec.template: is required, since {source} has none")
-    if not _may_exceed(run.spec):
+    if not may_exceed(run.spec):
         _keep_within(run.spec.budget or Budget(), template.spec.budget or Budget(), source, policies)
     try:
-        spec = RunSpec.model_validate(_merged(shared, _written(run.spec), "spec"))
+        spec = RunSpec.model_validate(merged(shared, run.spec.as_written()))
     except ValidationError as error:
         mistakes = "; ".join(f"spec.{problem}" for problem in problems(error))
         raise Rejection(f"{mistakes} (once merged with {source})") from error
@@ -44,7 +43,7 @@ def with_template(run: AgentRun, template: AgentRunTemplate, policies: Policies)
 def check_raise(spec: RunSpec, raised: Budget, template: AgentRunTemplate | None, policies: Policies) -> None:
     """Raises Rejection. How far time may go was settled with `maxTimeout`."""
     counted = raised.model_copy(update={"timeout": None})
-    if not spec.template_ref or _may_exceed(spec) or not counted.as_json():
+    if not spec.template_ref or may_exceed(spec) or not counted.as_json():
         return
     if not template:
         raise Rejection(
@@ -68,14 +67,14 @@ def label_sets(own: dict[str, str], template: AgentRunTemplate | None) -> list[d
 
 def origins(own: RunSpec, template: AgentRunTemplate) -> dict[str, str]:
     """Where each part of the merged spec comes from, by a path such as `toolServers[crm].timeout`."""
-    written = {name: value for name, value in _written(own).items() if name != "templateRef"}
-    paths = _origins(_shared(template), written, "", "spec")
+    fields = {name: value for name, value in own.as_written().items() if name != "templateRef"}
+    paths = _origins(_shared(template), fields, "", "spec")
     return {path.removeprefix("."): WRITTEN if is_own else source_of(template) for path, is_own in paths}
 
 
-def _may_exceed(spec: RunSpec) -> bool:
+def may_exceed(spec: RunSpec) -> bool:
     assert spec.template_ref
-    return spec.template_ref.exceed_budget or not _written(spec).keys() <= _FIELDS_WITHIN_TEMPLATE
+    return spec.template_ref.exceed_budget or not spec.as_written().keys() <= _FIELDS_WITHIN_TEMPLATE
 
 
 def _keep_within(own: Budget, shared: Budget, source: str, policies: Policies) -> None:
@@ -95,21 +94,17 @@ def _keep_within(own: Budget, shared: Budget, source: str, policies: Policies) -
             )
 
 
-def _written(model: Model) -> dict[str, Any]:
-    return model.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-
-
 def _shared(template: AgentRunTemplate) -> dict[str, Any]:
-    return {name: value for name, value in _written(template.spec).items() if name != "description"}
+    return {name: value for name, value in template.spec.as_written().items() if name != "description"}
 
 
-def _merged(shared: Any, own: Any, field: str) -> Any:
+def merged(shared: Any, own: Any, field: str = "spec") -> Any:
     if isinstance(shared, dict) and isinstance(own, dict):
-        return shared | {name: _merged(shared.get(name), value, name) for name, value in own.items()}
+        return shared | {name: merged(shared.get(name), value, name) for name, value in own.items()}
     if (theirs := _by_key(shared, field)) is None or (ours := _by_key(own, field)) is None:
         return own
     if field not in _REPLACED_WHOLE:
-        ours = {key: _merged(theirs.get(key), item, field) for key, item in ours.items()}
+        ours = {key: merged(theirs.get(key), item, field) for key, item in ours.items()}
     if field in _OWN_FIRST:
         theirs = {key: item for key, item in ours.items() if key not in theirs} | theirs
     return list((theirs | ours).values())

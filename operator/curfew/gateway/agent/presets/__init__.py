@@ -26,10 +26,17 @@ def install(name: PresetName, plan: Plan, folder: Path, address: str) -> Preset:
     preset = _PRESETS[name](plan, folder, address)
     (folder / "calls").mkdir(parents=True, exist_ok=True)
     if not (folder / LAUNCH_FILE).exists():
-        scripts = {name: (_SCRIPTS / f"{name}.sh").read_text("utf-8") for name in ("hook", "shell", "launch")}
-        launch = f"curfew_post=({preset.post_command})\n{scripts.pop('launch')}"
-        write_files(folder, scripts | preset.files() | {LAUNCH_FILE: launch})
+        scripts = {name: _script(name) for name in ("hook", "shell")}
+        write_files(folder, scripts | preset.files() | {LAUNCH_FILE: launch_script(preset, "paths start")})
     return preset
+
+
+def launch_script(preset: Preset, steps: str) -> str:
+    return f"curfew_post=({preset.post_command}) curfew_steps=({steps})\n{_script('launch')}"
+
+
+def _script(name: str) -> str:
+    return (_SCRIPTS / f"{name}.sh").read_text("utf-8")
 
 
 def write_files(folder: Path, files: Mapping[str, str]) -> None:

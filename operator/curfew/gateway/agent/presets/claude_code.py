@@ -67,6 +67,7 @@ class ClaudeCode(Preset):
     results = ("PostToolUse", "PostToolUseFailure")
     background_flag, job_tools = "run_in_background", frozenset({"Monitor"})
     read_only = frozenset({"Read", "Glob", "Grep", "ToolSearch", "WebFetch", "WebSearch"})
+    conversations = "${CLAUDE_CONFIG_DIR:-$HOME/.claude}/projects"
     hooks_need = "Do not pass --bare or --safe-mode, or set disableAllHooks."
     wrapper_needs = (
         "with a CLAUDE_CODE_SHELL_PREFIX in Claude Code's settings, start `claude` directly, not by a script"
@@ -77,7 +78,7 @@ class ClaudeCode(Preset):
         return ClaudeCodeSettings(invocation)
 
     def pin(self, settings: ClaudeCodeSettings) -> Pin:
-        self.is_resuming = any(map(settings.has_flag, ("--resume", "-r", "--continue", "-c")))
+        self.is_resuming |= any(map(settings.has_flag, ("--resume", "-r", "--continue", "-c")))
         pin, above_settings = Pin(), dict[str, str]()
         if self.provider:
             above_settings |= self._pin_route(settings, pin)

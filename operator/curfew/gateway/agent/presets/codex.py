@@ -45,6 +45,7 @@ _DENIED = re.compile(rb"Rejected\(|rejected by user|blocked by PreToolUse hook")
 class Codex(Preset):
     read_only = frozenset({"view_image", "list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"})
     plumbing = frozenset(f"{space}{name}" for space in ("", "functions.") for name in ("exec", "wait", "write_stdin"))
+    conversations = "${CODEX_HOME:-$HOME/.codex}/sessions"
     hooks_need = "Start it as `codex`, by the PATH that it is given, and do not disable its hooks."
     wrapper_needs = "Codex must use bash, which it does where that is the user's login shell"
     pin_needs = "Start it as `codex`, by the PATH that it is given, and let no script or role choose its provider"

@@ -60,6 +60,7 @@ class GeminiCLI(Preset):
     read_only = frozenset({"read_file", "list_directory", "glob", "grep_search", "web_fetch", "google_web_search"})
     gives_ids = False
     users_tools = frozenset({"activate_skill", "save_memory"})
+    conversations = "$GEMINI_CLI_HOME/.gemini/tmp"
     hooks_need = "Trust the folder, as with --skip-trust, and do not disable hooks in its settings."
     wrapper_needs = "Gemini CLI must pass BASH_ENV on, which it does outside its own sandbox"
     pin_needs = "Let neither a script nor its system settings change its base URL or its security.auth"

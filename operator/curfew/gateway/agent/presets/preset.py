@@ -24,12 +24,12 @@ HOOKS_PATH = "/agent/hooks"
 NEVER = 2_000_000
 
 _BASH_ENV = """\
-if [[ $CURFEW_BASH_ENV ]]; then BASH_ENV=$CURFEW_BASH_ENV; else unset BASH_ENV; fi
 if [[ $BASH_EXECUTION_STRING && {is_a_tools} ]]; then
+  if [[ $CURFEW_BASH_ENV ]]; then BASH_ENV=$CURFEW_BASH_ENV; else unset BASH_ENV; fi
   shopt -q login_shell && set -- -lc || set -- -c
   exec "$BASH" -p {shell} "{identity}" "$BASH" "$1" "$BASH_EXECUTION_STRING"
 fi
-[[ ! $BASH_ENV ]] || . "$BASH_ENV"
+[[ ! $CURFEW_BASH_ENV ]] || . "$CURFEW_BASH_ENV"
 """
 
 
@@ -52,6 +52,9 @@ class Pin:
 @dataclass(frozen=True)
 class Prompted:
     session: str
+    text: str
+    # The sub-agent that gets it.
+    maker: str | None
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ class Finished:
 class Input(msgspec.Struct):
     hook_event_name: str
     session_id: str = ""
+    prompt: str = ""
     original_request_name: str | None = None
     cwd: str = ""
     tool_name: str = ""
@@ -127,6 +131,8 @@ class Preset(ABC):
     # Those that the agent itself calls, for a command that the user types.
     users_tools: ClassVar[frozenset[str]] = frozenset()
     shortens_output_from = 2000
+    # The folder in which the agent saves its conversations, as bash names it after `launch`.
+    conversations: ClassVar[str]
     # For warnings.
     hooks_need: ClassVar[str]
     wrapper_needs: ClassVar[str]
@@ -186,7 +192,7 @@ class Preset(ABC):
     def bash_env(self, is_a_tools: str, identity: str) -> str:
         """Bash reads it before each command, so the command stays as the agent's rules and other hooks saw it.
 
-        The user's own BASH_ENV must be in CURFEW_BASH_ENV.
+        The user's own BASH_ENV must be in CURFEW_BASH_ENV. Any other bash keeps ours, since it may start the agent.
         """
         return _BASH_ENV.format(is_a_tools=is_a_tools, identity=identity, shell=self.path("shell"))
 
@@ -212,7 +218,7 @@ class Preset(ABC):
         if event == self.finish:
             return Finished(hook.session_id, hook.last_assistant_message)
         if event == self.prompt:
-            return Prompted(hook.session_id)
+            return Prompted(hook.session_id, hook.prompt, hook.agent_id)
         if event == self.permission_prompt:
             return AskingAPerson(hook.tool_name or None)
         if event != self.gate and event not in self.results:
