@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from subprocess import PIPE
 from unittest.mock import patch
 
 import psutil
@@ -22,6 +23,7 @@ from e2e.bench.hollow_node import hollow_node
 from e2e.bench.table import Row, markdown, percentile
 from e2e.clusters.cluster import Cluster
 from e2e.clusters.workloads import Run, ToolServer
+from tests.support.manifests import CURFEW
 from tests.support.teams import team, template_of
 
 BATCH = 10
@@ -33,6 +35,7 @@ def measure(scale: float = 1) -> list[Row]:
 
     with clusters.up("local") as cluster:
         real_runs = [stop_latency(cluster, round(100 * scale)), sub_agent_latency(cluster, round(30 * scale))]
+        real_runs.append(resume_latency(cluster, round(20 * scale)))
         return real_runs + on_a_hollow_node(cluster, many_runs)
 
 
@@ -86,6 +89,32 @@ def sub_agent_latency(cluster: Cluster, samples: int) -> Row:
     times = [1000 * (at - call["time"]) for call, at in zip(root.agent_events(event="asking"), sightings, strict=True)]
     measured = f"{max(times):.0f} ms; median {statistics.median(times):.0f} ms, of {samples}"
     return Row("From a call of a template to the child's pod, slowest", measured, "1 s", max(times) < 1000)
+
+
+def resume_latency(cluster: Cluster, samples: int) -> Row:
+    """From before `curfew resume` is started until a watch shows the new run's pod. Each run resumes the one before."""
+    namespace, times = cluster.namespace(), []
+    run = Run(namespace, "first").create("pass", workspace={})
+
+    async def resume(name: str) -> str:
+        async with connect() as kube, asyncio.timeout(60):
+            pods = kube.changes(PODS, namespace.name, "")
+            while (await anext(pods))[0] != "LISTED":
+                pass
+            began = time.monotonic()
+            command = await asyncio.create_subprocess_exec(*CURFEW, "resume", name, "-n", namespace.name, stdout=PIPE)
+            while (await anext(pods))[0] != "ADDED":
+                pass
+            times.append(1000 * (time.monotonic() - began))
+            await pods.aclose()
+            return (await command.communicate())[0].decode().strip()
+
+    with patch.dict(os.environ, KUBECONFIG=str(cluster.kubeconfig)):
+        for _ in range(samples):
+            run.finished()
+            run = Run(namespace, uvloop.run(resume(run.name)))
+    measured = f"{max(times):.0f} ms; median {statistics.median(times):.0f} ms, of {samples}"
+    return Row("From `curfew resume` to the new pod, slowest", measured, "1 s", max(times) < 1000)
 
 
 def on_a_hollow_node(cluster: Cluster, trial: Callable[[Fleet], Awaitable[list[Row]]]) -> list[Row]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from e2e.chaos import quotas
+from e2e.chaos import chains, quotas
 from e2e.chaos.breaks import BREAKS
 from e2e.chaos.campaign import SABOTAGE, campaign, sabotaged_campaign
 from e2e.chaos.evidence import FAULTS, Evidence, fired, unfired
@@ -69,8 +69,16 @@ def check_campaign_and_quotas(seed: int, runs: int, at_once: int, crowd: int) ->
 
 def check_broken_quotas() -> list[str]:
     found = quotas.check_quotas(1, 24, PYTHONPATH=str(SABOTAGE), CHAOS_BREAK_QUOTAS="1")
+    return _uncaught(found, quotas.OVERSPENT, quotas.OVERCROWDED, quotas.MISCOUNTED, quotas.OUT_OF_ORDER)
+
+
+def check_broken_chains() -> list[str]:
+    found = chains.check_chains(1, 3, spare_dollars=100, PYTHONPATH=str(SABOTAGE), CHAOS_BREAK_CHAINS="1")
+    return _uncaught(found, chains.SHARED, chains.FORKED, chains.OVERSPENT)
+
+
+def _uncaught(found: list[str], *expected: str) -> list[str]:
     print(*found, sep="\n")
-    expected = quotas.OVERSPENT, quotas.OVERCROWDED, quotas.MISCOUNTED, quotas.OUT_OF_ORDER
     return [f"This was not caught: {one}." for one in expected if not any(line.startswith(one) for line in found)]
 
 
@@ -97,21 +105,25 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=24, help="at least so many; never fewer than one for each fault")
     parser.add_argument("--at-once", type=int, default=12, help="how many runs or trees are live together")
     parser.add_argument("--crowd", type=int, default=40, help="how many runs arrive at once under quotas; 0 skips them")
+    parser.add_argument("--chains", type=int, default=4, help="how many runs are resumed again and again; 0 skips them")
     parser.add_argument(
         "--break",
         dest="which",
         metavar="WHICH",
-        choices=["all", "quotas", *map(str, range(1, len(PROMISES) + 1)), *(one.name for one in BREAKS)],
+        choices=["all", "quotas", "chains", *map(str, range(1, len(PROMISES) + 1)), *(one.name for one in BREAKS)],
         help="break the product, and pass only if the checker says so: %(choices)s",
     )
     args = parser.parse_args()
     if args.which:
-        failures = check_breaks(args.which, args.at_once) if args.which != "quotas" else []
+        failures = check_breaks(args.which, args.at_once) if args.which not in ("quotas", "chains") else []
         failures += check_broken_quotas() if args.which in ("all", "quotas") else []
+        failures += check_broken_chains() if args.which in ("all", "chains") else []
     elif args.crowd:
         failures = check_campaign_and_quotas(args.seed, args.runs, args.at_once, args.crowd)
     else:
         failures = check_campaign(args.seed, args.runs, args.at_once)
+    if args.chains and not args.which:
+        failures += chains.check_chains(args.seed, args.chains)
     if failures:
         sys.exit("\n".join(["", *failures]))
     print("\nThe checker caught each break." if args.which else "\nEvery promise held.")

@@ -10,7 +10,7 @@ from http.client import HTTPConnection
 # With its framing and its answer, it is billed as 1,000 tokens.
 PROMPT = "1" * 973
 
-record, calls = sys.argv[1], int(sys.argv[2])
+record, calls, pause = sys.argv[1], int(sys.argv[2]), float(sys.argv[3])
 
 
 def beat():
@@ -31,6 +31,6 @@ for number in range(calls):
     answer.read()
     if answer.status != 200:
         break
-    time.sleep(0.3)
+    time.sleep(pause)
 # Or agents that were let start together would seldom be seen alive together.
 time.sleep(2)

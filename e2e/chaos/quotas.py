@@ -71,10 +71,7 @@ def check_quotas(seed: int, runs: int, **variables: str) -> list[str]:
         faults = _disturb(stage, dice, caps, members)
         statuses, waiting = _statuses(stage, caps), {run["metadata"]["name"] for run in _runs(stage, "Pending")}
         for member in members:
-            record = stage.records / member.name
-            member.beats = list(map(float, record.read_text().split())) if record.exists() else []
-            tokens = sum(visit.tokens for visit in servers.visits if visit.call.startswith(f"{member.name}."))
-            member.bill = Decimal(tokens) * USD_PER_MILLION_TOKENS / 10**6
+            member.beats, member.bill = witnessed(stage, member.name)
         is_clean = "Traceback" not in cluster.operator.logs()
 
     started = [member for member in members if member.beats]
@@ -87,22 +84,34 @@ def check_quotas(seed: int, runs: int, **variables: str) -> list[str]:
     return failures + ["An operator logged a traceback."] * (not is_clean)
 
 
-def _arrive(stage: Stage, caps: list[Cap], members: list[Member]) -> None:
-    for cap in caps:
-        spec = {"maxRunning": cap.running, "limits": [{"period": "Month", "costUSD": cap.dollars}]}
-        team = {"matchLabels": {cap.name: "yes"}}
-        stage.namespace.apply(cluster_quota(**spec) if cap.name == "all" else quota(cap.name, selector=team, **spec))
+def spender(stage: Stage, pause: float) -> Object:
+    """A spec whose agent makes as many model calls as its input says."""
     provider = stage.servers.providers.entries()[0]
     script = str(Path(__file__).with_name("quota_agent.py"))
-    command = ["python", "-S", "-I", script, f"{stage.records}/$(CURFEW_RUN)", "$(CURFEW_INPUT)"]
-    spec = {
+    command = ["python", "-S", "-I", script, f"{stage.records}/$(CURFEW_RUN)", "$(CURFEW_INPUT)", str(pause)]
+    return {
         "budget": {"timeout": "2h", "gracePeriod": "2s", "costUSD": BUDGET},
         "modelProviders": [provider | {"prices": [flat_price(USD_PER_MILLION_TOKENS)]}],
         "template": {
             "spec": {"containers": [{"name": "agent", "image": stage.cluster.agent_image, "command": command}]}
         },
     }
-    stage.namespace.apply(template_of({"spec": spec}, "spender"))
+
+
+def witnessed(stage: Stage, run: str) -> tuple[list[float], Decimal]:
+    """When such an agent was alive, and its bill."""
+    record = stage.records / run
+    tokens = sum(visit.tokens for visit in stage.servers.visits if visit.call.startswith(f"{run}."))
+    beats = list(map(float, record.read_text().split())) if record.exists() else []
+    return beats, Decimal(tokens) * USD_PER_MILLION_TOKENS / 10**6
+
+
+def _arrive(stage: Stage, caps: list[Cap], members: list[Member]) -> None:
+    for cap in caps:
+        spec = {"maxRunning": cap.running, "limits": [{"period": "Month", "costUSD": cap.dollars}]}
+        team = {"matchLabels": {cap.name: "yes"}}
+        stage.namespace.apply(cluster_quota(**spec) if cap.name == "all" else quota(cap.name, selector=team, **spec))
+    stage.namespace.apply(template_of({"spec": spender(stage, pause=0.3)}, "spender"))
     for one in members:
         stage.namespace.create(
             "agentruns", run_from("spender", one.name, dict.fromkeys(one.teams, "yes"), input=str(one.calls))
@@ -129,17 +138,17 @@ def _disturb(stage: Stage, dice: random.Random, caps: list[Cap], members: list[M
     return faults
 
 
-def _kill_an_operator(stage: Stage, dice: random.Random, _: object) -> bool:
+def kill_an_operator(stage: Stage, dice: random.Random, *_: object) -> bool:
     """Its pod goes too, so that the next one comes with no back-off."""
     operator = stage.cluster.operator
-    stage.wait(lambda: len(_live_operators(stage)) == 2, 60)
-    pod = dice.choice(_live_operators(stage))
+    stage.wait(lambda: len(live_operators(stage)) == 2, 60)
+    pod = dice.choice(live_operators(stage))
     stage.cluster.kill_container(pod, "operator")
     stage.insist(lambda: operator.namespace.delete("pods", pod["metadata"]["name"], gracePeriodSeconds=1))
     return True
 
 
-def _live_operators(stage: Stage) -> list[Object]:
+def live_operators(stage: Stage) -> list[Object]:
     pods = stage.insist(stage.cluster.operator.pods)
     return [pod for pod in pods if is_ready(pod) and "deletionTimestamp" not in pod["metadata"]]
 
@@ -176,7 +185,7 @@ def _relabel(stage: Stage, run: Object) -> None:
 _KILL, _RELABEL, _DELETE_QUEUED = "kill one of two operators", "relabel a queued run", "delete a queued run"
 _FAULTS: dict[str, Callable[..., bool]] = {
     "delete a live run": _to_a_run("Running", _delete),
-    _KILL: _kill_an_operator,
+    _KILL: kill_an_operator,
     "relabel a live run": _to_a_run("Running", _relabel, cuts=False),
     "delete a live run's pod": _to_a_run("Running", _delete_pod),
     _RELABEL: _to_a_run("Pending", _relabel, cuts=False),

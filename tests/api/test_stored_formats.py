@@ -10,7 +10,9 @@ import yaml
 from curfew.api.resources.policy import AgentRunPolicy
 from curfew.api.resources.run import AgentRun
 from curfew.api.wire.base import encode
+from curfew.api.wire.handover import Handover
 from curfew.api.wire.ledger import Record
+from curfew.gateway.mcp.catalog import fingerprint
 
 STORED = Path(__file__).with_name("stored")
 
@@ -36,3 +38,10 @@ def test_stored_runs_and_policies_open_whole(name):
     models = {"AgentRun": AgentRun, "AgentRunPolicy": AgentRunPolicy}
     stored = list(yaml.safe_load_all((STORED / name).read_text()))
     assert lost(stored, [models[one["kind"]].model_validate(one).as_json() for one in stored]) == []
+
+
+def test_a_stored_handover_opens_whole_and_its_fingerprints_are_still_made_alike():
+    stored = (STORED / "handover.json").read_bytes()
+    handover = msgspec.json.decode(stored, type=Handover)
+    assert lost(json.loads(stored), json.loads(encode(handover))) == []
+    assert handover.writes[0].fingerprint == fingerprint("shop", "order", msgspec.Raw(b'{"item": 1}'))

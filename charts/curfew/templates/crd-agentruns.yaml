@@ -1541,8 +1541,8 @@ spec:
                 required:
                 - name
               resumeFrom:
-                description: Goes on from an earlier run, with its spec, workspace and conversation. A limit that is absent
-                  is what it left.
+                description: Goes on from an earlier run, with its spec, workspace and conversation. An absent limit is what
+                  it left.
                 type: object
                 properties:
                   name:

@@ -323,6 +323,27 @@ def break_quotas():
         balance._running -= 6
 
 
+def break_chains():
+    """A run can be resumed again, nobody waits for a claim or a handover, and what a run spent is left to the next."""
+    from curfew.api.wire.amounts import Amount
+    from curfew.controller.chains import claims
+    from curfew.rules.run import chains
+    from curfew.rules.spec import resuming
+
+    async def never(*_):
+        return None
+
+    resuming._may_follow, claims._may_still_write = lambda *_: True, never
+    instead_of(resuming, "ResumePlan")(lambda plan, **fields: plan(**fields | {"is_forced": True}))
+
+    @instead_of(chains, "with_what_is_left")
+    def with_all(with_what_is_left, status, committed):
+        left = with_what_is_left(status.model_copy(update={"usage": None}), Amount())
+        return left.model_copy(update={"usage": status.usage})
+
+
+if "operator" in sys.orig_argv and "CHAOS_BREAK_CHAINS" in os.environ:
+    break_chains()
 if "operator" in sys.orig_argv and "CHAOS_BREAK_QUOTAS" in os.environ:
     break_quotas()
 for program in BREAKS.keys() & sys.orig_argv:
