@@ -298,12 +298,26 @@ spec:
                           port, or in the path
                         rule: self.matches(r'''^(stdio|https?://(\*|(\*\.)?[-_a-zA-Z0-9]+(\.[-_a-zA-Z0-9]+)*|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]|\*))?(/[^\s?#]*)?)$''')
                     maxItems: 64
+                  networkURLs:
+                    description: 'The URLs that the entries of `network.allow` must lie within. Default: all.'
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 512
+                      x-kubernetes-validations:
+                      - message: must be a URL such as https://*.example.com/v1/*; a * may stand for a host, its start, the
+                          port, or in the path
+                        rule: self.matches(r'''^(https?://(\*|(\*\.)?[-_a-zA-Z0-9]+(\.[-_a-zA-Z0-9]+)*|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]|\*))?(/[^\s?#]*)?)$''')
+                    maxItems: 64
                   ownPrices:
                     description: With false, a run whose providers have `prices` is Rejected.
                     type: boolean
                   otherEndpoints:
                     description: 'With false, a run whose providers have `otherEndpoints: Pass` is Rejected.'
                     type: boolean
+              requireNetworkFence:
+                description: With true, a run that has no `network` is Rejected.
+                type: boolean
             x-kubernetes-validations:
             - fieldPath: .max.budget.onExhausted
               message: has no maximum; write it under default

@@ -1016,6 +1016,176 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              network:
+                description: Makes the gateway the agent's only way out. `{}` allows nothing but its tool servers and providers.
+                type: object
+                properties:
+                  allow:
+                    description: What the agent may reach over HTTP and HTTPS. The first entry that matches applies.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        url:
+                          description: What may be reached, as in a policy's lists. With no path it is the whole host.
+                          type: string
+                          maxLength: 512
+                          x-kubernetes-validations:
+                          - message: must be a URL such as https://*.example.com/v1/*; a * may stand for a host, its start,
+                              the port, or in the path
+                            rule: self.matches(r'''^(https?://(\*|(\*\.)?[-_a-zA-Z0-9]+(\.[-_a-zA-Z0-9]+)*|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]|\*))?(/[^\s?#]*)?)$''')
+                        methods:
+                          description: 'The HTTP methods that match. Default: all.'
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 7
+                            x-kubernetes-validations:
+                            - message: must be one of GET, HEAD, OPTIONS, POST, PUT, PATCH, DELETE
+                              rule: self.matches(r'''^(GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE)$''')
+                          maxItems: 7
+                          minItems: 1
+                        basicAuth:
+                          description: Sent as the `Authorization` header. The agent never has it.
+                          type: object
+                          properties:
+                            username:
+                              description: The user's name.
+                              type: string
+                              maxLength: 256
+                              x-kubernetes-validations:
+                              - message: must be printable ASCII, with no space or ':'
+                                rule: self.matches(r'''^([!-9;-~]*)$''')
+                            password:
+                              description: The password or token.
+                              type: object
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret. `curfew run` reads the environment variable of the key's
+                                    name.
+                                  type: object
+                                  properties:
+                                    name:
+                                      description: The object's name, in the run's namespace.
+                                      type: string
+                                      maxLength: 253
+                                      x-kubernetes-validations:
+                                      - message: must be lower-case letters, digits and '-', start and end with a letter or
+                                          digit
+                                        rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                    key:
+                                      description: The key in its data.
+                                      type: string
+                                      maxLength: 253
+                                      x-kubernetes-validations:
+                                      - message: must be letters, digits, '-', '_' and '.'
+                                        rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                                  required:
+                                  - name
+                                  - key
+                              required:
+                              - secretKeyRef
+                          required:
+                          - username
+                          - password
+                        headers:
+                          description: Headers to set, such as a token. The agent never has them.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                description: The header's name.
+                                type: string
+                                maxLength: 128
+                                x-kubernetes-validations:
+                                - message: must be an HTTP header's name
+                                  rule: self.matches(r'''^([-_.a-zA-Z0-9]+)$''')
+                              value:
+                                description: The value, as written.
+                                type: string
+                                maxLength: 4096
+                                x-kubernetes-validations:
+                                - message: must be one line of text
+                                  rule: self.matches(r'''^([^\x00-\x08\x0a-\x1f\x7f]*)$''')
+                              valueFrom:
+                                description: Where the value comes from.
+                                type: object
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret. `curfew run` reads the environment variable of the key's
+                                      name.
+                                    type: object
+                                    properties:
+                                      name:
+                                        description: The object's name, in the run's namespace.
+                                        type: string
+                                        maxLength: 253
+                                        x-kubernetes-validations:
+                                        - message: must be lower-case letters, digits and '-', start and end with a letter
+                                            or digit
+                                          rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                      key:
+                                        description: The key in its data.
+                                        type: string
+                                        maxLength: 253
+                                        x-kubernetes-validations:
+                                        - message: must be letters, digits, '-', '_' and '.'
+                                          rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                                    required:
+                                    - name
+                                    - key
+                                required:
+                                - secretKeyRef
+                            required:
+                            - name
+                            x-kubernetes-validations:
+                            - message: needs either value or valueFrom
+                              rule: has(self.value) != has(self.valueFrom)
+                          maxItems: 8
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        timeout:
+                          description: 'The most that one request or tunnel may take. Default: 10m, or a policy''s `max.toolTimeout`
+                            if that is less.'
+                          type: string
+                          maxLength: 24
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                            rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                              >= duration('1ms') && duration(self) <= duration('720h')
+                        idleTimeout:
+                          description: 'The most that it may go without a byte in either direction. Default: a policy''s `max.toolIdleTimeout`.'
+                          type: string
+                          maxLength: 24
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                            rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                              >= duration('1ms') && duration(self) <= duration('720h')
+                        semantics:
+                          description: 'Whether a request writes, and whether it is safe to repeat. Default: by its method.'
+                          type: string
+                          enum:
+                          - ReadOnly
+                          - Idempotent
+                          - NonIdempotent
+                        maxCalls:
+                          description: How many requests or tunnels may match this entry in the run. 0 forbids what it matches.
+                          type: integer
+                          maximum: 1000000000000000
+                          minimum: 0
+                        allowDuringWrapUp:
+                          description: Lets it work in the `wrapUp` time before the deadline.
+                          type: boolean
+                      required:
+                      - url
+                      x-kubernetes-validations:
+                      - fieldPath: .url
+                        message: must name a host, since the entry has credentials
+                        rule: '!self.url.matches(''^https?://[*]([:/].*)?$'') || !(has(self.basicAuth) || has(self.headers)
+                          && size(self.headers) > 0)'
+                    maxItems: 64
               gateway:
                 description: Settings of the gateway's container. Defaults come from the chart.
                 type: object

@@ -38,8 +38,10 @@ policy:
   # A run that asks for more is Rejected, as in {budget: {timeout: 4h, costUSD: 50}}.
   max: {}
   # What runs may reach, as in {models: ["claude-*"], providerURLs: ["https://api.anthropic.com"]}.
-  # Also toolServerURLs, ownPrices and otherEndpoints.
+  # Also toolServerURLs, networkURLs, ownPrices and otherEndpoints.
   allow: {}
+  # Rejects a run that has no `network`.
+  requireNetworkFence: false
 
 # Prices for all runs, which add to the built-in list or override it. As a provider's own, as in
 # [{model: "in-house-*", inputUSDPerMillionTokens: 0.5, outputUSDPerMillionTokens: 2}].
@@ -97,6 +99,24 @@ archive:
     runAsNonRoot: true
     fsGroup: 65532
     seccompProfile: {type: RuntimeDefault}
+
+# The one peer of fenced pods, which runs with `network` need. It reaches a private address only for
+# a host that policy.allow names without a *.
+relay:
+  enabled: false
+  replicas: 2
+  # A Secret of your own with a random `key`. Set it where the chart is rendered without a cluster,
+  # as by Argo CD: each sync would make a new key, and cut off the live runs.
+  existingSecret: ""
+  # HTTPS_PROXY, HTTP_PROXY and NO_PROXY, for an egress proxy.
+  env: []
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {cpu: "1", memory: 512Mi}
+  # How long a replica that is replaced lets its open tunnels go on.
+  terminationGracePeriodSeconds: 600
+  podAnnotations: {}
+  podLabels: {}
 
 crds:
   # Set to false for each release after the first, since only one can own the CRDs.

@@ -15,6 +15,7 @@ GROUPS = {
     "clusteragentrunquotas": "curfew.dev/v1alpha1",
     "deployments": "apps/v1",
     "jobs": "batch/v1",
+    "networkpolicies": "networking.k8s.io/v1",
     "storageclasses": "storage.k8s.io/v1",
 }
 

@@ -44,7 +44,7 @@ class Sealed:
 
 @asynccontextmanager
 async def sealed(command: Sequence[object], servers: Mapping[int, Callable], **options) -> AsyncIterator[Sealed]:
-    """`servers` has an aiohttp handler for each port, and `options` must have the program's whole `env`."""
+    """`servers` has an aiohttp handler for each port, or a Site. `options` must have the program's whole `env`."""
     from aiohttp import web
 
     assert "env" in options
@@ -63,7 +63,9 @@ async def sealed(command: Sequence[object], servers: Mapping[int, Callable], **o
             server = web.Server(handler, handler_cancellation=True, access_log=None)
             await (runner := web.ServerRunner(server, shutdown_timeout=0.1)).setup()
             stack.push_async_callback(runner.cleanup)
-            await web.SockSite(runner, socket.socket(fileno=listener)).start()
+            await web.SockSite(
+                runner, socket.socket(fileno=listener), ssl_context=getattr(handler, "tls", None)
+            ).start()
         # Ended while the listeners still hold the namespace, so that its number can be nobody else's.
         stack.push_async_callback((running := Sealed(process, namespace.decode()))._end)
         yield running

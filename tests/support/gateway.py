@@ -33,8 +33,10 @@ class Gateway:
         self.folder, self.plan = folder, plan(**spec)
         self.process = None
         self._env, self._options, self._stdout = env or {}, options, stdout
-        self._sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(2)]
-        self.address, self.state_address = (f"127.0.0.1:{one.getsockname()[1]}" for one in self._sockets)
+        self._sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(3)]
+        self.address, self.state_address, self.proxy_address = (
+            f"127.0.0.1:{one.getsockname()[1]}" for one in self._sockets
+        )
         (folder / "home").mkdir(parents=True)
         for reference, value in (secrets or {}).items():
             self.set_secret(reference, value)
@@ -56,6 +58,8 @@ class Gateway:
         descriptors = [one.fileno() for one in self._sockets]
         paths = {name: self.folder / name for name in ("home", "orders", "secrets", "termination-log")}
         options = [f"--listen=fd:{descriptors[0]}", f"--state=fd:{descriptors[1]}", "--pod-uid=pod-1"]
+        if self.plan.network is not None:
+            options += f"--proxy=fd:{descriptors[2]}", f"--fence-bundle={self.folder / 'ca.pem'}"
         options += [f"--{name}={path}" for name, path in paths.items()]
         with open(self.folder / "ledger", "ab") as ledger, open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(

@@ -14,6 +14,15 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end -}}
 
+{{- define "curfew.relaySelector" -}}
+app.kubernetes.io/name: curfew-relay
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "curfew.relaySecret" -}}
+{{- .Values.relay.existingSecret | default (printf "%s-relay" (include "curfew.name" .)) -}}
+{{- end -}}
+
 {{- define "curfew.image" -}}
 {{- with .Values.image -}}
 {{- required "No image is set, and none is published. Build the Dockerfile, push it, and pass --set image.repository=REGISTRY/curfew (see docs/install.md)." .repository -}}
@@ -32,7 +41,13 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end -}}
 {{- $prices := deepCopy .Values.prices -}}
 {{- range $prices }}{{ include "curfew.tidy" (list "prices" .) }}{{ end -}}
-{{- toYaml (dict "gateway" $gateway "policy" $policy "prices" $prices) -}}
+{{- $config := dict "gateway" $gateway "policy" $policy "prices" $prices -}}
+{{- if (.Values.relay).enabled -}}
+{{- $relay := dict "namespace" .Release.Namespace "service" (printf "%s-relay" (include "curfew.name" .)) -}}
+{{- $_ := set $relay "labels" (include "curfew.relaySelector" . | fromYaml) -}}
+{{- $_ := set $config "relay" $relay -}}
+{{- end -}}
+{{- toYaml $config -}}
 {{- end -}}
 
 {{/* Does for a mapping what the schema cannot: bounds its durations, and reads dollars, of which --set makes text. */}}

@@ -43,6 +43,9 @@ spec:
             - --config=/etc/curfew/config.yaml
             - {{ printf "--listen=%s:8080" .Values.listenHost | quote }}
             - --log-format={{ .Values.logFormat }}
+            {{- if (.Values.relay).enabled }}
+            - --relay-key=/etc/curfew-relay/key
+            {{- end }}
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
             {{- end }}
@@ -71,7 +74,14 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/curfew, readOnly: true}
+            {{- if (.Values.relay).enabled }}
+            - {name: relay-key, mountPath: /etc/curfew-relay, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if (.Values.relay).enabled }}
+        - name: relay-key
+          secret: {secretName: {{ include "curfew.relaySecret" . | quote }}}
+        {{- end }}
         - name: config
           downwardAPI:
             items:

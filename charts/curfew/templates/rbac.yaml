@@ -56,6 +56,16 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, create, patch, delete]
+  {{- if ($.Values.relay).enabled }}
+  # Keep the one policy that fences a namespace's runs. RBAC cannot limit `create` to a name.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [create]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    resourceNames: [curfew-fence]
+    verbs: [get, patch]
+  {{- end }}
   # Tell `kubectl describe` what happened.
   - apiGroups: [""]
     resources: [events]

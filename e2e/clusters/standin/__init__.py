@@ -18,6 +18,8 @@ from tests.support.programs import REPO
 PORT = 20250
 # A pod with this annotation reports its value as its address, so nothing reaches the real one.
 PUBLISHED_ADDRESS = "e2e.curfew.dev/published-address"
+# A pod with this annotation cannot reach that port of a Service, as under a NetworkPolicy.
+BLOCKED_PORT = "e2e.curfew.dev/blocked-port"
 RESERVED = "curfew.dev/reserved-node"
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from e2e.clusters.api import Object
+from e2e.clusters.standin import BLOCKED_PORT
 from e2e.clusters.standin.services import Services
 from e2e.clusters.standin.volumes import Stores, field
 from tests.support import workloads
@@ -47,7 +48,11 @@ def environment(spec: Object, pod: Object, stores: Stores) -> dict[str, str]:
 
 class Launch:
     def __init__(self, spec: Object, pod: Object, stores: Stores, services: Services, folder: Path, message: Path):
-        self._resolve = partial(services.resolve, namespace=pod["metadata"]["namespace"])
+        self._resolve = partial(
+            services.resolve,
+            namespace=pod["metadata"]["namespace"],
+            blocked_port=pod["metadata"].get("annotations", {}).get(BLOCKED_PORT),
+        )
         self._paths = {"/usr/local/bin/busybox": BUSYBOX, spec["terminationMessagePath"]: message}
         for mount in spec.get("volumeMounts", []):
             # A claim is a link, and has the same path in every pod.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from e2e.clusters.api import Object
 
 AUTHORITY = re.compile(r"(?<=//)([a-z][a-z0-9-]*)(?:\.([a-z0-9-]+)(?:\.svc(?:\.cluster\.local)?)?)?:(\d+)")
+BY_ADDRESS = re.compile(r"(?<=//)(10\.96\.\d+\.\d+):(\d+)")
 
 
 class NotServed(Exception):
@@ -23,7 +24,16 @@ class Services:
     def drop(self, service: Object) -> None:
         self._specs.pop((service["metadata"]["namespace"], service["metadata"]["name"]), None)
 
-    def resolve(self, text: str, namespace: str) -> str:
+    def resolve(self, text: str, namespace: str, blocked_port: str | None) -> str:
+        """A Service's own address must never be dialled. At `blocked_port`, nothing answers."""
+
+        def by_address(found: re.Match[str]) -> str:
+            names = (name for name, spec in self._specs.items() if spec.get("clusterIP") == found[1])
+            if not (name := next(names, None)) or not (endpoint := self._endpoint(*name, int(found[2]))):
+                raise NotServed
+            return f"{endpoint.partition(':')[0]}:1" if found[2] == blocked_port else endpoint
+
+        text = BY_ADDRESS.sub(by_address, text)
         return AUTHORITY.sub(lambda m: self._endpoint(m[2] or namespace, m[1], int(m[3])) or m[0], text)
 
     def _endpoint(self, namespace: str, name: str, port: int) -> str | None:

@@ -5,6 +5,7 @@ ip link set "$device" up
 ip route add default via 10.0.2.2
 
 # With no kube-proxy, two rules stand for the `kubernetes` Service.
+modprobe br_netfilter
 sysctl --quiet --write net.ipv4.ip_forward=1
 iptables --table nat --append PREROUTING --destination 10.96.0.1 --protocol tcp --dport 443 \
   --jump DNAT --to-destination 10.0.2.100:6443

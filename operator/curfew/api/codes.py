@@ -38,6 +38,7 @@ class Reason(Code):
     AGENT_FAILED = "AgentFailed"
     GATEWAY_FAILED = "GatewayFailed"
     GATEWAY_BYPASSED = "GatewayBypassed"
+    FENCE_NOT_ENFORCED = "FenceNotEnforced"
     POD_LOST = "PodLost"
     REJECTED = "Rejected"
     STOP_REQUESTED = "StopRequested"
@@ -77,6 +78,7 @@ RUN_REASONS = (
     Reason.AGENT_FAILED,
     Reason.GATEWAY_FAILED,
     Reason.GATEWAY_BYPASSED,
+    Reason.FENCE_NOT_ENFORCED,
     Reason.POD_LOST,
     Reason.REJECTED,
     Reason.STOP_REQUESTED,
@@ -94,6 +96,7 @@ RUN_REASONS = (
 class Kind(Code):
     TOOL = "Tool"
     MODEL = "Model"
+    REQUEST = "Request"
 
 
 class Outcome(Code):

@@ -21,6 +21,7 @@ _SUBCOMMANDS = (
     "operator",
     "archive",
     "gateway",
+    "relay",
 )
 
 

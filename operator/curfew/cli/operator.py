@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import BinaryIO
 
 import click
@@ -17,12 +18,16 @@ def address(context: click.Context, parameter: click.Parameter, text: str | None
 @click.option("--config", "config_file", type=click.File("rb"), help="YAML with `gateway` defaults and a `policy`.")
 @click.option("--listen", callback=address, metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics.")
 @click.option("--gateway-image", envvar="CURFEW_GATEWAY_IMAGE", show_envvar=True, help="Curfew's image, for gateways.")
+@click.option(
+    "--relay-key", type=click.Path(exists=True, path_type=Path), help="The file that signs the relay's tickets."
+)
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def command(
     namespaces: tuple[str, ...],
     config_file: BinaryIO | None,
     listen: tuple[str, int] | None,
     gateway_image: str | None,
+    relay_key: Path | None,
     log_format: str,
 ) -> None:
     """Run the controller, with the usual kubeconfig or in-cluster login."""
@@ -40,6 +45,10 @@ def command(
         config.gateway.image = gateway_image or config.gateway.image
         if not config.gateway.image:
             raise click.UsageError("No image for gateways: give --gateway-image, or gateway.image in --config.")
+        if config.relay:
+            config.relay.key_file = relay_key
+            if not relay_key:
+                raise click.UsageError("--config has a relay, so give its key with --relay-key.")
         uvloop.run(operate(config, sorted(set(namespaces)), listen))
     except (ManifestError, KubeError, OSError) as error:
         raise click.ClickException(str(error)) from error

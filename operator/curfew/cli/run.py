@@ -11,7 +11,7 @@ from curfew.api.resources.manifest import read_manifests
 from curfew.cli.launching import CommandAfterDashes, output_options, own_failures, prepare_here, run_here
 from curfew.cli.limit_options import limit_options
 from curfew.local import linux
-from curfew.local.command_line import BARE_POD, Wanted, wanted_run
+from curfew.local.command_line import BARE_POD, Wanted, wanted_run, with_allowed
 from curfew.local.environments import RunFailure
 from curfew.local.outputs import check_apart
 from curfew.local.preparation import Prepared
@@ -57,6 +57,7 @@ def _secret_variables(context: click.Context, option: click.Parameter, pairs: tu
 @click.command("run", cls=_Run)
 @click.argument("files", metavar="[FILE...] [-- COMMAND...]", nargs=-1, type=_ManifestFile("rb"))
 @limit_options("The most {}.")
+@click.option("--allow", "allowed", metavar="URL", multiple=True, help="Fence the agent in, and let it reach this.")
 @click.option("--name", help="The run's name. Default: the manifest's, or the command's with five characters more.")
 @click.option("--print-manifest", is_flag=True, help="Print the AgentRun, for a cluster, and run nothing.")
 @output_options
@@ -73,6 +74,7 @@ def command(
     files: tuple[BinaryIO, ...],
     agent_command: list[str],
     limits: Budget,
+    allowed: tuple[str, ...],
     name: str | None,
     print_manifest: bool,
     ledger: str,
@@ -98,7 +100,7 @@ def command(
         if len(manifests.runs) > 1 or not (manifests.runs or agent_command):
             names = ", ".join(file.name for file in files)
             raise RunFailure(f"{names}: must hold one AgentRun, and holds {len(manifests.runs)}")
-        wanted = wanted_run(manifests, agent_command, limits, name, os.environ)
+        wanted = with_allowed(wanted_run(manifests, agent_command, limits, name, os.environ), allowed)
         prepared = prepare_here(wanted, manifests, agent_command)
         if print_manifest:
             shell = {**os.environ, **wanted.secrets}

@@ -25,6 +25,7 @@ from curfew.controller import edits
 from curfew.controller.chains import claims, succession
 from curfew.controller.config import Config
 from curfew.controller.facts import Attempt, Facts, RunView
+from curfew.controller.fencing import fence_in
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.pod.annotations import RUN_UID_LABEL, Edits, PodNotes
 from curfew.controller.pod.build import build_pod
@@ -105,6 +106,7 @@ async def _admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting,
             reserved=reservations.within_reserved(Ceilings(), facts),
             is_queued=bool(selected) or reservations.is_queued(facts),
             prices=config.prices,
+            lacks_relay=not config.relay,
             state_key=secrets.token_urlsafe(),
         )
         resolved = resolve(run, around, now)
@@ -192,6 +194,9 @@ async def _make_pod(
     if plan.deadline <= now:
         late = Obstacle("NotAdmitted", "the operator did not get to the run in time")
         return facts.attempt.obstacle if facts.attempt else late
+    relay = await fence_in(kube, config, run.spec, plan) if run.spec.network else None
+    if isinstance(relay, Obstacle):
+        return relay
     try:
         if resolved.link and (obstacle := await claims.hold(kube, facts.run, resolved.link, run.spec)):
             return obstacle
@@ -200,7 +205,7 @@ async def _make_pod(
             raise
         return obstacle_in(error, "spec.workspace: the claim")
     try:
-        pod = build_pod(run, facts.run.pod_name, plan, config.gateway, now, resolved.link)
+        pod = build_pod(run, facts.run.pod_name, plan, config.gateway, now, resolved.link, relay)
         unedited = Edits(accepted=facts.run.asked, seen=facts.run.asked)
         pod["metadata"]["annotations"] |= PodNotes(budget=unedited, ttl=ttl).annotations()
         return await kube.create(PODS, namespace, pod, strict=True)

@@ -1,5 +1,6 @@
 """The operator's settings, which the chart writes from its values."""
 
+from pathlib import Path
 from typing import BinaryIO
 
 from curfew.api.resources.base import Model
@@ -19,7 +20,17 @@ class GatewayDefaults(GatewayOptions):
     image_pull_secrets: list[PullSecret] = []
 
 
+class Relay(Model):
+    namespace: str
+    service: str
+    # Of its pods.
+    labels: dict[str, str]
+    # Given by a flag.
+    key_file: Path | None = None
+
+
 class Config(Model):
+    relay: Relay | None = None
     gateway: GatewayDefaults = GatewayDefaults()
     policy: PolicySpec | None = None
     prices: list[Price] = []

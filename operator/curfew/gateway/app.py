@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
-from curfew.api.codes import Kind
+from curfew.api.codes import Kind, Reason
 from curfew.api.text import clip, printable
 from curfew.api.wire.orders import ENDING_FILE
 from curfew.api.wire.plan import AGENT_SERVER, Plan
@@ -35,6 +35,7 @@ from curfew.gateway.mcp.upstreams.transports import upstream_for
 from curfew.gateway.network import Network
 from curfew.gateway.orders import OrderReader
 from curfew.gateway.recorder import Recorder
+from curfew.gateway.relay_link import RelayLink
 from curfew.gateway.secrets import Secrets
 from curfew.gateway.state_port import StatePort
 from curfew.gateway.tasks import Tasks
@@ -66,6 +67,9 @@ class Setup:
     agent_files: Path | None = None
     handover: Path | None = None
     ca_bundle: Path | None = None
+    proxy_socket: socket.socket | None = None
+    fence_bundle: Path | None = None
+    relay: RelayLink | None = None
     termination_log: Path | None = None
     ledger_copy: int | None = None
     is_local: bool = False
@@ -74,7 +78,7 @@ class Setup:
 class Gateway:
     def __init__(self, plan: Plan, setup: Setup, recorder: Recorder, calls: Calls) -> None:
         self._setup, self._recorder, self.calls = setup, recorder, calls
-        self._network = Network(Secrets(setup.secrets), setup.ca_bundle)
+        self._network = Network(Secrets(setup.secrets), setup.ca_bundle, setup.relay)
         buffers = self._network.buffers
         sub_agents = ChildRequests(recorder, plan.templates)
         connect = partial(upstream_for, self._network, calls.tasks, sub_agents, setup.home, setup.pipes or setup.home)
@@ -109,6 +113,13 @@ class Gateway:
         if not calls.closing.is_set():
             for relay in self._relays.values():
                 relay.upstream.start()
+        if setup.proxy_socket and setup.fence_bundle:
+            from curfew.gateway.fence.proxy import Proxy
+
+            calls.tasks.spawn(Proxy(calls, self._network, setup.home, setup.fence_bundle).serve(setup.proxy_socket))
+        if setup.relay and not (proof := setup.home / "fenced").exists():
+            self._state_port.lets_start = False
+            calls.tasks.spawn(self._prove_the_fence(setup.relay, proof))
         await self._listen(setup.agent_socket, self._route)
         await self._listen(setup.state_socket, self._state_port.handle)
 
@@ -146,7 +157,17 @@ class Gateway:
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         return await handler(request)
 
+    async def _prove_the_fence(self, relay: RelayLink, proof: Path) -> None:
+        """Once, since a restart of the gateway must not depend on the relay."""
+        if doubt := await relay.doubt_of_the_fence():
+            self.calls.stop(Reason.FENCE_NOT_ENFORCED, doubt)
+        else:
+            proof.touch()
+            self._state_port.lets_start = True
+
     async def _cancel_orphan(self, opened: Opened, reason: str) -> None:
+        if opened.line.kind is Kind.REQUEST:
+            return  # Its connection went with the gateway.
         if opened.line.server == AGENT_SERVER:
             return  # A command's wrapper has ended it on losing the gateway, and no other tool can be ended.
         if opened.line.kind is Kind.TOOL:
@@ -193,7 +214,7 @@ async def serve(plan: Plan, setup: Setup) -> int:
         asyncio.get_running_loop().add_reader(sys.stdin, told_to_exit.set)
 
     ledgers = [one for one in (setup.ledger_copy, sys.stdout.fileno()) if one is not None]
-    recorder, tracer = Recorder(plan, setup.home, *ledgers), _tracer(plan)
+    recorder, tracer = Recorder(plan, setup.home, *ledgers), _tracer(plan, setup.relay)
     crash = partial(_crash, recorder, log)
     asyncio.get_running_loop().set_exception_handler(partial(_on_loop_error, crash))
     gateway = Gateway(plan, setup, recorder, Calls(plan, recorder, Tasks(crash), tracer))
@@ -248,7 +269,7 @@ def _providers(plan: Plan, calls: Calls, network: Network, hooks: "Hooks | None"
     return make_providers(calls, network, hooks or (Traffic(plan.agent, calls) if plan.agent else None))
 
 
-def _tracer(plan: Plan) -> "Tracer | None":
+def _tracer(plan: Plan, relay: RelayLink | None) -> "Tracer | None":
     env = os.environ
     has_endpoint = env.get("OTEL_EXPORTER_OTLP_ENDPOINT") or env.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
     exporter = env.get("OTEL_TRACES_EXPORTER") or ("otlp" if has_endpoint else "none")
@@ -256,4 +277,4 @@ def _tracer(plan: Plan) -> "Tracer | None":
         return None
     from curfew.gateway.tracing import Tracer
 
-    return Tracer(plan)
+    return Tracer(plan, relay.as_a_proxy if relay else None)

@@ -24,6 +24,11 @@ class Unreachable(Fault):
     reason = Reason.UNREACHABLE
 
 
+class NotAllowed(Unreachable):
+    outcome = Outcome.REFUSED
+    reason = Reason.NOT_ALLOWED
+
+
 class Rejected(Fault):
     """An HTTP status that cannot be passed on."""
 

@@ -4,36 +4,46 @@ import asyncio
 import os
 import socket
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 
 import aiohttp
 from aiohttp.abc import AbstractStreamWriter
+from aiohttp.client_proto import ResponseHandler
 from multidict import CIMultiDict
 from yarl import URL
 
+from curfew import tunnels
 from curfew.api.text import clip, printable
 from curfew.api.wire.plan import Value
 from curfew.gateway.buffers import Buffers
 from curfew.gateway.faults import Fault, Rejected, Unreachable
+from curfew.gateway.relay_link import RelayLink
 from curfew.gateway.secrets import Secrets
 from curfew.proxies import proxy_for
+from curfew.tunnels import NoRoute
 
 # Below the 2 s after which the quickest servers drop an idle connection. A request that is sent into a
 # closing connection is lost, and the gateway never sends one twice.
 _KEEP_ALIVE = 1.5
-# A NAT forgets a connection that is silent for minutes, as one is while a model thinks. macOS has the second name.
-_TCP_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 6}
 _MAX_COOKIES = 16
 _MAX_ERROR_BODY_BYTES = 256 * 1024
 # To leave in one write with its headers, a body is copied.
 _MAX_JOINED_BYTES = 64 * 1024
-_NOT_FORWARDED = frozenset(
+HOP_BY_HOP = frozenset(
     {
-        *("connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "upgrade"),
-        *("host", "origin", "expect", "content-length", "transfer-encoding", "content-encoding", "accept-encoding"),
+        "connection",
+        "keep-alive",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
     }
 )
+_NOT_FORWARDED = HOP_BY_HOP | {"host", "origin", "expect", "content-length", "content-encoding", "accept-encoding"}
 
 # Asked just before a request's body leaves; False keeps it back.
 Gate = Callable[[], bool]
@@ -45,25 +55,56 @@ def forwardable(headers: Mapping[str, str]) -> CIMultiDict[str]:
 
 
 class Network:
-    def __init__(self, secrets: Secrets, ca_bundle: Path | None = None) -> None:
-        self.secrets = secrets
+    def __init__(self, secrets: Secrets, ca_bundle: Path | None = None, relay: RelayLink | None = None) -> None:
+        self.secrets, self.relay, self._ca_bundle = secrets, relay, ca_bundle
         self.buffers = Buffers()
-        tls: ssl.SSLContext | bool = True
-        if ca_bundle:
-            tls = ssl.create_default_context()
-            tls.load_verify_locations(ca_bundle)
+        self.dial = relay.dial if relay else tunnels.dial
+        # No pool limit and no timeout: a call waits for nothing but its own clocks.
         self.session = aiohttp.ClientSession(
-            # No pool limit and no timeout: a call waits for nothing but its own clocks.
-            connector=aiohttp.TCPConnector(
-                limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=tls, socket_factory=_probing_socket
-            ),
+            connector=self.connector(must_be_public=False) if relay else self._own_connector(),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"Accept-Encoding": "identity", "User-Agent": "curfew"},
         )
 
+    @cached_property
+    def trust(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        if self._ca_bundle:
+            context.load_verify_locations(self._ca_bundle)
+        return context
+
+    def connector(self, *, must_be_public: bool) -> aiohttp.BaseConnector:
+        """One whose connections are made by `dial`."""
+        return _DialingConnector(partial(self.dial, must_be_public=must_be_public), self.trust)
+
     async def close(self) -> None:
         await self.session.close()
+
+    def _own_connector(self) -> aiohttp.BaseConnector:
+        # aiohttp has loaded the public authorities already.
+        tls = self.trust if self._ca_bundle else True
+        return aiohttp.TCPConnector(
+            limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=tls, socket_factory=tunnels.probing_socket
+        )
+
+
+class _DialingConnector(aiohttp.BaseConnector):
+    def __init__(self, dial: Callable[[URL], Awaitable[socket.socket]], trust: ssl.SSLContext) -> None:
+        super().__init__(limit=0, keepalive_timeout=_KEEP_ALIVE)
+        self._dial, self._trust = dial, trust
+
+    async def _create_connection(self, req: aiohttp.ClientRequest, traces: object, timeout: object) -> ResponseHandler:
+        tls, name = (self._trust, req.url.raw_host) if req.is_ssl() else (None, None)
+        connection = await self._dial(req.url)
+        try:
+            return (await self._loop.create_connection(self._factory, sock=connection, ssl=tls, server_hostname=name))[
+                1
+            ]
+        except ssl.SSLCertVerificationError as error:
+            raise NoRoute(_untrusted(error)) from error
+        except OSError as error:
+            raise NoRoute("the TLS handshake failed") from error
 
 
 class Peer:
@@ -72,7 +113,7 @@ class Peer:
     def __init__(self, network: Network, label: str, url: str, headers: Mapping[str, Value]) -> None:
         self.network, self.label, self.url = network, label, URL(url)
         self._headers = headers
-        self._proxy = proxy_for(self.url)
+        self._proxy = None if network.relay else proxy_for(self.url)
 
     async def request(
         self,
@@ -100,7 +141,9 @@ class Peer:
         except (aiohttp.ClientError, OSError) as error:
             if payload and payload.was_sent:
                 raise self.lost(error) from error
-            raise Unreachable(f"{self.label} at {self.url.raw_authority} cannot be reached: {_cause(error)}") from error
+            raise Unreachable(
+                f"{self.label} at {self.url.raw_authority} cannot be reached: {cause_of(error)}"
+            ) from error
         if 300 <= response.status < 400:
             response.close()
             target = clip(printable(response.headers.get("Location", "").partition("?")[0]), 200)
@@ -114,7 +157,7 @@ class Peer:
         return response
 
     def lost(self, error: Exception) -> Fault:
-        return Fault(f"the connection to {self.label} was lost: {_cause(error)}")
+        return Fault(f"the connection to {self.label} was lost: {cause_of(error)}")
 
     async def error_body(self, response: aiohttp.ClientResponse) -> bytes:
         """An error's body may quote the credentials that it complains of."""
@@ -127,7 +170,7 @@ class Peer:
         return self.network.secrets.redact(body)
 
     def redact(self, text: str) -> str:
-        return self.network.secrets.redact(text.encode(errors="replace")).decode(errors="replace")
+        return self.network.secrets.redact_text(text)
 
     async def _authorize(self, headers: CIMultiDict[str]) -> None:
         for name, value in self._headers.items():
@@ -152,15 +195,6 @@ class _GatedBody(aiohttp.BytesPayload):
         await writer.write(self._value)
 
 
-def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    opened = socket.socket(*address[:3])
-    opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name, value in _TCP_KEEPALIVE.items():
-        if hasattr(socket, name):
-            opened.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-    return opened
-
-
 def _keep_cookies(response: aiohttp.ClientResponse, cookies: dict[str, str]) -> None:
     for name, cookie in response.cookies.items():
         cookies.pop(name, None)
@@ -169,12 +203,13 @@ def _keep_cookies(response: aiohttp.ClientResponse, cookies: dict[str, str]) -> 
             cookies[name] = cookie.coded_value
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """Never the error's own text, which can hold a URL's query or a proxy's password."""
     match error:
         case aiohttp.ClientConnectorCertificateError():
-            detail = getattr(error.certificate_error, "verify_message", "not valid")
-            return f"its certificate is not trusted ({detail}); see gateway.caBundle"
+            return _untrusted(error.certificate_error)
+        case NoRoute():
+            return str(error)
         case aiohttp.ClientSSLError():
             return "the TLS handshake failed"
         case aiohttp.ClientConnectorDNSError():
@@ -188,3 +223,7 @@ def _cause(error: Exception) -> str:
         case OSError(errno=int(code)) if code > 0:
             return os.strerror(code).lower()
     return "it closed the connection"
+
+
+def _untrusted(error: Exception) -> str:
+    return f"its certificate is not trusted ({getattr(error, 'verify_message', 'not valid')}); see gateway.caBundle"

@@ -61,6 +61,9 @@ class Secrets:
         """For an error or a log, which can spare any Secret."""
         return _without(self._known, text)
 
+    def redact_text(self, text: str) -> str:
+        return self.redact(text.encode(errors="replace")).decode(errors="replace")
+
     def redact_credentials(self, message: bytes) -> bytes:
         """For a tool's message, which stays valid JSON."""
         return _without(self._credentials, message)

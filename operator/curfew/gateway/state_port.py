@@ -23,6 +23,8 @@ class StatePort:
         self._nothing_owed = asyncio.Event()
         self._nothing_owed.set()
         self._output_read: str | None = None
+        # False while the fence is not proven.
+        self.lets_start = True
 
     async def drain(self) -> None:
         """Give a reader a moment to fetch the final state, and longer for an output that only this port has whole."""
@@ -41,7 +43,7 @@ class StatePort:
         match request.path:
             case "/startupz":
                 # A gateway that starts stopped or expired never lets the agent start.
-                return _probe(condition.is_open)
+                return _probe(condition.is_open and self.lets_start)
             case "/readyz":
                 # How the controller learns that the run is over where a NetworkPolicy blocks this port.
                 return _probe(condition.closed_at is None)

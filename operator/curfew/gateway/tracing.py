@@ -2,6 +2,7 @@
 
 import threading
 
+import requests
 from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
@@ -47,13 +48,15 @@ class CallSpan:
 
 
 class Tracer:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, proxy: URL | None = None) -> None:
         resource = Resource.create({"k8s.namespace.name": plan.namespace, "curfew.run": plan.run})
         if str(resource.attributes["service.name"]).startswith("unknown_service"):
             resource = resource.merge(Resource({"service.name": "curfew-gateway"}))
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
         # Exports from its own thread and drops spans when its queue is full, so a dead collector slows nothing.
-        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._provider.add_span_processor(
+            BatchSpanProcessor(OTLPSpanExporter(session=_through(proxy) if proxy else None))
+        )
         self._tracer = self._provider.get_tracer("curfew")
         self._apis = {provider.name: provider.api.lower() for provider in plan.providers}
         self._hosts = {(Kind.MODEL, provider.name): URL(provider.url).host for provider in plan.providers}
@@ -73,6 +76,8 @@ class Tracer:
                 "gen_ai.tool.name": request.tool,
                 "gen_ai.operation.name": "execute_tool" if request.tool else None,
             }
+        elif request.url:
+            name, attributes = request.method, {"http.request.method": request.method, "url.full": request.url}
         else:
             operation = ("embeddings" if "embeddings" in request.method else "chat") if request.price else None
             name = f"{operation or request.method} {request.model or ''}"
@@ -83,7 +88,9 @@ class Tracer:
             }
         parent = _W3C.extract(request.trace or {}, Context())
         span = self._tracer.start_span(printable(name.strip()), parent, SpanKind.CLIENT)
-        address = self._hosts.get((request.kind, request.server))
+        address = (
+            URL(request.url, encoded=True).host if request.url else self._hosts.get((request.kind, request.server))
+        )
         _describe(
             span, attributes | {"server.address": address, "curfew.server": request.server, "curfew.call": line.call}
         )
@@ -94,6 +101,12 @@ class Tracer:
         flusher = threading.Thread(target=self._provider.force_flush, daemon=True)
         flusher.start()
         flusher.join(timeout)
+
+
+def _through(proxy: URL) -> requests.Session:
+    session = requests.Session()
+    session.trust_env, session.proxies = False, dict.fromkeys(("http", "https"), str(proxy))
+    return session
 
 
 def _describe(span: Span, attributes: dict[str, object]) -> None:

@@ -49,6 +49,8 @@ CLUSTER_QUOTAS = Resource(API_VERSION, "clusteragentrunquotas")
 NAMESPACES = Resource("v1", "namespaces")
 PODS = Resource("v1", "pods")
 CLAIMS = Resource("v1", "persistentvolumeclaims")
+SERVICES = Resource("v1", "services")
+NETWORK_POLICIES = Resource("networking.k8s.io/v1", "networkpolicies")
 EVENTS = Resource("v1", "events")
 
 

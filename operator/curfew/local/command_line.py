@@ -1,7 +1,7 @@
 """The AgentRun that a command line means: made from its flags and its agent, or a file's with the flags above it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from re import sub
 from typing import Any
@@ -57,6 +57,19 @@ def wanted_run(
     if command and ref and not any(one.spec.has_pod for one in manifests.templates if one.metadata.name == ref.name):
         spec.setdefault("template", BARE_POD)
     return Wanted(validate(AgentRun, document, _SOURCE))
+
+
+def with_allowed(wanted: Wanted, urls: Sequence[str]) -> Wanted:
+    """After the manifest's own entries, which may have credentials or limits. Raises ManifestError."""
+    if not urls:
+        return wanted
+    document = wanted.run.as_written()
+    network = document["spec"].setdefault("network", {})
+    network["allow"] = [
+        *network.get("allow", ()),
+        *({"url": url if "://" in url else f"https://{url}"} for url in urls),
+    ]
+    return replace(wanted, run=validate(AgentRun, document, "--allow"))
 
 
 def secrets_in_settings(command: Sequence[str], shell: Mapping[str, str]) -> dict[str, str]:

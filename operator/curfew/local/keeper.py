@@ -35,23 +35,30 @@ class Keeper:
         self.process, self._reader, self._writer = process, reader, writer
         # The agent's return code, from the moment that it has started.
         self.exited: asyncio.Task[int] | None = None
+        # Inside a fence: the sockets on which the agent finds its gateway, and its proxy.
+        self.listeners: list[socket.socket] = []
 
     @classmethod
-    async def start(cls, env: Mapping[str, str], view: FileView | None = None) -> Self:
+    async def start(cls, env: Mapping[str, str], view: FileView | None = None, *, is_fenced: bool = False) -> Self:
         """With a view, the agent gets namespaces, and sees no other processes. Raises NoNamespaces."""
         ours, theirs = socket.socketpair()
-        with theirs:
+        door, their_door = socket.socketpair()
+        with theirs, their_door:
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "curfew.local.keeper_main", str(theirs.fileno())),
                 *([json.dumps(view)] if view else []),
+                *([str(their_door.fileno())] if is_fenced else []),
                 env=env,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *[their_door.fileno()] * is_fenced],
                 start_new_session=True,
             )
         keeper = cls(process, *await asyncio.open_connection(sock=ours))
-        if (obstacle := await keeper._receive(_GONE)) and view:
-            await keeper.finish()
-            raise NoNamespaces(obstacle)
+        with door:
+            if (obstacle := await keeper._receive(_GONE)) and view:
+                await keeper.finish()
+                raise NoNamespaces(obstacle)
+            if is_fenced:
+                keeper.listeners = [socket.socket(fileno=one) for one in socket.recv_fds(door, 1, 2)[1]]
         return keeper
 
     async def start_agent(self, command: Sequence[str], env: Mapping[str, str]) -> asyncio.Task[int]:

@@ -1,6 +1,8 @@
-"""The keeper is a local agent's parent, and does for it what a container does. Arguments: CHANNEL [VIEW]
+"""The keeper is a local agent's parent, and does for it what a container does. Arguments: CHANNEL [VIEW [DOOR]]
 
-With a view of the files, as JSON, it is process 1 of new namespaces. Each message on the channel is a line of JSON:
+With a view of the files, as JSON, it is process 1 of new namespaces. With a door, it has no network either, and
+sends two listening sockets of its own loopback out through that, for the gateway. Each message on the channel is a
+line of JSON:
 
 1. It sends null when it is ready, or why there can be no namespaces.
 2. It gets the command and its environment. It sends null, or why that cannot be started.
@@ -24,10 +26,10 @@ from curfew.local import linux
 _END_TIMEOUT = 5.0
 
 
-def _keep(channel: socket.socket, view: str | None = None) -> None:
+def _keep(channel: socket.socket, view: str | None = None, door: str | None = None) -> None:
     try:
         if view:
-            _become_process_one(channel, view)
+            _become_process_one(channel, view, door)
     except OSError as error:
         return _send(channel, error.strerror)
     linux.adopt_orphans()
@@ -53,15 +55,23 @@ def _keep(channel: socket.socket, view: str | None = None) -> None:
     os._exit(0)
 
 
-def _become_process_one(channel: socket.socket, view: str) -> None:
+def _become_process_one(channel: socket.socket, view: str, door: str | None) -> None:
     linux.enter_namespaces()
     if process_one := os.fork():
         channel.close()
         os.waitpid(process_one, 0)
         os._exit(0)
+    if door:
+        linux.leave_the_network()
+        with socket.socket(fileno=int(door)) as outside, _listener() as first, _listener() as second:
+            socket.send_fds(outside, [b"\n"], [first.fileno(), second.fileno()])
     linux.hide_the_outside(*json.loads(view))
     # Process 1 gets from its own namespace only the signals that it handles.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def _listener() -> socket.socket:
+    return socket.create_server(("127.0.0.1", 0))
 
 
 def _reap(channel: socket.socket, agent: int) -> None:

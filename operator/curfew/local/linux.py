@@ -16,7 +16,8 @@ from pathlib import Path
 
 _PR_SET_DUMPABLE, _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER = 4, 24, 36
 _CAP_SYS_ADMIN = 21
-_CLONE_NEWNS, _CLONE_NEWUSER, _CLONE_NEWPID = 0x20000, 0x10000000, 0x20000000
+_CLONE_NEWNS, _CLONE_NEWUSER, _CLONE_NEWPID, _CLONE_NEWNET = 0x20000, 0x10000000, 0x20000000, 0x40000000
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _MS_RDONLY, _MS_NOSUID, _MS_NODEV, _MS_NOEXEC, _MS_REMOUNT, _MS_BIND, _MS_REC = 1, 2, 4, 8, 32, 0x1000, 0x4000
 _INERT = _MS_NOSUID | _MS_NODEV | _MS_NOEXEC
 _SSH_CONFIG = Path("/etc/ssh/ssh_config")
@@ -108,6 +109,22 @@ def enter_namespaces() -> None:
         failure = os.waitstatus_to_exitcode(os.waitpid(mapper, 0)[1])
     if failure:
         raise OSError(failure, f"uid_map: {os.strerror(failure)}")
+
+
+def leave_the_network() -> None:
+    """For process 1, before `hide_the_outside`. It then has only a loopback of its own.
+
+    A socket in the file system would still lead out, to a resolver, to Docker or to the desktop. So each is covered.
+    """
+    listed = (line.split(maxsplit=7)[7:] for line in Path("/proc/self/net/unix").read_bytes().splitlines())
+    for path in {os.fsdecode(name) for names in listed for name in names if name.startswith(b"/")}:
+        # One that is out of this user's reach, or gone, needs no cover.
+        with suppress(OSError):
+            if Path(path).is_socket():
+                _mount(os.devnull, path, None, _MS_BIND)
+    _call("unshare", _CLONE_NEWNET)
+    with socket.socket() as control:
+        fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
 
 
 def hide_the_outside(hidden: Sequence[str], own: str, read_only: Sequence[str]) -> None:

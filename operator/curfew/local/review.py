@@ -10,7 +10,7 @@ from curfew.api.resources.run import RunSpec
 from curfew.api.resources.servers import Tool
 from curfew.api.resources.values import Header
 from curfew.api.text import dollar_text, printable
-from curfew.api.wire.plan import AGENT_SERVER
+from curfew.api.wire.plan import AGENT_SERVER, NetworkEntryPlan
 from curfew.api.wire.sub_agents import Request
 from curfew.local.preparation import Prepared, prepare_sub_agent
 from curfew.rules.spec.environment import PLACEHOLDER_KEY, sdk_variables
@@ -43,6 +43,9 @@ def describe(prepared: Prepared) -> Iterator[str]:
         timeouts = Timeouts(total, Limit(provider.idle_timeout, WRITTEN))
         timeouts = _traced_timeouts(timeouts, f"modelProviders[{provider.name}]", prepared)
         rows.append(_row(provider.name, "(models)", timeouts, _provider_extras(provider)))
+    for entry in prepared.plan.network or ():
+        timeouts = Timeouts(Limit(entry.timeout, "spec.network"), Limit(entry.idle_timeout, "spec.network"))
+        rows.append(_row(entry.url, " ".join(entry.methods) or "(requests)", timeouts, _network_extras(entry)))
     if rows:
         yield ""
         yield from _columns([("SERVER", "TOOL", "TIMEOUT", "FROM", "IDLE", "FROM", ""), *rows])
@@ -77,6 +80,8 @@ def warnings(prepared: Prepared) -> Iterator[str]:
             yield f"{what}: its idleTimeout of {timeouts.idle} can never fire before its timeout of {timeouts.total}"
     for index, provider in enumerate(spec.model_providers):
         yield from _written_keys(f"spec.modelProviders[{index}].headers", provider.headers)
+    for index, entry in enumerate(spec.network.allow if spec.network else ()):
+        yield from _written_keys(f"spec.network.allow[{index}].headers", entry.headers)
     if budget["tokens"].source == WRITTEN and not spec.model_providers:
         yield "spec.budget.tokens: counts only calls through spec.modelProviders, and there is none"
     if spec.agent and not spec.agent.preset and not spec.model_providers:
@@ -126,6 +131,16 @@ def _extras(tool: Tool) -> str:
         tool.max_calls is not None and f"maxCalls {tool.max_calls}",
         tool.cost_per_call_usd and f"{dollar_text(tool.cost_per_call_usd)} a call",
         tool.allow_during_wrap_up and "allowDuringWrapUp",
+    )
+    return ", ".join(str(extra) for extra in extras if extra)
+
+
+def _network_extras(entry: NetworkEntryPlan) -> str:
+    extras = (
+        (entry.password or entry.headers) and "sets headers",
+        entry.semantics,
+        entry.max_calls is not None and f"maxCalls {entry.max_calls}",
+        entry.allow_during_wrap_up and "allowDuringWrapUp",
     )
     return ", ".join(str(extra) for extra in extras if extra)
 

@@ -46,6 +46,10 @@ _WITHOUT_NAMESPACES = (
     "it could read keys from your other processes, such as your shell, and change Curfew's records and quotas. "
     'See "On a laptop" in docs/security.md'
 )
+_NO_FENCE = (
+    "spec.network: a fence needs namespaces, and there are none ({}). On Ubuntu, give Python an AppArmor profile with "
+    '`userns,`; in Docker, allow them in its seccomp profile. See "On a laptop" in docs/security.md'
+)
 
 
 class Runner:
@@ -162,9 +166,15 @@ class Runner:
             )
             folders = kept.record.gateway_folder, Path(view.own, "agent")
             handover = kept.record.handover if self._status.chain else None
-            sidecar = self._sidecar = Sidecar(*folders, self._environments, outlets, self._plan, handover)
+            try:
+                # A fenced agent's gateway listens inside the fence. Any other need not wait for the keeper.
+                fenced = await self._start_fenced_keeper(view) if self._plan.network is not None else None
+            except NoNamespaces as obstacle:
+                return finished(self.status, Reason.REJECTED, _NO_FENCE.format(obstacle), datetime.now(UTC), doubt=None)
+            inside = fenced.listeners if fenced else ()
+            sidecar = self._sidecar = Sidecar(*folders, self._environments, outlets, self._plan, handover, inside)
             self._limits.enforce_with(sidecar, quotas)
-            keeper = await self._start_keeper(view)
+            keeper = fenced or await self._start_keeper(view)
             heritage = Heritage(self._environments, outlets, store, self._in_namespaces)
             sub_agents = self._sub_agents = ChildProcesses(self._limits, sidecar, heritage)
             showing = asyncio.create_task(keep_showing(lambda: self.status, kept))
@@ -188,6 +198,11 @@ class Runner:
 
     def _enter(self, phase: Phase, reason: Reason | None = None, message: str | None = None) -> None:
         self._status = self.status.model_copy(update={"phase": phase, "reason": reason, "message": message})
+
+    async def _start_fenced_keeper(self, view: FileView) -> Keeper:
+        if not self._in_namespaces:
+            raise NoNamespaces("--no-namespaces is given, or this is not Linux")
+        return await Keeper.start(self._environments.public, view, is_fenced=True)
 
     async def _start_keeper(self, view: FileView) -> Keeper:
         if self._in_namespaces:
@@ -227,7 +242,7 @@ class Runner:
         )
 
     async def _start_agent(self, sidecar: Sidecar, keeper: Keeper) -> asyncio.Task[int]:
-        env = self._environments.for_agent(sidecar.address)
+        env = self._environments.for_agent(sidecar.address) | sidecar.fence_variables
         command = self._command or self._environments.agent_command(env)
         if self._plan.agent and self._plan.agent.preset:
             command = [*launcher(str(sidecar.agent_files)), *command]

@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from curfew.api.wire.plan import Plan
 from curfew.api.wire.state import KEY_HEADER, GatewayState, read_termination_message
 from curfew.local import linux
 from curfew.local.environments import Environments
+from curfew.rules.spec.environment import fence_variables
 
 _EXIT_TIMEOUT = 5.0
 
@@ -49,15 +50,19 @@ class Sidecar:
         outlets: Outlets,
         plan: Plan,
         handover: Path | None,
+        inside: Sequence[socket.socket],
     ) -> None:
+        """`inside` are the sockets for a fenced agent: for its gateway, and for its proxy."""
         self._handover = {"handover": handover} if handover else {}
         self.state: GatewayState | None = None
         self.ready, self.closed = asyncio.Event(), asyncio.Event()
         self.has_lost_lines = False
         self._environments, self._outlets, self._plan = environments, outlets, plan
         self.agent_files, self.private_files = agent_files, private_files
+        self._fence_bundle = agent_files.with_name("ca.pem")
         # Held here, so that a restarted gateway has the same ports, and requests wait for it meanwhile.
-        self._agent_socket, self._state_socket = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
+        self._sockets = {"state": _listener(), "listen": inside[0] if inside else _listener()}
+        self._sockets |= {"proxy": inside[1]} if inside else {}
         self._process: asyncio.subprocess.Process | None = None
         self._is_ending = False
         self._annotations: dict[str, str | None] = {}
@@ -67,7 +72,12 @@ class Sidecar:
 
     @property
     def address(self) -> str:
-        return _address(self._agent_socket)
+        return _address(self._sockets["listen"])
+
+    @property
+    def fence_variables(self) -> dict[str, str]:
+        proxy = self._sockets.get("proxy")
+        return fence_variables(self._plan, _address(proxy), str(self._fence_bundle)) if proxy else {}
 
     @property
     def process(self) -> asyncio.subprocess.Process | None:
@@ -99,8 +109,8 @@ class Sidecar:
         self._watcher.cancel()
         await asyncio.wait([self._watcher])
         self._learn(last_report(self.private_files))
-        self._agent_socket.close()
-        self._state_socket.close()
+        for listener in self._sockets.values():
+            listener.close()
 
     async def _supervise(self) -> None:
         """Returns when the gateway has exited for good."""
@@ -119,10 +129,10 @@ class Sidecar:
                 return
 
     async def _start(self) -> asyncio.subprocess.Process:
-        sockets = (self._agent_socket.fileno(), self._state_socket.fileno())
+        sockets = {name: listener.fileno() for name, listener in self._sockets.items()}
         options = {
-            "listen": f"fd:{sockets[0]}",
-            "state": f"fd:{sockets[1]}",
+            **{name: f"fd:{descriptor}" for name, descriptor in sockets.items()},
+            "fence-bundle": self._fence_bundle,
             "home": self.private_files / "home",
             "orders": self.private_files / "orders",
             "agent-files": self.agent_files,
@@ -138,13 +148,13 @@ class Sidecar:
             stdout=self._outlets.ledger,
             stderr=self._outlets.log,
             env=self._environments.for_gateway(self._plan),
-            pass_fds=[*sockets, self._outlets.record],
+            pass_fds=[*sockets.values(), self._outlets.record],
             # Ctrl-C is for `curfew run`, which then stops the run in order.
             start_new_session=True,
         )
 
     async def _watch(self, state_key: str) -> None:
-        url = f"http://{_address(self._state_socket)}/state"
+        url = f"http://{_address(self._sockets['state'])}/state"
         async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(), headers={KEY_HEADER: state_key}) as session:
             while not (self.state and self.state.final):
                 query = {"after": self.state.version if self.state else -1, "wait": 300}
@@ -161,6 +171,10 @@ class Sidecar:
             self._has_changed.set()
             if state.closed_at:
                 self.closed.set()
+
+
+def _listener() -> socket.socket:
+    return socket.create_server(("127.0.0.1", 0))
 
 
 def _address(listener: socket.socket) -> str:

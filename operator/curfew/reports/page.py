@@ -138,7 +138,7 @@ class _Waterfall:
         return tag("div", f"row {story.call_tone(call)}", *cells)
 
     def _fold(self, fold: Fold, run: TimelineRun) -> Element:
-        label = tag("span", "name", f"{len(fold.calls):,} calls")
+        label = tag("span", "name", fold.name)
         summary = tag(
             "summary",
             "row fold",

@@ -162,9 +162,7 @@ class _Drawing:
         yield from map(self._note, story.call_notes(call))
 
     def _fold(self, fold: Fold) -> Iterator[Text]:
-        yield self._row(
-            "", f"{len(fold.calls):,} calls", self._bar(fold, "░"), "", story.outcomes(fold.outcomes), "dim"
-        )
+        yield self._row("", fold.name, self._bar(fold, "░"), "", story.outcomes(fold.outcomes), "dim")
         yield from map(self._note, story.fold_notes(fold))
 
     def _row(self, number: str, name: str, bar: str, took: str, ending: str, style: str) -> Text:

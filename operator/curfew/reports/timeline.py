@@ -15,7 +15,7 @@ from curfew.api.wire.state import AgentReport, CutCall
 from curfew.reports.family import chain, tree
 from curfew.reports.history import Histories, RunHistory
 from curfew.reports.marks import Mark, marks
-from curfew.reports.wording import call_name
+from curfew.reports.wording import group_name
 from curfew.rules.run.run_state import is_unresolved, summary
 from curfew.rules.run.spending import is_tool_call, spent_on
 
@@ -145,7 +145,9 @@ class Timeline:
             calls = {call.line.call: call for call in run.calls}
             found += [Unresolved(run, cut, calls.get(cut.call)) for cut in run.unresolved]
             if not run.history.is_live:
-                unended = (call for call in run.calls if not call.outcome and is_tool_call(call.line))
+                unended = (
+                    call for call in run.calls if not call.outcome and (is_tool_call(call.line) or call.line.url)
+                )
                 found += [
                     Unresolved(run, call.started, call) for call in unended if call.started and call.line.admitted
                 ]
@@ -155,7 +157,7 @@ class Timeline:
         """Of the whole tree, the most time first."""
         shares: dict[str, Share] = {}
         for call in (call for run in self.runs for call in run.calls):
-            name = call_name(call.line)
+            name = group_name(call.line)
             share = shares.get(name) or shares.setdefault(name, Share(name))
             share.milliseconds += call.duration_ms
             share.spent += spent_on(call.line)

@@ -38,5 +38,10 @@ def time_text(time: datetime) -> str:
 
 
 def call_name(call: CallLine | CutCall) -> str:
+    return shown(f"{call.method} {call.url.partition('://')[2]}", 200) if call.url else group_name(call)
+
+
+def group_name(call: CallLine | CutCall) -> str:
+    """The same for all calls of one tool or model, and for all requests with one method to one host."""
     model = call.model if isinstance(call, CallLine) else None
     return shown(f"{call.server}/{call.tool or model or call.method}", 200)

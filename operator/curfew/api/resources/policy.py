@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from curfew.api.resources.base import PORT, Model, Rule, Timeout, text_like
+from curfew.api.resources.base import Model, Rule, Timeout, text_like
 from curfew.api.resources.budget import Budget
+from curfew.api.resources.network import URL_HELP, URL_PATTERN, UrlPattern
 from curfew.api.resources.run import Metadata
 
 
@@ -20,12 +21,7 @@ class PolicyLimits(Model):
 
 # In `toolServerURLs`, it allows the servers that have no URL.
 STDIO = "stdio"
-_URL_PATTERN = rf"https?://(\*|(\*\.)?[-_a-zA-Z0-9]+(\.[-_a-zA-Z0-9]+)*|\[[0-9a-fA-F:.]+\])(:({PORT}|\*))?(/[^\s?#]*)?"
-_URL_HELP = (
-    "must be a URL such as https://*.example.com/v1/*; a * may stand for a host, its start, the port, or in the path"
-)
-UrlPattern = Annotated[str, *text_like(_URL_PATTERN, 512, _URL_HELP)]
-ServerPattern = Annotated[str, *text_like(f"{STDIO}|{_URL_PATTERN}", 512, _URL_HELP)]
+ServerPattern = Annotated[str, *text_like(f"{STDIO}|{URL_PATTERN}", 512, URL_HELP)]
 
 
 class Allow(Model):
@@ -35,6 +31,8 @@ class Allow(Model):
     """The URLs that model providers may have. Default: all."""
     tool_server_urls: Annotated[list[ServerPattern], Field(max_length=64)] | None = Field(None, alias="toolServerURLs")
     """The URLs that tool servers may have; `stdio` allows those with none. Default: all."""
+    network_urls: Annotated[list[UrlPattern], Field(max_length=64)] | None = Field(None, alias="networkURLs")
+    """The URLs that the entries of `network.allow` must lie within. Default: all."""
     own_prices: Annotated[bool, Field(strict=True)] = True
     """With false, a run whose providers have `prices` is Rejected."""
     other_endpoints: Annotated[bool, Field(strict=True)] = True
@@ -48,6 +46,8 @@ class PolicySpec(Model):
     """A run that writes more is Rejected; a value that is absent or defaulted is clamped."""
     allow: Allow | None = None
     """What runs may reach. Of several policies, each must allow it."""
+    require_network_fence: Annotated[bool, Field(strict=True)] = False
+    """With true, a run that has no `network` is Rejected."""
 
     rules = (
         Rule(

@@ -22,6 +22,7 @@ from curfew.api.resources.base import (
     named_list,
 )
 from curfew.api.resources.budget import Budget
+from curfew.api.resources.network import Network
 from curfew.api.resources.providers import ModelProvider
 from curfew.api.resources.servers import ToolServer
 from curfew.api.resources.status import RunStatus
@@ -87,6 +88,8 @@ class SharedSpec(Model):
     """The MCP servers that the agent reaches through the gateway."""
     model_providers: Annotated[list[ModelProvider], *named_list(16)] = []
     """The model APIs that the agent reaches through the gateway."""
+    network: Network | None = None
+    """Makes the gateway the agent's only way out. `{}` allows nothing but its tool servers and providers."""
     gateway: GatewayOptions | None = None
     """Settings of the gateway's container. Defaults come from the chart."""
     ttl_after_finished: Duration | None = None

@@ -79,11 +79,13 @@ class UnresolvedCall(StatusModel):
     call: int
     """The call's number in the ledger."""
     server: str
-    """The server or provider."""
+    """The server or provider, or the host of a request's entry."""
     method: str
-    """The MCP method, or the model API's endpoint."""
+    """The MCP method, the model API's endpoint, or the HTTP method."""
     tool: str | None = None
     """The tool."""
+    url: str | None = None
+    """A request's URL, without its query."""
     outcome: str
     """Why the agent stopped waiting."""
     clock: str | None = None
@@ -94,6 +96,10 @@ class UnresolvedCall(StatusModel):
     """What the server was seen to do."""
     side_effect: str
     """`None`, `Applied` or `Unknown`."""
+
+    @property
+    def target(self) -> str:
+        return f"{self.method} {self.url}" if self.url else f"{self.server}/{self.tool or self.method}"
 
 
 class Report(StatusModel):

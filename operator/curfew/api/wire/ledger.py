@@ -76,11 +76,12 @@ class RunResumed(Line, kw_only=True, tag="run.resumed"):
 
 class CallLine(Line, kw_only=True):
     call: Annotated[int, _doc("The call's number, unique in the run.")]
-    kind: Annotated[Kind, _doc("Whether it goes to an MCP server or a model provider.")]
-    server: Annotated[str, _doc("The server's or provider's name in the manifest.")]
-    method: Annotated[str, _doc("The MCP method, or the model API's endpoint.")]
+    kind: Annotated[Kind, _doc("Whether it goes to an MCP server or a model provider, or through the fence.")]
+    server: Annotated[str, _doc("The server's or provider's name in the manifest, or the host of a request's entry.")]
+    method: Annotated[str, _doc("The MCP method, the model API's endpoint, or the HTTP method.")]
     tool: Annotated[str | None, _doc("The tool, on `tools/call`.")] = None
     model: Annotated[str | None, _doc("The model that the agent asked for.")] = None
+    url: Annotated[str | None, _doc("A request's URL, without its query.")] = None
     request_id: Annotated[int | str | None, _doc("The agent's JSON-RPC id.")] = None
     retry_of: Annotated[int | None, _doc("The cut call that had the same tool and arguments.")] = None
     admitted: Annotated[bool, _doc("False where it waits, was refused, or ended while it waited: it paid nothing.")] = (

@@ -127,6 +127,21 @@ class ProviderPlan(Wire, kw_only=True):
     prices: list[PricePlan] = []
 
 
+class NetworkEntryPlan(Wire, kw_only=True):
+    url: str
+    methods: list[str] = []
+    headers: dict[str, Value] = {}
+    username: str | None = None
+    password: SecretKey | None = None
+    timeout: float
+    idle_timeout: float | None = None
+    semantics: Semantics | None = None
+    max_calls: int | None = None
+    allow_during_wrap_up: bool = False
+    # It asks nothing of a request, so its host may be tunnelled.
+    is_plain: bool = False
+
+
 class Parent(Wire, kw_only=True):
     name: str
     uid: str
@@ -190,5 +205,7 @@ class Plan(RunLimits, kw_only=True, frozen=True):  # type: ignore[misc]
     agent: AgentPlan | None = None
     servers: list[ServerPlan] = []
     providers: list[ProviderPlan] = []
+    # None is no fence.
+    network: list[NetworkEntryPlan] | None = None
     # The chart's prices, which come after a provider's own and before the built-in list.
     cluster_prices: list[PricePlan] = []

@@ -41,6 +41,7 @@ class CutCall(Wire, kw_only=True):
     server: str
     method: str
     tool: str | None = None
+    url: str | None = None
     outcome: Outcome
     clock: Clock | None = None
     reason: Reason | None = None

@@ -11,8 +11,9 @@ from curfew.controller.config import GatewayDefaults
 from curfew.controller.decide import active_deadline_seconds
 from curfew.controller.pod import annotations, aws_defaults
 from curfew.controller.pod.containers import NO_TOKEN_VOLUME, literal
+from curfew.controller.pod.fence import FENCED_LABEL, RelayAccess, fenced
 from curfew.controller.pod.gateway_container import AGENT_FILES_MOUNT, GATEWAY_ADDRESS, gateway_parts
-from curfew.controller.pod.stdio_containers import stdio_parts
+from curfew.controller.pod.stdio_containers import contained_servers, pipes_volume, stdio_parts
 from curfew.controller.pod.workspace import with_workspace
 from curfew.kube import Json
 from curfew.rules.spec.environment import (
@@ -29,10 +30,19 @@ from curfew.rules.spec.resuming import Link
 
 
 def build_pod(
-    run: AgentRun, name: str, plan: Plan, defaults: GatewayDefaults, now: datetime, link: Link | None = None
+    run: AgentRun,
+    name: str,
+    plan: Plan,
+    defaults: GatewayDefaults,
+    now: datetime,
+    link: Link | None = None,
+    relay: RelayAccess | None = None,
 ) -> Json:
     template = run.spec.template.as_json()
     spec = _spec(run, template["spec"], plan, defaults, now, link)
+    if relay:
+        spec = fenced(spec, plan, relay, [pipes_volume(server) for server in contained_servers(run.spec)])
+    labels = {RUN_LABEL: plan.run, annotations.RUN_UID_LABEL: plan.run_uid} | ({FENCED_LABEL: "true"} if relay else {})
     metadata, agent = template.get("metadata", {}), spec["containers"][0]["name"]
     # With blockOwnerDeletion, the operator would need the right to change a run's finalizers.
     owner = {"apiVersion": run.api_version, "kind": run.kind, "name": plan.run, "uid": plan.run_uid, "controller": True}
@@ -41,7 +51,7 @@ def build_pod(
         "kind": "Pod",
         "metadata": {
             "name": name,
-            "labels": metadata.get("labels", {}) | {RUN_LABEL: plan.run, annotations.RUN_UID_LABEL: plan.run_uid},
+            "labels": metadata.get("labels", {}) | labels,
             "annotations": {
                 "kubectl.kubernetes.io/default-container": agent,
                 **metadata.get("annotations", {}),

@@ -129,6 +129,11 @@ class Call:
         if not self._step(Event.PROGRESS) and claim:
             self._settle()
 
+    def traffic(self) -> None:
+        """Bytes have moved. That is progress for the idle clock, and shows nothing of the server's work."""
+        self._clocks.progress(now := self._now())
+        self._recorder.note_progress(now)
+
     def accepted(self, task_id: str, handle: dict[str, object]) -> None:
         """The work goes on under an id, with no request open."""
         self.evidence.task_id = task_id
@@ -238,6 +243,7 @@ class Call:
             method=request.method,
             tool=request.tool,
             model=request.model,
+            url=request.url,
             request_id=request.request_id,
             retry_of=recorder.run_state.guard.retry_of(request.fingerprint),
             recorded=request.recorded,

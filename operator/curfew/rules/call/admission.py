@@ -53,12 +53,14 @@ class CallRequest:
     # On a tool call: the tool, the limits that apply to it, and what is known of its effects.
     tool: str | None = None
     entry: ToolPlan | None = None
-    # On a shell command: the entries that match its line. `entry` has all their limits but `maxCalls`.
+    # On a shell command or an HTTP request: the entries that match it. `entry` has all their limits but `maxCalls`.
     command_entries: Sequence[ToolPlan] = ()
     waiting: loops.Waiting | None = None
     semantics: Semantics = Semantics.READ_ONLY
     fingerprint: str | None = None
     recorded: dict[str, Any] = field(default_factory=dict)
+    # On an HTTP request, with no query.
+    url: str | None = None
     # Whether the call is only read from the model traffic. It then happens whatever the gateway says, on no clock.
     is_observed: bool = False
     # On a model call that costs anything: its worst case, shaped to fit what is left and what of that is free.
@@ -172,7 +174,7 @@ def _tool_refusal(request: CallRequest, run_state: RunState) -> Refusal | None:
 
 def _tool_charges(request: CallRequest, entry: ToolPlan) -> Charges:
     return Charges(
-        is_tool_call=True,
+        is_tool_call=request.kind is Kind.TOOL,
         fee=entry.cost_per_call_usd or None,
         counts_for=tuple(request.max_calls),
         ends_at_wrap_up=request.ends_at_wrap_up,
@@ -187,7 +189,9 @@ def _within_budget(charges: Charges, plan: Plan, run_state: RunState) -> Charges
     if plan.ceilings == _NO_CEILINGS:
         return charges
     wanted = (
-        charges.reservation.amount if charges.reservation else Amount(tool_calls=1, cost_usd=charges.fee or Decimal(0))
+        charges.reservation.amount
+        if charges.reservation
+        else Amount(tool_calls=int(charges.is_tool_call), cost_usd=charges.fee or Decimal(0))
     )
     if budget := (plan.ceilings - run_state.spent).overrun(wanted):
         message = (

@@ -95,6 +95,7 @@ def _identity(line: CallLine) -> dict[str, Any]:
         "method": line.method,
         "tool": line.tool,
         "model": line.model,
+        "url": line.url,
         "request_id": line.request_id,
         "retry_of": line.retry_of,
         "admitted": line.admitted,

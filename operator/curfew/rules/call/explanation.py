@@ -53,19 +53,20 @@ def explain(
     advice: Mapping[Reason, str] | None = None,
 ) -> str:
     happened = _HAPPENED.get(line.outcome, "failed")
-    sentences = [f"Curfew: call {line.call} ({line.tool or line.model or line.method}) {happened}: {line.message}."]
+    what = f"{line.method} {line.url}" if line.url else line.tool or line.model or line.method
+    sentences = [f"Curfew: call {line.call} ({what}) {happened}: {line.message}."]
     if evidence.last_progress:
         sentences.append(f"Last progress: {evidence.last_progress}.")
     if evidence.phase:
         sentences.append(f"Last phase: {evidence.phase}.")
     if line.work is Work.NOT_STARTED:
         sentences.append("It was not sent, so it changed nothing.")
-    elif line.tool:
+    elif line.tool or line.url:
         sentences.append(_effect(line.side_effect))
     if not run_is_over:
         sentences.append(_next_step(line, verify_with, {**_NEXT_STEPS, **(advice or {})}))
     else:
-        sentences.append(_FINISH if line.kind is Kind.TOOL else "The run takes no more model calls.")
+        sentences.append("The run takes no more model calls." if line.kind is Kind.MODEL else _FINISH)
     return " ".join(filter(None, sentences))
 
 

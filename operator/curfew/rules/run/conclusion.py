@@ -13,7 +13,14 @@ from curfew.rules.run.causes import true_ending, wrapped_up_message
 
 NEAR_LIMIT, HELD, BUDGET_IN_FORCE, WRAPPING_UP = "NearLimit", "Held", "BudgetInForce", "WrappingUp"
 _NOT_YET_DATED = datetime.min.replace(tzinfo=UTC)
-_FAILURES = (Reason.AGENT_FAILED, Reason.GATEWAY_FAILED, Reason.GATEWAY_BYPASSED, Reason.POD_LOST, Reason.REJECTED)
+_FAILURES = (
+    Reason.AGENT_FAILED,
+    Reason.GATEWAY_FAILED,
+    Reason.GATEWAY_BYPASSED,
+    Reason.FENCE_NOT_ENFORCED,
+    Reason.POD_LOST,
+    Reason.REJECTED,
+)
 
 
 def final_phase(reason: Reason) -> Phase:

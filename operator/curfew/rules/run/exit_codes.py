@@ -39,5 +39,4 @@ def summary_lines(status: RunStatus) -> list[str]:
 
 
 def _call_line(call: UnresolvedCall) -> str:
-    what = f"{call.server}/{call.tool or call.method}"
-    return f"call {call.call} to {what}: {call.outcome}, work {call.work}, side effect {call.side_effect}"
+    return f"call {call.call} to {call.target}: {call.outcome}, work {call.work}, side effect {call.side_effect}"

@@ -305,6 +305,7 @@ def summary(line: CallEnded) -> CutCall:
         server=line.server,
         method=clip(line.method, 64),
         tool=line.tool and clip(line.tool, 128),
+        url=line.url and clip(line.url, 160),
         outcome=line.outcome,
         clock=line.clock,
         reason=line.reason,

@@ -1,14 +1,11 @@
-"""A policy's `allow`: which providers, models and tool servers a run may have."""
+"""A policy's `allow`: which providers, models, tool servers and other URLs a run may have."""
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
-from urllib.parse import unquote, urlsplit
 
 from curfew.api.resources.policy import STDIO
 from curfew.api.wire.plan import HttpPlan, Plan, RunsPlan
+from curfew.rules.fence.urls import place_of
 from curfew.rules.spec.limits import Policies, Rejection
-
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def allowed_models(policies: Policies) -> dict[str, list[str]]:
@@ -18,12 +15,14 @@ def allowed_models(policies: Policies) -> dict[str, list[str]]:
 
 def check_allowlists(plan: Plan, policies: Policies) -> None:
     """Raises Rejection."""
+    for source, spec in policies.by_source().items():
+        if spec.require_network_fence and plan.network is None:
+            raise Rejection(
+                f"spec.network: is required by {source}; write `network: {{}}`, and list what the agent needs"
+            )
     for source, allow in policies.allowlists():
-        checks = (
-            ("providerURLs", allow.provider_urls, _provider_urls(plan)),
-            ("toolServerURLs", allow.tool_server_urls, _server_urls(plan)),
-        )
-        for name, patterns, urls in checks:
+        for name, urls in urls_by_list(plan).items():
+            patterns = allow.as_json().get(name)
             for field, url in urls:
                 if patterns is not None and not any(url_matches(pattern, url) for pattern in patterns):
                     allowed = ", ".join(patterns) or "nothing"
@@ -37,21 +36,14 @@ def check_allowlists(plan: Plan, policies: Policies) -> None:
 
 
 def url_matches(pattern: str, url: str) -> bool:
-    """Part by part, so that a `*` in one part can never stand for another."""
-    if STDIO in (pattern, url):
-        return pattern == url
-    wanted, given = urlsplit(pattern.replace(":*", "", 1)), urlsplit(url)
-    path, wanted_path = unquote(given.path).rstrip("/"), unquote(wanted.path).rstrip("/")
-    default_port = _DEFAULT_PORTS[given.scheme]
-    has_any_port = urlsplit(pattern).netloc.endswith(":*")
-    # A server may take these for a step up, and so out of the path that matched.
-    climbs = any(step.partition(";")[0] == ".." for step in path.replace("\\", "/").split("/"))
-    return (
-        wanted.scheme == given.scheme
-        and fnmatchcase((given.hostname or "").removesuffix("."), wanted.hostname or "")
-        and (has_any_port or (wanted.port or default_port) == (given.port or default_port))
-        and (not wanted_path or (not climbs and fnmatchcase(path, wanted_path)))
-    )
+    """The URL may be a pattern too, which must then lie within the other."""
+    return pattern == url if STDIO in (pattern, url) else place_of(pattern).covers(place_of(url))
+
+
+def urls_by_list(plan: Plan) -> dict[str, list[tuple[str, str]]]:
+    """Each with its field, by the list of a policy that it is held to."""
+    entries = [(f"spec.network.allow[{index}].url", entry.url) for index, entry in enumerate(plan.network or ())]
+    return {"providerURLs": [*_provider_urls(plan)], "toolServerURLs": [*_server_urls(plan)], "networkURLs": entries}
 
 
 def _provider_urls(plan: Plan) -> Iterator[tuple[str, str]]:

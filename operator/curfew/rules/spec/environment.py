@@ -7,12 +7,19 @@ from datetime import UTC
 from curfew.api.wire.orders import LAUNCH_FILE
 from curfew.api.wire.plan import Plan, ProviderPlan
 from curfew.rules.dialects import dialect_of
+from curfew.rules.fence.urls import place_of
 
 BUILT_IN_SERVER = "curfew"
 PLACEHOLDER_KEY = "curfew-holds-the-key"
 # Before the name of a base URL that Curfew has replaced. It holds the old value, so that a preset can tell of it.
 REPLACED_PREFIX = "CURFEW_REPLACED_"
 NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy")
+_PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
+# Each client has its own.
+_TRUST_VARIABLES = (
+    *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT"),
+    *("AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT"),
+)
 # Clients need these to start at all, but they say nothing of the gateway, so the agent's own values win.
 _AWS_KEYS = frozenset({"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"})
 _AWS_REGIONS = frozenset({"AWS_REGION", "AWS_DEFAULT_REGION"})
@@ -68,6 +75,20 @@ def agent_environment(plan: Plan, gateway_address: str) -> dict[str, str]:
     for provider in plan.providers:
         env[f"CURFEW_MODEL_{_variable(provider.name)}_URL"] = origin + model_path(provider)
     return env | sdk_variables(plan, origin)
+
+
+def fence_variables(plan: Plan, proxy_address: str, bundle: str) -> dict[str, str]:
+    """These replace the agent's own, which name a proxy that it cannot reach."""
+    proxy, names_this_machine = (
+        f"http://{proxy_address}",
+        any(place_of(one.url).host == "localhost" for one in plan.network or ()),
+    )
+    return {
+        **dict.fromkeys(_PROXY_VARIABLES, proxy),
+        **dict.fromkeys(NO_PROXY_VARIABLES, "127.0.0.1" if names_this_machine else "localhost,127.0.0.1"),
+        **dict.fromkeys(_TRUST_VARIABLES, bundle),
+        "NODE_USE_ENV_PROXY": "1",
+    }
 
 
 def without_needless_defaults(variables: Mapping[str, str], own: Collection[str]) -> dict[str, str]:

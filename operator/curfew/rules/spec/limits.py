@@ -97,12 +97,13 @@ class Policies:
         has_default = any(self._in_namespace("default", name)) or any(self._in_cluster("default", name))
         return has_default or bool(maximum and maximum.value < below)
 
+    def by_source(self) -> dict[str, PolicySpec]:
+        named = {f"AgentRunPolicy {name}": spec for name, spec in sorted(self.namespace.items())}
+        return named | ({_CLUSTER: self.cluster} if self.cluster else {})
+
     def allowlists(self) -> Iterator[tuple[str, Allow]]:
         """Each with its source."""
-        named = {f"AgentRunPolicy {name}": spec for name, spec in sorted(self.namespace.items())}
-        for source, spec in {**named, _CLUSTER: self.cluster}.items():
-            if spec and spec.allow:
-                yield source, spec.allow
+        return ((source, spec.allow) for source, spec in self.by_source().items() if spec.allow)
 
     def _in_namespace(self, section: str, name: str) -> Iterator[Limit]:
         for policy, spec in sorted(self.namespace.items()):

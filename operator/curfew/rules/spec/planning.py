@@ -28,6 +28,9 @@ def _secret_sources(spec: SharedSpec, in_pod: bool) -> Iterator[SecretSource | N
             yield from (variable.value_from for variable in server.stdio.env)
     for provider in spec.model_providers:
         yield from provider_secrets(provider)
+    for entry in spec.network.allow if spec.network else ():
+        yield from (header.value_from for header in entry.headers)
+        yield entry.basic_auth.password if entry.basic_auth else None
 
 
 def plan_agent(agent: Agent, limits: Limits) -> plan.AgentPlan:

@@ -26,6 +26,7 @@ from curfew.rules.quotas.count import misfit
 from curfew.rules.spec.allow import allowed_models, check_allowlists
 from curfew.rules.spec.keys import adopted, keep_keys_from_the_agent
 from curfew.rules.spec.limits import Limits, Policies, Rejection, check_fit, resolve_limits
+from curfew.rules.spec.network import NO_RELAY, plan_network
 from curfew.rules.spec.planning import plan_agent, plan_server
 from curfew.rules.spec.providers import plan_prices, plan_provider
 from curfew.rules.spec.resuming import Link, as_it_starts, continued, plan_resume
@@ -80,6 +81,7 @@ class Surroundings:
     prices: Sequence[Price] = ()
     # Outside a pod, a stdio server's `image` gets no container.
     in_pod: bool = True
+    lacks_relay: bool = False
     # Whether the agent's command comes from the command line, and not from its container.
     is_command_given: bool = False
     laptop: Laptop = field(default_factory=Laptop)
@@ -126,6 +128,8 @@ def resolve(written: AgentRun, around: Surroundings, now: datetime) -> Resolved:
         run = run.model_copy(update={"spec": spec})
         plan = _plan(run, limits, around, resume, now)
 
+    if run.spec.network and around.lacks_relay:
+        raise Rejection(NO_RELAY)
     check_allowlists(plan, around.policies)
     _check_command(run.spec, around)
     check_tool_names(run.spec)
@@ -194,6 +198,7 @@ def _plan(run: AgentRun, limits: Limits, around: Surroundings, resume: ResumePla
         templates={
             name: tool_description(around.template(name, "spec.toolServers")) for name in spec.sub_agent_templates
         },
+        network=plan_network(spec.network, around.policies) if spec.network else None,
         cluster_prices=plan_prices(around.prices),
         has_price_floor=_has_price_floor(around),
         state_key=around.state_key,

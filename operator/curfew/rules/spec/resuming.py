@@ -172,7 +172,7 @@ def plan_resume(spec: RunSpec, link: Link | None) -> ResumePlan | None:
         lines.append("These calls were cut before their results came. Find out what each did before you repeat it:")
     for call in calls:
         effect = "it did take effect" if call.side_effect == SideEffect.APPLIED else "it may have taken effect"
-        lines.append(f"- {call.tool or call.method} (call {call.call} of {call.run}): {effect}")
+        lines.append(f"- {call.tool or call.target} (call {call.call} of {call.run}): {effect}")
     return ResumePlan(
         first=Parent(name=link.chain.first, uid=link.chain.first_uid),
         notice="\n".join(lines),

@@ -101,6 +101,8 @@ def _shared(template: AgentRunTemplate) -> dict[str, Any]:
 def merged(shared: Any, own: Any, field: str = "spec") -> Any:
     if isinstance(shared, dict) and isinstance(own, dict):
         return shared | {name: merged(shared.get(name), value, name) for name, value in own.items()}
+    if field == "allow" and shared:
+        return [*own, *(entry for entry in shared if entry not in own)]
     if (theirs := _by_key(shared, field)) is None or (ours := _by_key(own, field)) is None:
         return own
     if field not in _REPLACED_WHOLE:

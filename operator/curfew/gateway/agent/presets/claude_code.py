@@ -120,7 +120,7 @@ class ClaudeCode(Preset):
             pin.env |= {"ANTHROPIC_API_KEY": None, "ANTHROPIC_AUTH_TOKEN": placeholder}
         kept = {name for name in settings.variables() if _MODEL_CHOICE.fullmatch(name)}
         # For its own WebFetch. A project's would take effect before the user has trusted it.
-        kept |= {name for name in settings.variables() if _NETWORK.fullmatch(name) and not settings.is_projects(name)}
+        kept |= {name for name in self._network_variables(settings) if not settings.is_projects(name)}
         # Headers may hold a secret, which is only for the server that they were written for.
         if pin.overridden:
             pin.env["ANTHROPIC_CUSTOM_HEADERS"] = None
@@ -129,6 +129,10 @@ class ClaudeCode(Preset):
         pin.env |= {name: str(found.value) for name in sorted(kept) if (found := settings.find("env", name))}
         pin.env["CURFEW_FOR_COMMANDS"] = self._for_commands(settings)
         return {}
+
+    def _network_variables(self, settings: ClaudeCodeSettings) -> list[str]:
+        """Inside a fence, only Curfew's own are of any use."""
+        return [name for name in settings.variables() if _NETWORK.fullmatch(name) and self.plan.network is None]
 
     def _variables_of(self, provider: ProviderPlan) -> dict[str, str]:
         return provider_variables(provider, f"http://{self.address}")
@@ -145,7 +149,7 @@ class ClaudeCode(Preset):
 
     def _for_commands(self, settings: ClaudeCodeSettings) -> str:
         """A line of sh that gives the agent's commands back what the pin makes Claude Code keep from them."""
-        names = (name for name in settings.variables() if _CLOUD.fullmatch(name) or _NETWORK.fullmatch(name))
+        names = *filter(_CLOUD.fullmatch, settings.variables()), *self._network_variables(settings)
         found = {name: settings.find("env", name) for name in sorted(names) if not _MODEL_KEY.fullmatch(name)}
         env = {name: str(setting.value) for name, setting in found.items() if setting}
         env |= {name: value for name, value in self.variables.items() if name not in DEFAULTED_VARIABLES}
@@ -188,6 +192,9 @@ class ClaudeCode(Preset):
         plugins = "CLAUDE_CODE_PLUGIN_DIRS"
         yield f"export {plugins}={self.path('plugin')}${{{plugins}:+:${plugins}}}"
         yield f"export {_PREFIX_VARIABLE}={self.path('shell-prefix')}"
+        if self.plan.network is not None:
+            # The fence would refuse its telemetry and its checks for updates, and warn of each.
+            yield "export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"
         timeouts = dict.fromkeys(_OWN_CLOCKS, NEVER)
         assert self.plan.agent
         if timeout := longest_shell_timeout(self.plan.agent, self.shell_tool):
