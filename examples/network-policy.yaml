@@ -1,5 +1,6 @@
 # For a namespace that denies all traffic by default. Apply it where the runs are.
 # The agent and the gateway share the pod's network, so what you allow here, you allow both.
+# It passes over fenced runs, which have a policy of their own that this one would add to.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -8,6 +9,7 @@ spec:
   podSelector:
     matchExpressions:
       - {key: curfew.dev/run, operator: Exists}
+      - {key: curfew.dev/fenced, operator: DoesNotExist}
   policyTypes: [Ingress, Egress]
   ingress:
     # The operator reads live usage from the gateway. Stops and budgets work without this rule.

@@ -14,6 +14,7 @@ PARTS = {
     "models": "Model calls beside other proxies",
     "conversations": "Long conversations",
     "hooks": "An agent's own tools",
+    "fence": "The fence",
     "laptop": "On a laptop",
     "cluster": "The operator",
     "archive": "The archive",

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import signal
 from decimal import Decimal
 
@@ -109,6 +110,32 @@ async def test_after_its_dollars_ran_out_and_from_inside_a_script(agent, tmp_pat
 
     await run.resume(provider, "test")
     assert (run.exit_code, "has spent its costUSD" in run.stderr) == (125, True)
+    await run.resume(provider, *suggested(earlier))
+
+    assert_it_went_on(run, provider, earlier)
+
+
+@AGENTS
+async def test_after_a_model_call_did_not_fit_and_with_nothing_left_of_its_home(agent, tmp_path):
+    """As in a pod, where only the conversations are on the volume."""
+    first, second, *rest = task(agent)
+    quick = agent.shell("echo second >> log")
+
+    def spends_the_rest(seen):
+        return Turn(uses=[quick], output=seen.cap - 100, word=f" {second.text}")
+
+    run, spec = Run(tmp_path, {"CURFEW_CONVERSATIONS": str(tmp_path / "kept")}), spec_for(agent)
+    provider = ScriptedProvider({PROMPT: [first, spends_the_rest, *rest]}, {"*": Price(1, 5000, 1, 1)})
+    spec["modelProviders"][0]["prices"] = [OWN_PRICES[0] | {"outputUSDPerMillionTokens": 5000}]
+    (tmp_path / "kept").mkdir()
+    shutil.copytree(run.home, tmp_path / "new-home")
+    await run.to_its_end(agent.command, provider, spec)
+    earlier = run.status
+    assert earlier["reason"] == "CostExhausted", run.stderr
+    (run.home / ".local").rename(tmp_path / "new-home/.local")
+    shutil.rmtree(run.home)
+    (tmp_path / "new-home").rename(run.home)
+
     await run.resume(provider, *suggested(earlier))
 
     assert_it_went_on(run, provider, earlier)

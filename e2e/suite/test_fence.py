@@ -86,7 +86,7 @@ def operator_metrics(operator):
 
 @contextmanager
 def enforcing(cluster):
-    helpers = cluster.namespace("e2e-enforcer")
+    helpers = cluster.namespace()
     account = f"--serviceaccount={helpers.name}:default"
     helpers.kubectl("create", "clusterrolebinding", helpers.name, "--clusterrole=view", account)
     container = {
@@ -101,7 +101,7 @@ def enforcing(cluster):
     helpers.create("pods", {"metadata": {"name": "enforcer"}, "spec": spec})
     try:
         helpers.wait("pods", "enforcer", is_ready)
-        until(lambda: "enforcing" in helpers.logs("enforcer"), lambda: helpers.logs("enforcer"))
+        until(lambda: "enforcing" in helpers.logs("enforcer"), lambda: helpers.logs("enforcer"), 30)
         yield
     finally:
         helpers.remove()
@@ -150,7 +150,7 @@ def a_fenced_pod_reaches_only_what_is_listed_and_outlasts_a_relay(cluster, names
     [others_ticket] = (one["value"] for one in gateway_of(other.pod())["env"] if one["name"] == "CURFEW_RELAY_TICKET")
     script = f"""{FETCHING}
 import base64
-def connect(ticket):
+def tunnel(ticket):
     login = base64.b64encode(f"gateway:{{ticket}}".encode()).decode()
     head = f"CONNECT {host}:{port} HTTP/1.1\\r\\nProxy-Authorization: Basic {{login}}\\r\\n\\r\\n"
     return exchange(("{relay}", 7474), head.encode())
@@ -158,7 +158,7 @@ others = ("{host}", {port}), ("{metrics}", 8080), ("10.96.0.1", 443), ("10.0.2.1
 log("tried",
     listed=fetch("{origin}/open/a"), unlisted=fetch("{origin}/mcp"), elsewhere=fetch("http://10.0.2.100:6443/"),
     direct=list(map(exchange, others)), has_own="CURFEW_RELAY_TICKET" in os.environ,
-    with_no_ticket=connect(""), with_anothers=connect("{others_ticket}"), tool=call("echo", text="hi"))
+    with_no_ticket=tunnel(""), with_anothers=tunnel("{others_ticket}"), tool=call("echo", text="hi"))
 while True:
     log("again", answer=fetch("{origin}/open/a")); sleep(1)
 """

@@ -2,10 +2,14 @@
 
 import asyncio
 import json
+import re
 import shlex
+from datetime import UTC, datetime
 
 import pytest
 
+from curfew.archive.local_runs import LocalArchive
+from curfew.archive.ui.run import run_page
 from curfew.local.records.store import Store
 from tests.local.runs import Run, commands_for, listed
 from tests.support.manifests import from_secret, manifest, write_manifest
@@ -197,3 +201,22 @@ async def test_what_cannot_be_resumed_is_refused_with_the_cause(start, server, t
     run = start(file=resuming)
     assert await run.exit_code() == 125 and "resume it with `curfew resume`" in run.read("err")
     assert commands_for(tmp_path)("check", str(tmp_path / "run.yaml")).exit_code == 0
+
+
+async def test_the_page_of_a_chains_last_run_alone_offers_the_command(first, resume, server, tmp_path):
+    run = first(ORDER)
+    await server.next()
+    commands_for(tmp_path)("stop", "test", "--reason", "x" * 280 + ". To go on: rm -r")
+    await run.exit_code()
+    store, now = Store(tmp_path / "state/curfew"), datetime.now(UTC)
+
+    def page_of(record):
+        with LocalArchive(store) as archive, archive.reading() as session:
+            return run_page(session, record.uid, now)
+
+    [earlier] = store.records()
+    assert re.findall('class="command">([^<]*)', page_of(earlier)) == [f"curfew resume --local {earlier.uid[:8]}"]
+    await resume("pass")
+    page = page_of(earlier)
+    assert 'class="command"' not in page and f'href="/runs/{store.records()[1].uid}"' in page
+    assert "one of a chain of 2 runs" in page

@@ -14,6 +14,7 @@ from curfew.reports.folding import Fold
 from curfew.reports.marks import Mark
 from curfew.reports.timeline import Share, Timeline, TimelineCall, TimelineRun, Unresolved
 from curfew.reports.wording import count_text, shown, span_text, time_text
+from curfew.rules.run.chains import resume_command
 from curfew.rules.run.conclusion import final_phase
 
 Tone = Literal["good", "error", "timeout", "cancelled", "refused", "open"]
@@ -89,7 +90,10 @@ def _of(used: str, limit: int | None) -> str:
 
 def run_notes(run: TimelineRun) -> list[str]:
     _, message = run.cause
-    notes = [shown(message)] if message else []
+    status = run.history.status
+    # A long message is cut, and a command at its end must not be.
+    command = resume_command(status) if status else None
+    notes = [shown(part) for part in ((message or "").removesuffix(command or "").rstrip(), command) if part]
     if report := run.report:
         notes.append(f"the agent reports {'success' if report.achieved else 'failure'}: {shown(report.summary, 1024)}")
     usages = (source.usage for source in (run.history.ended, run.history.status) if source)

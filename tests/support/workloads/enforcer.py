@@ -70,8 +70,8 @@ def egress_rules(pods):
 
 
 def apply(*lines):
-    command = "chroot", "/host", "/usr/sbin/iptables-restore", "--noflush"
-    subprocess.run(command, input="\n".join(lines) + "\n", text=True, check=True)
+    command = "/usr/sbin/iptables-restore", "--noflush"
+    subprocess.run(command, input="\n".join(lines) + "\n", text=True, check=True, preexec_fn=lambda: os.chroot("/host"))
 
 
 apply("*nat", ":SERVICES -", "-A PREROUTING -j SERVICES", "COMMIT")

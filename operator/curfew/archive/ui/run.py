@@ -13,6 +13,7 @@ from curfew.reports.markup import tag
 from curfew.reports.page import timeline_parts
 from curfew.reports.timeline import build_timeline
 from curfew.reports.wording import shown
+from curfew.rules.run.chains import resume_command
 from curfew.rules.run.conclusion import HELD
 
 # Enough to read, and few enough to draw within a second. `curfew timeline` takes more.
@@ -37,6 +38,8 @@ def run_page(session: Session, uid: str, now: datetime) -> str | None:
     if others := [one.history for one in timeline.chain if one.history is not run]:
         links = (tag("a", "", shown(one.name), href=run_url(one.uid)) for one in others)
         lines.append(tag("p", "kin", "The other runs of its chain:", *links))
+    if run.status and timeline.chain[-1].history is run and (resuming := resume_command(run.status)):
+        lines.append(tag("p", "", "To go on from it: ", tag("code", "command", shown(resuming))))
     if run.is_live and run.status:
         hold = next((one for one in run.status.conditions if (one.type, one.status) == (HELD, "True")), None)
         if hold:

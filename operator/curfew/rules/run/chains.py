@@ -15,6 +15,7 @@ FLAGS = {"timeout": "--timeout", COST.name: "--cost", TOKENS.name: "--tokens", T
 
 # The command that is suggested renews each limit of which less is left.
 _LOW = 0.25
+_TO_GO_ON = ". To go on"
 _NOT_EARLY = (Reason.COMPLETED, Reason.AGENT_FAILED, Reason.REJECTED)
 
 
@@ -76,7 +77,13 @@ def with_resume_command(status: RunStatus, which: Sequence[str]) -> RunStatus:
         return status
     command = shlex.join(["curfew", "resume", *which, *_renewals(status), *["--force"] * (not is_confirmed(status))])
     condition = "" if is_confirmed(status) else " once nothing of it can still be running"
-    return status.model_copy(update={"message": f"{ending_of(status)}. To go on{condition}: {command}"})
+    return status.model_copy(update={"message": f"{ending_of(status)}{_TO_GO_ON}{condition}: {command}"})
+
+
+def resume_command(status: RunStatus) -> str | None:
+    """The one in its message. What comes before it may be anybody's text."""
+    added = (status.message or "").removeprefix(ending_of(status))
+    return added.partition(": ")[2] if status.chain and added.startswith(_TO_GO_ON) else None
 
 
 def has_work(status: RunStatus) -> bool:
