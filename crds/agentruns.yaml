@@ -2392,6 +2392,97 @@ spec:
                         description: 'After a disruption: its deadline, which this run keeps.'
                         type: string
                         format: date-time
+                      unrenewed:
+                        description: 'Only if this run has a command of its own: the limits that the agent has spent, and
+                          will need anew.'
+                        type: object
+                        properties:
+                          timeout:
+                            description: The run's time, from its creation, queueing included. Required, here or by policy.
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1ms') && duration(self) <= duration('720h')
+                          maxTimeout:
+                            description: 'How far `timeout` may be raised while the run lives. Default: the timeout.'
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1ms') && duration(self) <= duration('720h')
+                          queueTimeout:
+                            description: The most that the run may wait for its quotas. With it, that wait no longer counts
+                              toward `timeout`.
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1ms') && duration(self) <= duration('720h')
+                          wrapUp:
+                            description: 'The last part of the timeout, kept for finishing: tool calls end, model calls go
+                              on. Default: 0s.'
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 0s to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('0s') && duration(self) <= duration('720h')
+                          gracePeriod:
+                            description: 'From SIGTERM to SIGKILL, after the deadline or a stop. Default: 10s.'
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1s to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1s') && duration(self) <= duration('720h')
+                          toolCalls:
+                            description: The most tool calls.
+                            type: integer
+                            maximum: 1000000000000000
+                            minimum: 0
+                          tokens:
+                            description: 'The most model tokens: input, cached included, plus output.'
+                            type: integer
+                            maximum: 1000000000000000
+                            minimum: 0
+                          costUSD:
+                            description: The most dollars, for models and paid tools together.
+                            type: number
+                            maximum: 1000000000
+                            minimum: 0
+                          idleTimeout:
+                            description: 'Stops the run when no call is in flight, and none has begun for this long. Default:
+                              none.'
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1ms') && duration(self) <= duration('720h')
+                          maxRepeats:
+                            description: How often a tool call may repeat with the same result before it is refused. As many
+                              refusals stop the run.
+                            type: integer
+                            maximum: 1000000000000000
+                            minimum: 1
+                          warnAt:
+                            description: 'The percent of any limit, time included, at which the model and the run''s owner
+                              are warned. Default: none.'
+                            type: integer
+                            maximum: 100
+                            minimum: 1
+                          onExhausted:
+                            description: 'When calls, tokens or dollars run out: `Stop` (the default), `Finish` while a turn
+                              still fits, or `Hold`.'
+                            type: string
+                            enum:
+                            - Stop
+                            - Finish
+                            - Hold
                     required:
                     - name
                     - uid

@@ -10,6 +10,7 @@ import pytest
 
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, GEMINI_CLI, PATIENCE, PROMPT, Run, model_provider
 from tests.support.provider import KEY, Price, ScriptedProvider, Turn
+from tests.support.provider.seen import argument_pieces
 from tests.support.waiting import until
 
 AGENTS = pytest.mark.parametrize("agent", [CLAUDE_CODE, CODEX, GEMINI_CLI], ids=str)
@@ -119,14 +120,16 @@ async def test_after_its_dollars_ran_out_and_from_inside_a_script(agent, tmp_pat
 async def test_after_a_model_call_did_not_fit_and_with_nothing_left_of_its_home(agent, tmp_path):
     """As in a pod, where only the conversations are on the volume."""
     first, second, *rest = task(agent)
-    quick = agent.shell("echo second >> log")
+    quick = agent.shell(f"echo second >> log # {second.text}")
 
     def spends_the_rest(seen):
-        return Turn(uses=[quick], output=seen.cap - 100, word=f" {second.text}")
+        return Turn(uses=[quick], output=seen.cap - sum(tokens for _, tokens in argument_pieces(quick.text)), word=".")
 
     run, spec = Run(tmp_path, {"CURFEW_CONVERSATIONS": str(tmp_path / "kept")}), spec_for(agent)
-    provider = ScriptedProvider({PROMPT: [first, spends_the_rest, *rest]}, {"*": Price(1, 5000, 1, 1)})
-    spec["modelProviders"][0]["prices"] = [OWN_PRICES[0] | {"outputUSDPerMillionTokens": 5000}]
+    provider = ScriptedProvider({PROMPT: [first, spends_the_rest, *rest]}, {"*": Price(0, 20_000, 0, 0)})
+    spec["modelProviders"][0]["prices"] = [
+        {"model": "*", "inputUSDPerMillionTokens": 0, "outputUSDPerMillionTokens": 20_000}
+    ]
     (tmp_path / "kept").mkdir()
     shutil.copytree(run.home, tmp_path / "new-home")
     await run.to_its_end(agent.command, provider, spec)

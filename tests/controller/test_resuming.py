@@ -75,6 +75,24 @@ def test_a_resumed_run_has_the_spec_the_claim_and_what_was_left(sim):
     assert (status["chain"]["first"], status["chain"]["runs"], status["chain"]["usage"]["toolCalls"]) == ("run", 3, 5)
 
 
+@pytest.mark.parametrize("is_from_a_template", [False, True])
+def test_a_wrap_up_and_a_max_timeout_give_way_to_the_new_timeout(sim, is_from_a_template):
+    first = manifest(
+        "run", workspace={}, budget={"wrapUp": "4m"} | ({} if is_from_a_template else {"maxTimeout": "20m"})
+    )
+    sim.api.add(TEMPLATES, template_of(first))
+    sim.api.add(RUNS, run_from("coder") if is_from_a_template else first)
+    sim.settle()
+    stop(sim)
+
+    assert resume(sim, budget={"timeout": "3m"})["budget"]["wrapUp"] == "1m30s"
+    stop(sim, "second")
+    assert resume(sim, "second", "third")["budget"]["wrapUp"] == "1m"
+    stop(sim, "third")
+    longest = "10m" if is_from_a_template else "1h"
+    assert resume(sim, "third", "fourth", budget={"timeout": longest})["budget"]["wrapUp"] == "4m"
+
+
 def test_a_rejected_resume_does_not_use_the_earlier_run_up(sim):
     stopped(sim)
     sim.api.add(POLICIES, policy(max={"budget": {"toolCalls": 20}}))

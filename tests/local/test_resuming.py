@@ -148,6 +148,10 @@ async def test_a_command_runs_in_the_folder_as_typed_even_with_nothing_left(firs
     run = await resume(None, "--", "sh", "-c", 'echo "$(pwd)" "$0"', "$(HOME) $$")
 
     assert run.read("out") == f"{listed(tmp_path)[0]['status']['workspace']['path']} $(HOME) $$\n"
+    assert run.status()["message"].endswith(
+        f"curfew resume --local {listed(tmp_path)[1]['metadata']['name']} --timeout 3s"
+    )
+    assert "has spent its timeout" in (await resume(None, code=125)).read("err")
     assert (await resume("print('the agent again')", "--timeout=1m")).read("out") == "the agent again\n"
 
 

@@ -152,6 +152,8 @@ class Previous(StatusModel):
     """What this run gets, where it writes no limit of its own."""
     deadline: datetime | None = None
     """After a disruption: its deadline, which this run keeps."""
+    unrenewed: Budget | None = None
+    """Only if this run has a command of its own: the limits that the agent has spent, and will need anew."""
 
 
 class Left(StatusModel):

@@ -1,5 +1,6 @@
 """Where one run's files are. Its ID is its time of creation, UID and name, so that finding it reads no file."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -48,7 +49,7 @@ class RunRecord:
     @property
     def reference(self) -> list[str]:
         """The words that name it in a command. A manifest that is run again has the same name."""
-        return ["--local", self.name if self.name.endswith(self.uid[:5]) else self.uid.partition("-")[0]]
+        return ["--local", self.name if re.search("-[0-9a-f]{5}$", self.name) else self.uid.partition("-")[0]]
 
     @property
     def live_folder(self) -> Path:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 
-from curfew.api.codes import Phase, Reason
+from curfew.api.codes import Reason
 from curfew.api.resources.status import Left, RunStatus, Spending, Successor
 from curfew.api.text import clip, duration_text, printable
-from curfew.api.wire.amounts import COST, TOKENS, TOOL_CALLS, Amount, Ceilings
+from curfew.api.wire.amounts import COST, TOKENS, TOOL_CALLS, Amount, Ceilings, Size
 from curfew.rules.run.conclusion import is_confirmed
 
 FLAGS = {"timeout": "--timeout", COST.name: "--cost", TOKENS.name: "--tokens", TOOL_CALLS.name: "--tool-calls"}
@@ -51,7 +51,23 @@ def spent_limits(status: RunStatus) -> list[str]:
         for dimension, rest in counted.items()
         if status.reason == dimension.exhausted or (not rest and dimension.of(status.budget))
     ]
-    return ["timeout", *spent] if left.timeout <= (status.budget.wrap_up or 0) else spent
+    is_late = left.timeout <= (status.budget.wrap_up or 0)
+    return list(dict.fromkeys([*["timeout"] * is_late, *spent, *_unrenewed(status)]))
+
+
+def full_sizes(status: RunStatus) -> dict[str, float | Size]:
+    """Of the limits that its agent had. A command such as `git diff` gets by with what was left of them."""
+    assert status.budget
+    return status.budget.editable | _unrenewed(status)
+
+
+def has_own_command(status: RunStatus) -> bool:
+    return bool(status.chain and status.chain.previous and status.chain.previous.unrenewed)
+
+
+def _unrenewed(status: RunStatus) -> dict[str, float | Size]:
+    previous = status.chain.previous if status.chain else None
+    return previous.unrenewed.editable if previous and previous.unrenewed else {}
 
 
 def goes_on_by_itself(status: RunStatus, now: datetime) -> bool:
@@ -73,7 +89,7 @@ def resumed_by(status: RunStatus, successor: Successor) -> RunStatus:
 
 def with_resume_command(status: RunStatus, which: Sequence[str]) -> RunStatus:
     """For a final status. `which` are the words that name the run to `curfew resume`."""
-    if status.reason in _NOT_EARLY or status.phase is Phase.SUCCEEDED or status.parent_uid or not has_work(status):
+    if (status.reason in _NOT_EARLY and not has_own_command(status)) or status.parent_uid or not has_work(status):
         return status
     command = shlex.join(["curfew", "resume", *which, *_renewals(status), *["--force"] * (not is_confirmed(status))])
     condition = "" if is_confirmed(status) else " once nothing of it can still be running"
@@ -104,9 +120,8 @@ def ending_sentence(name: str, status: RunStatus) -> str:
 
 def _renewals(status: RunStatus) -> Iterator[str]:
     left = left_by(status)
-    assert status.budget
     rests, spent = {"timeout": left.timeout, **Ceilings.of(left).by_name()}, spent_limits(status)
-    for name, size in status.budget.editable.items():
+    for name, size in full_sizes(status).items():
         if size and (name in spent or float(rests[name]) < float(size) * _LOW):
             yield FLAGS[name]
             yield duration_text(size) if isinstance(size, float) else f"{Decimal(size).normalize():f}"

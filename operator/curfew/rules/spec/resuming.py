@@ -17,7 +17,6 @@ from curfew.api.resources.run import AgentRun, RunSpec
 from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.resources.status import Chain, EarlierCall, Inherited, Previous, RunStatus, WorkspaceStatus
 from curfew.api.resources.workspace import ResumeFrom
-from curfew.api.text import duration_text
 from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.orders import STOP_ANNOTATION
 from curfew.api.wire.plan import Parent, ResumePlan
@@ -110,13 +109,19 @@ def link_to(earlier: AgentRun, run: AgentRun, successor: RunStatus | None) -> Li
     assert status.workspace
     own = (EarlierCall(run=name, **call.as_json()) for call in status.unresolved_calls or ())
     writes = [*(call for call in own if call.side_effect != SideEffect.NONE), *chain.unresolved_calls]
-    only_looked = chain.previous and earlier.spec.resume_from and earlier.spec.resume_from.command
+    lacking = [field for field in chains.spent_limits(status) if field not in (run.spec.budget or Budget()).editable]
+    if lacking and not source.command:
+        fields, flags = " and ".join(lacking), " and ".join(chains.FLAGS[field] for field in lacking)
+        raise CannotResume(name, f"has spent its {fields}; give the new run more, with {flags} or in spec.budget")
+    only_looked = chains.has_own_command(status)
+    sizes: dict[str, Any] = {field: size for field, size in chains.full_sizes(status).items() if field in lacking}
     previous = Previous(
         name=name,
         uid=earlier.metadata.uid,
         ending=chain.previous.ending if chain.previous and only_looked else chains.ending_sentence(name, status),
         usage=chain.usage,
-        budget=_default_budget(name, status, run.spec),
+        budget=_default_budget(status, has_time="timeout" not in chains.spent_limits(status)),
+        unrenewed=Budget.model_construct(**sizes) if source.command else None,
         deadline=status.deadline if source.after_disruption else None,
     )
     next_chain = Chain(
@@ -137,17 +142,29 @@ def continued(run: AgentRun, link: Link | None, template: AgentRunTemplate | Non
         return run
     if not (link and link.inherited and link.chain.previous):
         raise CannotResume(source.name, "is not in the files; resume it with `curfew resume`")
-    spec = _validated(merged(link.inherited.spec, run.spec.as_written()))
-    left, most = link.chain.previous.budget, template.spec.budget if template and not may_exceed(spec) else None
-    if most and left.timeout:
-        left = left.with_ceilings(Ceilings.of(left).within(most))
-        left = left.model_copy(update={"timeout": min(left.timeout or 0, most.timeout or left.timeout or 0)})
-    budget = merged(link.inherited.spec.get("budget", {}) | left.as_json(), run.spec.as_written().get("budget", {}))
-    wanted = Budget.model_validate(budget)
-    if wanted.max_timeout and wanted.timeout and wanted.max_timeout < wanted.timeout:
-        del budget["maxTimeout"]
+    own = run.spec.as_written()
+    spec = _validated(merged(link.inherited.spec, own) | {"budget": None})
+    shared, left = (template and template.spec.budget) or Budget(), link.chain.previous.budget
+    if template and not may_exceed(spec):
+        left = left.with_ceilings(Ceilings.of(left).within(shared))
+        left = left.model_copy(update={"timeout": min(filter(None, (left.timeout, shared.timeout)))})
+    taken = link.inherited.spec.get("budget", {}) | left.as_json()
+    budget = _fitted(taken, shared, (run.spec.budget and run.spec.budget.timeout) or left.timeout) | own.get(
+        "budget", {}
+    )
     metadata = run.metadata.model_copy(update={"labels": run.metadata.labels | link.inherited.labels})
     return run.model_copy(update={"metadata": metadata, "spec": _validated(spec.as_written() | {"budget": budget})})
+
+
+def _fitted(taken: dict[str, Any], shared: Budget, timeout: float | None) -> dict[str, Any]:
+    """The first run's `wrapUp` and `maxTimeout` were written for another timeout."""
+    assert timeout
+    budget = Budget.model_validate(taken)
+    if ((shared.wrap_up if budget.wrap_up is None else budget.wrap_up) or 0) >= timeout:
+        budget.wrap_up = timeout / 2
+    if budget.max_timeout and budget.max_timeout < timeout:
+        budget.max_timeout = None
+    return budget.as_json()
 
 
 def as_it_starts(run: AgentRun, link: Link | None, template: AgentRunTemplate | None) -> AgentRun:
@@ -230,18 +247,10 @@ def _may_follow(name: str, uid: str | None, run: AgentRun, successor: RunStatus 
     return is_this_run or bool(successor and successor.phase.is_final and not successor.chain)
 
 
-def _default_budget(name: str, status: RunStatus, spec: RunSpec) -> Budget:
-    """Raises CannotResume."""
-    assert status.budget and status.budget.timeout and spec.resume_from
-    given, left = spec.budget or Budget(), chains.left_by(status)
-    lacking = [field for field in chains.spent_limits(status) if field not in given.editable]
-    if lacking and not spec.resume_from.command:
-        fields, flags = " and ".join(lacking), " and ".join(chains.FLAGS[field] for field in lacking)
-        raise CannotResume(name, f"has spent its {fields}; give the new run more, with {flags} or in spec.budget")
-    timeout = min(status.budget.timeout, _TIME_TO_LOOK) if "timeout" in lacking else left.timeout
-    timeout = given.timeout or timeout
-    wrap_up = {"wrapUp": duration_text(timeout / 2)} if (status.budget.wrap_up or 0) >= timeout else {}
-    return Budget.model_validate({"timeout": duration_text(timeout), **wrap_up, **Ceilings.of(left).by_name()})
+def _default_budget(status: RunStatus, *, has_time: bool) -> Budget:
+    left, whole_time = chains.left_by(status), chains.full_sizes(status)["timeout"]
+    timeout = left.timeout if has_time else min(float(whole_time), _TIME_TO_LOOK)
+    return Budget.model_construct(timeout=timeout).with_ceilings(Ceilings.of(left))
 
 
 def _validated(spec: dict[str, Any]) -> RunSpec:
