@@ -18,8 +18,7 @@ class Authority:
         kept = home / "authority.json"
         if not kept.exists():
             made = trustme.CA(organization_name="Curfew", organization_unit_name="One run's fence")
-            trusted = "".join(map(ssl.DER_cert_to_PEM_cert, others.get_ca_certs(binary_form=True)))
-            bundle.write_text(made.cert_pem.bytes().decode() + trusted)
+            bundle.write_bytes(b"\n".join([made.cert_pem.bytes(), *_trusted_by(others)]))
             bundle.chmod(0o644)
             replace_file(kept, [made.cert_pem.bytes(), made.private_key_pem.bytes()])
         self._authority = trustme.CA.from_pem(*msgspec.json.decode(kept.read_bytes(), type=tuple[bytes, bytes]))
@@ -31,3 +30,11 @@ class Authority:
         context.set_alpn_protocols(["http/1.1"])
         self._authority.issue_cert(host).configure_cert(context)
         return context
+
+
+def _trusted_by(context: ssl.SSLContext) -> set[bytes]:
+    listed = {ssl.DER_cert_to_PEM_cert(one).encode() for one in context.get_ca_certs(binary_form=True)}
+    # OpenSSL reads its folder only on demand, so a context lists none of those. Ubuntu 22.04 has no others.
+    folder = ssl.get_default_verify_paths().capath
+    hashed = Path(folder).glob("*.[0-9]") if folder else ()
+    return listed | {file.read_bytes() for file in hashed if file.exists()}
