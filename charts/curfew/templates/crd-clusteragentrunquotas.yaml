@@ -305,6 +305,26 @@ spec:
                           type: number
                           maximum: 1000000000
                           minimum: 0
+                    assumed:
+                      description: 'The part of `spent` that no gateway reported: the rest of the budget of each run that
+                        left no final count.'
+                      type: object
+                      properties:
+                        toolCalls:
+                          description: Tool calls.
+                          type: integer
+                          maximum: 1000000000000000
+                          minimum: 0
+                        tokens:
+                          description: Model tokens.
+                          type: integer
+                          maximum: 1000000000000000
+                          minimum: 0
+                        costUSD:
+                          description: Dollars.
+                          type: number
+                          maximum: 1000000000
+                          minimum: 0
                   required:
                   - period
                   - since
@@ -353,6 +373,26 @@ spec:
                           minimum: 0
                     held:
                       description: The whole budgets of its runs that have not.
+                      type: object
+                      properties:
+                        toolCalls:
+                          description: Tool calls.
+                          type: integer
+                          maximum: 1000000000000000
+                          minimum: 0
+                        tokens:
+                          description: Model tokens.
+                          type: integer
+                          maximum: 1000000000000000
+                          minimum: 0
+                        costUSD:
+                          description: Dollars.
+                          type: number
+                          maximum: 1000000000
+                          minimum: 0
+                    assumed:
+                      description: 'The part of `spent` that no gateway reported: the rest of the budget of each run that
+                        left no final count.'
                       type: object
                       properties:
                         toolCalls:

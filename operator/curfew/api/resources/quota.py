@@ -130,6 +130,8 @@ class PeriodCount(StatusModel):
     """By its runs that have ended."""
     held: Spending
     """The whole budgets of its runs that have not."""
+    assumed: Spending = Field(default_factory=Spending)
+    """The part of `spent` that no gateway reported: the rest of the budget of each run that left no final count."""
 
 
 class Reservation(StatusModel):
