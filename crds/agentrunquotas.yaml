@@ -63,8 +63,7 @@ spec:
             type: object
             properties:
               selector:
-                description: 'The runs that it counts, by the labels that they or their template were created with. Default:
-                  all.'
+                description: 'The runs that it counts, by their `status.labels`. Default: all.'
                 type: object
                 properties:
                   matchLabels:

@@ -41,7 +41,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: Any part of a run's spec, but for `parentRef`, `templateRef` and `resumeFrom`.
+            description: Any part of a run's spec, but for `parentRef`, `templateRef`, `resumeFrom` and `container`.
             type: object
             properties:
               budget:
@@ -518,8 +518,7 @@ spec:
                       type: object
                       properties:
                         templates:
-                          description: AgentRunTemplates in the run's namespace. Each is a tool that takes `input` and returns
-                            a child's `output`.
+                          description: Their names. Each is a tool that takes `input` and returns a child's `output`.
                           type: array
                           items:
                             type: string
@@ -530,6 +529,12 @@ spec:
                               rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
                           maxItems: 32
                           minItems: 1
+                        kind:
+                          description: AgentRunTemplate (the default), for those of the run's namespace, or ClusterAgentRunTemplate.
+                          type: string
+                          enum:
+                          - AgentRunTemplate
+                          - ClusterAgentRunTemplate
                       required:
                       - templates
                     timeout:
@@ -1646,6 +1651,26 @@ spec:
                 description: What its runs do. A model reads this where the template is a tool.
                 type: string
                 maxLength: 1024
+              open:
+                description: Lets its users bring their own agent, as a run's `container`. They still need only the verb `use`.
+                type: object
+                properties:
+                  images:
+                    description: 'Globs, such as `registry.example.com/*`. Default: only the template''s own image.'
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 512
+                      minLength: 1
+                    maxItems: 64
+                  secrets:
+                    description: 'Globs for the Secrets that the agent''s container may read, such as `team-*`. Default: none.'
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 512
+                      minLength: 1
+                    maxItems: 64
             x-kubernetes-validations:
             - fieldPath: .budget.wrapUp
               message: must be shorter than the timeout, of which it is the last part

@@ -6,9 +6,21 @@ from itertools import count
 
 import msgspec
 
-from curfew.kube import CLAIMS, CLUSTER_QUOTAS, NAMESPACES, PODS, POLICIES, QUOTAS, RUNS, TEMPLATES, ApiError
+from curfew.kube import (
+    CLAIMS,
+    CLUSTER_QUOTAS,
+    CLUSTER_TEMPLATES,
+    NAMESPACES,
+    PODS,
+    POLICIES,
+    QUOTAS,
+    RUNS,
+    TEMPLATES,
+    ApiError,
+)
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
+CLUSTER_WIDE = CLUSTER_QUOTAS, CLUSTER_TEMPLATES, NAMESPACES
 
 
 def refusal(status, message, reason=""):
@@ -31,9 +43,7 @@ def merged(target, patch):
 class FakeApi:
     def __init__(self):
         self.now = START
-        self.objects = {
-            one: {} for one in (RUNS, PODS, CLAIMS, POLICIES, TEMPLATES, QUOTAS, CLUSTER_QUOTAS, NAMESPACES)
-        }
+        self.objects = {one: {} for one in (RUNS, PODS, CLAIMS, POLICIES, TEMPLATES, QUOTAS, *CLUSTER_WIDE)}
         # Every version, as (object, whether it is gone).
         self.history = {resource: [] for resource in self.objects}
         self.pod_refusal = None
@@ -49,7 +59,7 @@ class FakeApi:
         return body
 
     def add(self, resource, body):
-        namespace = None if resource in (CLUSTER_QUOTAS, NAMESPACES) else "team"
+        namespace = None if resource in CLUSTER_WIDE else "team"
         born = {"namespace": namespace, "uid": f"{next(self._numbers):08d}-uid", "creationTimestamp": stamp(self.now)}
         return self.store(resource, merged(body, {"metadata": born | {"generation": 1}}))
 

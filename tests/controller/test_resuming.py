@@ -190,6 +190,27 @@ def test_a_templates_user_gains_nothing_by_resuming(sim):
     assert "sets more than" in resume(sim, "e", "f", templateRef={"name": "admin"})["message"]
 
 
+def test_a_user_looks_at_a_workspace_with_a_command_only_where_the_template_is_open(sim):
+    closed, opened = template_of(manifest(**KEPT), "closed"), template_of(manifest(**KEPT, open={}), "open")
+    for name, template in {"closed": closed, "open": opened}.items():
+        sim.api.add(TEMPLATES, template)
+        sim.api.add(RUNS, run_from(name, name))
+        sim.settle()
+        stop(sim, name)
+
+    def look(earlier, **ref):
+        source = {"name": earlier, "command": ["git", "diff"]}
+        run = run_from(earlier, f"look-{len(sim.api.objects[RUNS])}", resumeFrom=source, container={})
+        run["spec"]["templateRef"] |= ref
+        sim.api.add(RUNS, run)
+        sim.settle()
+        return run["metadata"]["name"]
+
+    assert "AgentRunTemplate closed has no `open`" in sim.status(look("closed"))["message"]
+    assert "is not a run of the Cluster" in sim.status(look("open", kind="ClusterAgentRunTemplate"))["message"]
+    assert sim.pod(look("open")).raw["spec"]["containers"][0]["command"] == ["git", "diff"]
+
+
 def test_leaving_its_labels_out_frees_no_chain_of_its_quota(sim):
     selector = {"matchLabels": {"team": "search"}}
     sim.api.add(QUOTAS, quota(selector=selector, limits=[{"period": "Month", "toolCalls": 15}]))

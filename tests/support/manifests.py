@@ -56,8 +56,9 @@ def resolved(document, now=None, **around):
     now = now or datetime.now(UTC)
     metadata = {"uid": str(uuid4()), "creationTimestamp": now, **document["metadata"]}
     run = AgentRun.model_validate(document | {"metadata": metadata})
-    listed = {name: template_of(manifest(description=f"Does {name}."), name) for name in run.spec.sub_agent_templates}
-    templates = {name: AgentRunTemplate.model_validate(template) for name, template in listed.items()}
+    ids = run.spec.sub_agent_templates
+    listed = {one: template_of(manifest(description=f"Does {one.name}."), one.name) for one in ids}
+    templates = {one: AgentRunTemplate.model_validate(template) for one, template in listed.items()}
     return resolve(run, Surroundings(**{"templates": templates, "state_key": secrets.token_urlsafe(), **around}), now)
 
 

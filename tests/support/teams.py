@@ -23,6 +23,15 @@ def template_of(run, name="coder", labels=None):
     return _resource("AgentRunTemplate", name, run["spec"], labels)
 
 
+def cluster_template(run, name="standard", labels=None, **spec):
+    return _resource("ClusterAgentRunTemplate", name, run["spec"] | spec, labels)
+
+
+def run_from_cluster(template_name="standard", name="run", labels=None, **spec):
+    ref = {"kind": "ClusterAgentRunTemplate", "name": template_name}
+    return _resource("AgentRun", name, {"templateRef": ref, **spec}, labels)
+
+
 def run_from(template_name, name="run", labels=None, **spec):
     return _resource("AgentRun", name, {"templateRef": {"name": template_name}, **spec}, labels)
 

@@ -556,8 +556,7 @@ spec:
                       type: object
                       properties:
                         templates:
-                          description: AgentRunTemplates in the run's namespace. Each is a tool that takes `input` and returns
-                            a child's `output`.
+                          description: Their names. Each is a tool that takes `input` and returns a child's `output`.
                           type: array
                           items:
                             type: string
@@ -568,6 +567,12 @@ spec:
                               rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
                           maxItems: 32
                           minItems: 1
+                        kind:
+                          description: AgentRunTemplate (the default), for those of the run's namespace, or ClusterAgentRunTemplate.
+                          type: string
+                          enum:
+                          - AgentRunTemplate
+                          - ClusterAgentRunTemplate
                       required:
                       - templates
                     timeout:
@@ -1685,17 +1690,110 @@ spec:
                 type: object
                 properties:
                   name:
-                    description: An AgentRunTemplate in the same namespace.
+                    description: The template's name.
                     type: string
                     maxLength: 253
                     x-kubernetes-validations:
                     - message: must be lower-case letters, digits and '-', start and end with a letter or digit
                       rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                  kind:
+                    description: AgentRunTemplate (the default), for one in the same namespace, or ClusterAgentRunTemplate.
+                    type: string
+                    enum:
+                    - AgentRunTemplate
+                    - ClusterAgentRunTemplate
                   exceedBudget:
                     description: Lets `budget` be larger than the template's. Setting it takes the right to create pods.
                     type: boolean
                 required:
                 - name
+              container:
+                description: Changes the agent's container in a template that is `open`. It needs only the verb `use`.
+                type: object
+                properties:
+                  image:
+                    description: One of the template's `open.images`.
+                    type: string
+                    maxLength: 512
+                    minLength: 1
+                  command:
+                    description: Replaces the template's command, and its arguments too.
+                    type: array
+                    items:
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                  args:
+                    description: The program's arguments.
+                    type: array
+                    items:
+                      type: string
+                    maxItems: 256
+                  env:
+                    description: Variables beside the template's. A Secret must be one of its `open.secrets`.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: The variable's name.
+                          type: string
+                          maxLength: 253
+                          x-kubernetes-validations:
+                          - message: must be a variable's name
+                            rule: self.matches(r'''^([-._a-zA-Z][-._a-zA-Z0-9]*)$''')
+                        value:
+                          description: The value, as written.
+                          type: string
+                          maxLength: 8192
+                        valueFrom:
+                          description: Where the value comes from.
+                          type: object
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret. `curfew run` reads the environment variable of the key's name.
+                              type: object
+                              properties:
+                                name:
+                                  description: The object's name, in the run's namespace.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                                    rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be letters, digits, '-', '_' and '.'
+                                    rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                              required:
+                              - name
+                              - key
+                          required:
+                          - secretKeyRef
+                      required:
+                      - name
+                      x-kubernetes-validations:
+                      - message: needs either value or valueFrom
+                        rule: has(self.value) != has(self.valueFrom)
+                    maxItems: 128
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  resources:
+                    description: Requests and limits, as in a pod.
+                    type: object
+                    properties:
+                      requests:
+                        description: What the container is sure to get.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      limits:
+                        description: The most that it may use.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
               parentRef:
                 description: 'Makes this a child: it spends out of its parent''s budget, and stops when its parent ends.'
                 type: object
@@ -1746,6 +1844,9 @@ spec:
             - fieldPath: .template
               message: is required, unless there is a templateRef or a resumeFrom
               rule: has(self.template) || has(self.templateRef) || has(self.resumeFrom)
+            - fieldPath: .container
+              message: needs a templateRef; with no template, write the container in spec.template
+              rule: '!has(self.container) || has(self.templateRef) || has(self.resumeFrom)'
             - fieldPath: .parentRef
               message: 'cannot be set with resumeFrom: a child run is not resumed'
               rule: '!has(self.resumeFrom) || !has(self.parentRef)'
@@ -1814,6 +1915,13 @@ spec:
                 && self.templateRef.name == oldSelf.templateRef.name : !(has(oldSelf.templateRef) && has(oldSelf.templateRef.name))'
               message: cannot be changed; create a new run
               fieldPath: .templateRef.name
+            - rule: '(has(self.templateRef) && has(self.templateRef.kind)) ? has(oldSelf.templateRef) && has(oldSelf.templateRef.kind)
+                && self.templateRef.kind == oldSelf.templateRef.kind : !(has(oldSelf.templateRef) && has(oldSelf.templateRef.kind))'
+              message: cannot be changed; create a new run
+              fieldPath: .templateRef.kind
+            - rule: '(has(self.container)) ? has(oldSelf.container) && self.container == oldSelf.container : !(has(oldSelf.container))'
+              message: cannot be changed; create a new run
+              fieldPath: .container
             - rule: '(has(self.parentRef)) ? has(oldSelf.parentRef) && self.parentRef == oldSelf.parentRef : !(has(oldSelf.parentRef))'
               message: cannot be changed; create a new run
               fieldPath: .parentRef
@@ -1992,6 +2100,12 @@ spec:
                     - Stop
                     - Finish
                     - Hold
+              labels:
+                description: 'What quotas and reports go by: its labels when it was admitted, with those of its template and
+                  namespace.'
+                type: object
+                additionalProperties:
+                  type: string
               quotas:
                 description: The quotas that count the run. They are chosen once, so changing its labels frees nothing.
                 type: array

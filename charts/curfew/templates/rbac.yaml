@@ -31,7 +31,7 @@ rules:
     resources: [agentrunpolicies]
     verbs: [list]
   - apiGroups: [curfew.dev]
-    resources: [agentruntemplates]
+    resources: [agentruntemplates{{ if not $namespace }}, clusteragentruntemplates{{ end }}]
     verbs: [get]
   # Keep the quotas' counts.
   - apiGroups: [curfew.dev]
@@ -40,12 +40,10 @@ rules:
   - apiGroups: [curfew.dev]
     resources: [agentrunquotas/status{{ if not $namespace }}, clusteragentrunquotas/status{{ end }}]
     verbs: [patch]
-  {{- if not $namespace }}
-  # Match a ClusterAgentRunQuota's namespaceSelector.
+  # Read a namespace's labels, for quotas and cluster templates.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
-  {{- end }}
   # Create and follow a run's pod. Patch lifts its scheduling gate, gives its gateway orders and
   # lowers its deadline. Delete is for a pod that is stopped before it has a node.
   - apiGroups: [""]

@@ -13,7 +13,8 @@ metadata:
 rules:
   # See runs, their templates, and the policies and quotas that limit them.
   - apiGroups: [curfew.dev]
-    resources: [agentruns, agentruntemplates, agentrunpolicies, agentrunquotas, clusteragentrunquotas]
+    resources:
+      [agentruns, agentruntemplates, clusteragentruntemplates, agentrunpolicies, agentrunquotas, clusteragentrunquotas]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

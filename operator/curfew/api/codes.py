@@ -160,3 +160,8 @@ class PresetName(StrEnum):
 class Transport(StrEnum):
     STREAMABLE_HTTP = "StreamableHTTP"
     SSE = "SSE"
+
+
+class TemplateKind(Code):
+    NAMESPACED = "AgentRunTemplate"
+    CLUSTER = "ClusterAgentRunTemplate"

@@ -12,6 +12,7 @@ from curfew.local.preparation import prepare
 from curfew.local.records.settings import with_settings
 from curfew.local.review import describe, warnings
 from curfew.rules.spec.limits import Rejection
+from curfew.rules.spec.own_container import check_open
 from curfew.rules.spec.tool_names import check_tool_names
 
 
@@ -40,6 +41,7 @@ def command(files: tuple[BinaryIO, ...]) -> None:
             doubts = check_pod_fields(one.spec) if isinstance(one, AgentRun | AgentRunTemplate) else []
             if isinstance(one, AgentRunTemplate):
                 check_tool_names(one.spec)
+                check_open(one)
             lines, more_doubts = _review(one, manifests) if isinstance(one, AgentRun) else ([], [])
         except Rejection as rejection:
             mistakes.append(f"{title}: {printable(str(rejection))}")

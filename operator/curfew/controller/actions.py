@@ -41,7 +41,7 @@ class Actions:
         kube, run = self._kube, facts.run
         match step:
             case steps.Admit():
-                outcome = await admit(kube, self._config, facts, partial(self._quotas.selecting, entry), now())
+                outcome = await admit(kube, self._config, facts, partial(self._quotas.over, entry), now())
                 if isinstance(outcome, Attempt):
                     entry.attempt = replace(outcome, generation=run.generation)
                 else:

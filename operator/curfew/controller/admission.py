@@ -5,17 +5,18 @@ import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from http import HTTPStatus
 
 import msgspec
 from pydantic import ValidationError
 
-from curfew.api.codes import Reason
+from curfew.api.codes import Reason, TemplateKind
 from curfew.api.resources.base import API_VERSION
 from curfew.api.resources.manifest import problems
 from curfew.api.resources.policy import PolicySpec
-from curfew.api.resources.run import AgentRun, RunSpec
-from curfew.api.resources.run_template import AgentRunTemplate
+from curfew.api.resources.run import AgentRun, RunSpec, TemplateId
+from curfew.api.resources.run_template import AgentRunTemplate, ClusterAgentRunTemplate
 from curfew.api.resources.status import QuotaRef
 from curfew.api.text import duration_text
 from curfew.api.wire.amounts import Ceilings
@@ -27,23 +28,24 @@ from curfew.controller.config import Config
 from curfew.controller.facts import Attempt, Facts, RunView
 from curfew.controller.fencing import fence_in
 from curfew.controller.observe.pod_view import Obstacle
-from curfew.controller.pod.annotations import RUN_UID_LABEL, Edits, PodNotes
+from curfew.controller.pod.annotations import RUN_UID_LABEL, Counted, Edits, PodNotes
 from curfew.controller.pod.build import build_pod
 from curfew.controller.quotas import reservations
 from curfew.controller.status import STARTING
 from curfew.controller.tree.child_budgets import wait_for_parent
-from curfew.kube import PODS, POLICIES, TEMPLATES, ApiError, Json, Kube, KubeError
+from curfew.kube import CLUSTER_TEMPLATES, NAMESPACES, PODS, POLICIES, TEMPLATES, ApiError, Json, Kube, KubeError
 from curfew.rules.quotas.count import Quota
 from curfew.rules.run.causes import deadline_message
+from curfew.rules.spec.labels import counted_labels
 from curfew.rules.spec.limits import Policies, Rejection
 from curfew.rules.spec.resolve import MissingTemplate, Resolved, SelectingQuota, Surroundings, resolve
 from curfew.rules.spec.resuming import Link, continued
-from curfew.rules.spec.templates import check_raise, label_sets
+from curfew.rules.spec.templates import check_raise
 
 log = logging.getLogger(__name__)
 
-# Finds the quotas that select the run, by any of some sets of labels.
-Selecting = Callable[[list[dict[str, str]]], Awaitable[list[Quota]]]
+# Finds the quotas over the run's namespace.
+FindQuotas = Callable[[], Awaitable[list[Quota]]]
 
 _LONGEST_BLIND_WAIT = 3600.0
 
@@ -63,10 +65,10 @@ _LASTING_REFUSALS = (
 )
 
 
-async def admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting, now: datetime) -> Json | Attempt:
+async def admit(kube: Kube, config: Config, facts: Facts, find_quotas: FindQuotas, now: datetime) -> Json | Attempt:
     """The new pod, or why there is none. Raises KubeError."""
     try:
-        return await _admit(kube, config, facts, selecting, now)
+        return await _admit(kube, config, facts, find_quotas, now)
     except KubeError:
         raise
     except Exception as error:
@@ -83,8 +85,8 @@ def _without_limits(obstacle: Obstacle, run: RunView, now: datetime) -> Attempt:
     return Attempt(now, obstacle, expiry=expiry)
 
 
-async def _admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting, now: datetime) -> Json | Attempt:
-    view, ttl = facts.run, None
+async def _admit(kube: Kube, config: Config, facts: Facts, find_quotas: FindQuotas, now: datetime) -> Json | Attempt:
+    view, ttl, labels = facts.run, None, None
     try:
         run, earlier, link = _manifest(view), None, Link.of(view.status)
         if run.spec.resume_from and not link:
@@ -93,13 +95,22 @@ async def _admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting,
         template = await _own_template(kube, view.namespace, whole.spec)
         ttls = (spec.ttl_after_finished for spec in (whole.spec if link else None, template and template.spec) if spec)
         ttl = next((one for one in ttls if one is not None), None)
+        templates = await _templates(kube, view.namespace, whole.spec, template)
+        namespace = await _namespace_labels(kube, view.namespace) if templates else None
         # A run's quotas are chosen once. A child has none: it spends out of what its parent's have reserved.
-        labels = [*label_sets(view.labels, template), *(label_sets(whole.metadata.labels, template) if link else ())]
-        selected = [] if view.status.quotas or view.parent_name else await selecting(labels)
+        candidates = [] if view.status.quotas or view.parent_name else await find_quotas()
+        # While its template is missing, that may yet give it other labels.
+        if (labels := view.status.labels) is None and (template or not whole.spec.template_ref):
+            specs = {str(one.id): one.spec for one in candidates}
+            labels = counted_labels(
+                view.labels, whole.spec, link=link, template=template, namespace=namespace, quotas=specs
+            )
+        selected = [one for one in candidates if one.spec.selects(labels or {})]
         quotas = selected or list(filter(None, facts.quotas))
         around = Surroundings(
             policies=await _policies(kube, config, view.namespace),
-            templates=await _templates(kube, view.namespace, whole.spec, template),
+            templates=templates,
+            namespace=namespace,
             parent=facts.parent.limits if facts.parent else None,
             link=link,
             quotas=[SelectingQuota(str(one.id), one.spec, view.uid in one.status.holds) for one in quotas],
@@ -113,25 +124,28 @@ async def _admit(kube: Kube, config: Config, facts: Facts, selecting: Selecting,
         if earlier and link:
             await succession.take_over(kube, view, earlier, link)
     except MissingTemplate as template_error:
-        missing = Obstacle("WaitingForTemplate", f"the AgentRunTemplate {template_error.name} does not exist yet")
+        missing = Obstacle("WaitingForTemplate", f"the {template_error.template} does not exist yet")
         return replace(_without_limits(missing, view, now), ttl=ttl)
     except ValidationError as error:
         return Attempt(now, Obstacle(Reason.REJECTED, "; ".join(problems(error))), ttl=ttl)
     except Rejection as rejection:
-        return Attempt(now, Obstacle(Reason.REJECTED, str(rejection)), ttl=ttl)
+        return Attempt(now, Obstacle(Reason.REJECTED, str(rejection)), ttl=ttl, labels=labels)
 
     plan, link = resolved.plan, resolved.link
+    attempt = partial(Attempt, now, limits=_limits(plan), ttl=ttl, labels=labels)
     if around.is_queued:
         refs = [QuotaRef(kind=quota.id.kind, name=quota.id.name, uid=quota.id.uid) for quota in selected]
         queued, expiry = reservations.obstacle(quotas), _queue_expiry(plan, view)
-        return Attempt(now, queued, _limits(plan), expiry, refs or None, ttl, link, still_waits=_is_still_queued)
+        return attempt(queued, expiry=expiry, quotas=refs or None, link=link, still_waits=_is_still_queued)
     if link and not view.status.chain:
         # The pod is made from what the status has, so that every operator makes the same.
-        return Attempt(now, STARTING, _limits(plan), ttl=ttl, link=link, still_waits=_has_no_chain)
+        return attempt(STARTING, link=link, still_waits=_has_no_chain)
     if parent := wait_for_parent(facts):
-        return Attempt(now, parent, _limits(plan), ttl=ttl, still_waits=lambda later: wait_for_parent(later) == parent)
-    outcome = await _make_pod(kube, config, facts, resolved, ttl, now)
-    return Attempt(now, outcome, _limits(plan), ttl=ttl) if isinstance(outcome, Obstacle) else outcome
+        return attempt(parent, still_waits=lambda later: wait_for_parent(later) == parent)
+    unedited = Edits(accepted=view.asked, seen=view.asked)
+    notes = PodNotes(budget=unedited, ttl=ttl, counted=Counted(labels=labels or {}))
+    outcome = await _make_pod(kube, config, facts, resolved, notes, now)
+    return attempt(outcome) if isinstance(outcome, Obstacle) else outcome
 
 
 def _is_still_queued(facts: Facts) -> bool:
@@ -156,22 +170,37 @@ async def judge_edit(kube: Kube, config: Config, facts: Facts, spec: Json) -> Ed
     return edits.judged(facts, policies, None)
 
 
-async def _template(kube: Kube, namespace: str, name: str) -> AgentRunTemplate | None:
-    found = await kube.get(TEMPLATES, namespace, name)
-    return AgentRunTemplate.model_validate(found) if found else None
+async def _template(kube: Kube, namespace: str, wanted: TemplateId) -> AgentRunTemplate | None:
+    if wanted.kind is TemplateKind.NAMESPACED:
+        found = await kube.get(TEMPLATES, namespace, wanted.name)
+        return AgentRunTemplate.model_validate(found) if found else None
+    try:
+        found = await kube.get(CLUSTER_TEMPLATES, "", wanted.name)
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        raise Rejection(
+            f"{wanted} cannot be read by a release of Curfew that keeps to some namespaces; use an AgentRunTemplate"
+        ) from error
+    return ClusterAgentRunTemplate.model_validate(found) if found else None
+
+
+async def _namespace_labels(kube: Kube, name: str) -> dict[str, str]:
+    found = await kube.get(NAMESPACES, "", name)
+    return dict(found["metadata"].get("labels", {})) if found else {}
 
 
 async def _own_template(kube: Kube, namespace: str, spec: RunSpec) -> AgentRunTemplate | None:
-    return await _template(kube, namespace, spec.template_ref.name) if spec.template_ref else None
+    return await _template(kube, namespace, spec.template_ref.id) if spec.template_ref else None
 
 
 async def _templates(
     kube: Kube, namespace: str, spec: RunSpec, own: AgentRunTemplate | None
-) -> dict[str, AgentRunTemplate]:
+) -> dict[TemplateId, AgentRunTemplate]:
     """The run's own, and all that either lists as sub-agents."""
     listed = {*spec.sub_agent_templates, *(own.spec.sub_agent_templates if own else ())}
-    found = [*[await _template(kube, namespace, name) for name in sorted(listed)], own]
-    return {str(template.metadata.name): template for template in found if template}
+    found = [*[await _template(kube, namespace, one) for one in sorted(listed)], own]
+    return {template.id: template for template in found if template}
 
 
 async def _policies(kube: Kube, config: Config, namespace: str) -> Policies:
@@ -188,7 +217,7 @@ def _queue_expiry(plan: Plan, run: RunView) -> Cause | None:
 
 
 async def _make_pod(
-    kube: Kube, config: Config, facts: Facts, resolved: Resolved, ttl: float | None, now: datetime
+    kube: Kube, config: Config, facts: Facts, resolved: Resolved, notes: PodNotes, now: datetime
 ) -> Json | Obstacle:
     namespace, run, plan = facts.run.namespace, resolved.run, resolved.plan
     if plan.deadline <= now:
@@ -206,8 +235,7 @@ async def _make_pod(
         return obstacle_in(error, "spec.workspace: the claim")
     try:
         pod = build_pod(run, facts.run.pod_name, plan, config.gateway, now, resolved.link, relay)
-        unedited = Edits(accepted=facts.run.asked, seen=facts.run.asked)
-        pod["metadata"]["annotations"] |= PodNotes(budget=unedited, ttl=ttl).annotations()
+        pod["metadata"]["annotations"] |= notes.annotations()
         return await kube.create(PODS, namespace, pod, strict=True)
     except ApiError as error:
         # Another operator made it, or this one did and missed the answer.

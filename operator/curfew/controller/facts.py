@@ -132,10 +132,11 @@ class Attempt:
     limits: RunLimits | None = None
     # What ends the run if it still has no pod by then, where that is not its deadline.
     expiry: Cause | None = None
-    # For the status: the quotas that select the run, its template's TTL, and its place in its chain.
+    # For the status: the quotas that select the run, its template's TTL, its place in its chain, and its labels.
     quotas: list[QuotaRef] | None = None
     ttl: float | None = None
     link: Link | None = None
+    labels: dict[str, str] | None = None
     # For a wait whose end shows in the facts. Any other obstacle is tried again after a pause.
     still_waits: "Callable[[Facts], bool] | None" = None
     # Of the spec that was tried.

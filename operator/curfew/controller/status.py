@@ -102,6 +102,8 @@ def _observed(facts: Facts) -> RunStatus:
             ttl = status.ttl_after_finished if attempt.ttl is None else attempt.ttl
             status = _changed(status, quotas=status.quotas or attempt.quotas, ttl_after_finished=ttl)
             status = attempt.link.put_in(status) if attempt.link and not status.chain else status
+        if status.labels is None and (source := pod.notes.counted if pod else facts.attempt):
+            status = _changed(status, labels=source.labels)
         if facts.parent:
             status = _changed(status, parent_uid=facts.parent.run.uid)
     elif limits and pod and pod.notes.budget and pod.notes.budget.limits:

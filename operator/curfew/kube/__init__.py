@@ -3,6 +3,7 @@
 from curfew.kube.client import (
     CLAIMS,
     CLUSTER_QUOTAS,
+    CLUSTER_TEMPLATES,
     EVENTS,
     NAMESPACES,
     NETWORK_POLICIES,
@@ -22,6 +23,7 @@ from curfew.kube.errors import ApiError, KubeError
 __all__ = [
     "CLAIMS",
     "CLUSTER_QUOTAS",
+    "CLUSTER_TEMPLATES",
     "EVENTS",
     "NAMESPACES",
     "NETWORK_POLICIES",

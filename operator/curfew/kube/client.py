@@ -44,6 +44,7 @@ class Resource:
 RUNS = Resource(API_VERSION, "agentruns")
 POLICIES = Resource(API_VERSION, "agentrunpolicies")
 TEMPLATES = Resource(API_VERSION, "agentruntemplates")
+CLUSTER_TEMPLATES = Resource(API_VERSION, "clusteragentruntemplates")
 QUOTAS = Resource(API_VERSION, "agentrunquotas")
 CLUSTER_QUOTAS = Resource(API_VERSION, "clusteragentrunquotas")
 NAMESPACES = Resource("v1", "namespaces")

@@ -54,7 +54,8 @@ def wanted_run(
         spec["budget"]["wrapUp"] = duration_text(_wrap_up(limits.timeout))
     if limits.timeout and written.max_timeout and written.max_timeout < limits.timeout:
         del spec["budget"]["maxTimeout"]
-    if command and ref and not any(one.spec.has_pod for one in manifests.templates if one.metadata.name == ref.name):
+    has_pod = "container" in spec or any(one.spec.has_pod for one in manifests.templates if ref and one.id == ref.id)
+    if command and ref and not has_pod:
         spec.setdefault("template", BARE_POD)
     return Wanted(validate(AgentRun, document, _SOURCE))
 

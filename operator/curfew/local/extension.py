@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec import structs
 
 from curfew.api.resources.budget import Budget
-from curfew.api.resources.run import RunSpec, TemplateRef
+from curfew.api.resources.run import RunSpec
 from curfew.api.text import duration_text
 from curfew.api.wire.amounts import DIMENSIONS, Ceilings
 from curfew.api.wire.orders import BudgetOrder, EditedLimits, Orders
@@ -79,9 +79,9 @@ class LiveLimits:
             most = duration_text(plan.max_timeout)
             raise Rejection(f"budget.timeout: {duration_text(raised.timeout)} is over the run's maxTimeout of {most}")
         if ref and not (exceeds_template or ref.exceed_budget):
-            templates = {one.metadata.name: one for one in self.prepared.tree.manifests.templates}
+            templates = {one.id: one for one in self.prepared.tree.manifests.templates}
             try:
-                check_raise(RunSpec(templateRef=TemplateRef(name=ref.name)), raised, templates[ref.name], policies)
+                check_raise(RunSpec(templateRef=ref), raised, templates[ref.id], policies)
             except Rejection as rejection:
                 raise Rejection(f"{str(rejection).partition(';')[0]}; give `curfew extend` --exceed-template") from None
 

@@ -7,17 +7,15 @@ from datetime import datetime
 from uuid import uuid4
 
 from curfew.api.resources.manifest import Manifests
-from curfew.api.resources.quota import ClusterQuotaSpec
-from curfew.api.resources.run import AgentRun, Metadata, SharedSpec
-from curfew.api.resources.run_template import AgentRunTemplate
-from curfew.api.wire.plan import Parent
+from curfew.api.resources.quota import ClusterQuotaSpec, QuotaSpec
+from curfew.api.resources.run import AgentRun, Metadata, SharedSpec, TemplateId
 from curfew.api.wire.sub_agents import Request
 from curfew.local.pod_fields import check_pod_fields
 from curfew.rules.run.trees import MAX_LEVELS, TOO_DEEP, sub_agent_run
+from curfew.rules.spec.labels import counted_labels
 from curfew.rules.spec.limits import Policies, Rejection
 from curfew.rules.spec.resolve import Laptop, Resolved, SelectingQuota, Surroundings, resolve
 from curfew.rules.spec.resuming import Link, continued
-from curfew.rules.spec.templates import label_sets
 
 # The API server cuts a `generateName` here, and adds five characters.
 _LONGEST_PREFIX = 58
@@ -38,6 +36,7 @@ class Tree:
 @dataclass(frozen=True)
 class Prepared(Resolved):
     written: AgentRun
+    labels: dict[str, str]
     policies: Policies
     quotas: Sequence[SelectingQuota]
     tree: Tree
@@ -58,13 +57,16 @@ def prepare(
     """With `in_pod`, as a cluster would have it. Raises Rejection."""
     # Of two with one name the last counts, as after `kubectl apply`.
     namespace = run.metadata.namespace
-    templates = {str(one.metadata.name): one for one in manifests.templates if _are_together(one.metadata, namespace)}
+    templates = {one.id: one for one in manifests.templates if _are_together(one.metadata, namespace)}
+    whole, quotas = continued(run, link).spec, {} if run.spec.parent_ref else _quotas_over(manifests, namespace)
+    template = templates.get(whole.template_ref.id) if whole.template_ref else None
+    labels = counted_labels(run.metadata.labels, whole, link=link, template=template, namespace=None, quotas=quotas)
     around = Surroundings(
         policies=policies_for(manifests, namespace),
         templates=templates,
         parent=parent.plan if parent else None,
         link=link,
-        quotas=[] if run.spec.parent_ref else _selecting(continued(run, link), manifests, templates),
+        quotas=[SelectingQuota(name, spec) for name, spec in quotas.items() if spec.selects(labels)],
         in_pod=in_pod,
         is_command_given=is_command_given,
         laptop=laptop,
@@ -77,6 +79,7 @@ def prepare(
     return Prepared(
         **vars(resolved),
         written=run,
+        labels=labels,
         policies=around.policies,
         quotas=around.quotas,
         tree=tree,
@@ -97,8 +100,7 @@ def prepare_sub_agent(parent: Prepared, number: int, request: Request, now: date
     """Raises Rejection."""
     if parent.level >= MAX_LEVELS:
         raise Rejection(TOO_DEEP)
-    above = Parent(name=parent.plan.run, uid=parent.plan.run_uid)
-    run = sub_agent_run(above, parent.run.metadata.namespace, number, request)
+    run = sub_agent_run(parent.plan, parent.run.metadata.namespace, number, request)
     return prepare(run, parent.tree.manifests, now, parent, in_pod=parent.tree.in_pod, laptop=parent.tree.laptop)
 
 
@@ -110,24 +112,22 @@ def _as_created(run: AgentRun, now: datetime) -> AgentRun:
     return run.model_copy(update={"metadata": metadata})
 
 
-def _selecting(run: AgentRun, manifests: Manifests, templates: dict[str, AgentRunTemplate]) -> list[SelectingQuota]:
+def _quotas_over(manifests: Manifests, namespace: str | None) -> dict[str, QuotaSpec]:
     """A namespace's labels are not known here, so a quota that asks for them selects nothing."""
-    ref = run.spec.template_ref
-    labels = label_sets(run.metadata.labels, templates.get(ref.name) if ref else None)
     named = {
         f"{one.kind} {one.metadata.name}": one.spec
         for one in manifests.quotas
-        if _are_together(one.metadata, run.metadata.namespace)
+        if _are_together(one.metadata, namespace)
     }
-    return [
-        SelectingQuota(name, spec)
+    return {
+        name: spec
         for name, spec in named.items()
-        if spec.selects(labels) and not (isinstance(spec, ClusterQuotaSpec) and spec.namespace_selector)
-    ]
+        if not (isinstance(spec, ClusterQuotaSpec) and spec.namespace_selector)
+    }
 
 
 def _specs_of_the_tree(root: SharedSpec, around: Surroundings) -> list[SharedSpec]:
-    found: dict[str, SharedSpec] = {}
+    found: dict[TemplateId, SharedSpec] = {}
     names = root.sub_agent_templates
     while names:
         if (name := names.pop()) not in found:

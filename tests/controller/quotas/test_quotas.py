@@ -313,7 +313,7 @@ def test_a_pod_from_an_operator_that_saw_no_quota_waits_for_the_hold(sim):
     submit(sim, "run")
     behind = Operator(sim)
     [entry] = behind.world.entries.values()
-    complete(behind.quotas.selecting(entry, []))
+    complete(behind.quotas.over(entry))
     sim.api.add(QUOTAS, quota(maxRunning=0))
     sim.settle()
     assert behind.step(entry) == "Admit"

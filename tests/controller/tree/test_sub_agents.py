@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from curfew.api.codes import Phase
 from curfew.api.wire.state import Grant, Verdict
 from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, SubAgentOutcome
-from curfew.kube import PODS, RUNS, TEMPLATES
+from curfew.kube import CLUSTER_TEMPLATES, PODS, RUNS, TEMPLATES
 from tests.controller.fake_api import refusal
 from tests.controller.pods import container, environment
 from tests.controller.simulation import Operator, simulation
 from tests.controller.test_any_order import move_operator
 from tests.support.manifests import manifest
-from tests.support.teams import team, template_of
+from tests.support.teams import cluster_template, team, template_of
 
 
 def parent_of(sim, budget=None, **helper):
@@ -60,6 +60,15 @@ def test_a_request_becomes_a_child_with_its_input_and_its_output_is_the_answer(s
     root.forget(number)
     sim.settle()
     assert root.statuses == {}
+
+
+def test_a_sub_agent_may_be_a_cluster_template(sim):
+    sim.api.add(TEMPLATES, template_of(manifest(budget={"toolCalls": 4}), "helper"))
+    sim.api.add(CLUSTER_TEMPLATES, cluster_template(manifest(budget={"toolCalls": 3}), "helper"))
+    shared = team() | {"runs": {"kind": "ClusterAgentRunTemplate", "templates": ["helper"]}}
+    root = sim.running("root", toolServers=[shared], budget={"toolCalls": 10})
+
+    assert started(sim, root, root.ask("helper")).plan.ceilings.tool_calls == 3
 
 
 def test_a_call_may_ask_for_less_and_never_for_more(sim):

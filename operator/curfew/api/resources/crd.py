@@ -7,7 +7,7 @@ from curfew.api.resources.budget import EDITABLE
 from curfew.api.resources.policy import AgentRunPolicy
 from curfew.api.resources.quota import AgentRunQuota, ClusterAgentRunQuota
 from curfew.api.resources.run import AgentRun
-from curfew.api.resources.run_template import AgentRunTemplate
+from curfew.api.resources.run_template import AgentRunTemplate, ClusterAgentRunTemplate
 
 Schema = dict[str, Any]
 
@@ -22,7 +22,8 @@ _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"
 def definitions() -> list[Schema]:
     return [
         _run_definition(),
-        _template_definition(),
+        _template_definition(AgentRunTemplate, "Namespaced"),
+        _template_definition(ClusterAgentRunTemplate, "Cluster"),
         _policy_definition(),
         _quota_definition(AgentRunQuota, "Namespaced"),
         _quota_definition(ClusterAgentRunQuota, "Cluster"),
@@ -61,14 +62,15 @@ def _run_definition() -> Schema:
     )
 
 
-def _template_definition() -> Schema:
+def _template_definition(model: type[Model], scope: str) -> Schema:
     columns = [
         _column("Timeout", "string", ".spec.budget.timeout"),
         _column("USD", "number", ".spec.budget.costUSD"),
         _AGE,
         _column("Description", "string", ".spec.description"),
     ]
-    return _definition("AgentRunTemplate", "agentruntemplates", _resource_schema(AgentRunTemplate), columns)
+    kind = model.__name__
+    return _definition(kind, f"{kind.lower()}s", _resource_schema(model), columns, scope)
 
 
 def _quota_definition(model: type[Model], scope: str) -> Schema:

@@ -15,7 +15,7 @@ from curfew.api.resources.hints import about_unknown, most_like
 from curfew.api.resources.policy import AgentRunPolicy
 from curfew.api.resources.quota import AgentRunQuota, ClusterAgentRunQuota
 from curfew.api.resources.run import AgentRun
-from curfew.api.resources.run_template import AgentRunTemplate
+from curfew.api.resources.run_template import AgentRunTemplate, ClusterAgentRunTemplate
 from curfew.api.text import clip, printable
 
 MAX_FILE_BYTES = 1024 * 1024
@@ -29,7 +29,7 @@ class ManifestError(Exception):
     """The text names the file and the field."""
 
 
-Resource = AgentRun | AgentRunTemplate | AgentRunPolicy | AgentRunQuota | ClusterAgentRunQuota
+Resource = AgentRun | AgentRunTemplate | ClusterAgentRunTemplate | AgentRunPolicy | AgentRunQuota | ClusterAgentRunQuota
 _KINDS = {model.__name__: model for model in get_args(Resource)}
 
 

@@ -1,6 +1,6 @@
 """The AgentRunQuota and ClusterAgentRunQuota resources."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 
 from curfew.api.resources.base import Count, Dollars, Model, Rule, named_list
 from curfew.api.resources.run import Metadata
+from curfew.api.resources.selector import Selector
 from curfew.api.resources.status import StatusModel
 from curfew.api.wire.amounts import Ceilings, Dimension, Size
 
@@ -22,39 +23,6 @@ class Period(StrEnum):
     DAY = "Day"
     WEEK = "Week"
     MONTH = "Month"
-
-
-class Requirement(Model):
-    key: Annotated[str, Field(min_length=1, max_length=317)]
-    """The label."""
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    """How it is tested."""
-    values: Annotated[list[Annotated[str, Field(max_length=63)]], Field(max_length=256)] = []
-    """For `In` and `NotIn`."""
-
-    rules = (
-        Rule(
-            "are needed for In and NotIn, and for no other operator",
-            "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
-            lambda one: (one.operator in ("In", "NotIn")) == bool(one.values),
-            field="values",
-        ),
-    )
-
-    def is_met_by(self, labels: Mapping[str, str]) -> bool:
-        is_found = labels.get(self.key) in self.values if self.values else self.key in labels
-        return is_found == (self.operator in ("In", "Exists"))
-
-
-class Selector(Model):
-    match_labels: dict[str, str] = {}
-    """Labels that must all be there."""
-    match_expressions: Annotated[list[Requirement], Field(max_length=32)] = []
-    """Tests that must all pass."""
-
-    def matches(self, labels: Mapping[str, str]) -> bool:
-        has_labels = self.match_labels.items() <= labels.items()
-        return has_labels and all(one.is_met_by(labels) for one in self.match_expressions)
 
 
 class QuotaLimit(Model):
@@ -86,7 +54,7 @@ def _known_zone(name: str) -> str:
 
 class QuotaSpec(Model):
     selector: Selector | None = None
-    """The runs that it counts, by the labels that they or their template were created with. Default: all."""
+    """The runs that it counts, by their `status.labels`. Default: all."""
     max_running: Annotated[Count, Field(le=MAX_RESERVATIONS)] | None = None
     """The most runs at once, not counting children. 0 starts none. Default, and at most: 2000."""
     limits: Annotated[list[QuotaLimit], *named_list(len(Period), key="period")] = []
@@ -96,8 +64,8 @@ class QuotaSpec(Model):
     when_full: Literal["Queue", "Reject"] = "Queue"
     """What becomes of a run that does not fit now. Default: Queue."""
 
-    def selects(self, label_sets: Iterable[Mapping[str, str]]) -> bool:
-        return self.selector is None or any(map(self.selector.matches, label_sets))
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return self.selector is None or self.selector.matches(labels)
 
     def caps(self) -> Iterator[tuple[Period, Dimension, Size]]:
         """Each limit that is set, dollars first."""

@@ -1,10 +1,11 @@
 """The AgentRun resource."""
 
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
+from curfew.api.codes import TemplateKind
 from curfew.api.resources.agent import Agent
 from curfew.api.resources.base import (
     ANNOTATIONS,
@@ -22,6 +23,7 @@ from curfew.api.resources.base import (
     named_list,
 )
 from curfew.api.resources.budget import Budget
+from curfew.api.resources.container import OwnContainer
 from curfew.api.resources.network import Network
 from curfew.api.resources.providers import ModelProvider
 from curfew.api.resources.servers import ToolServer
@@ -51,11 +53,25 @@ class ParentRef(Model):
     """An AgentRun in the same namespace."""
 
 
+class TemplateId(NamedTuple):
+    kind: TemplateKind
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
 class TemplateRef(Model):
     name: ObjectName
-    """An AgentRunTemplate in the same namespace."""
+    """The template's name."""
+    kind: TemplateKind = TemplateKind.NAMESPACED
+    """AgentRunTemplate (the default), for one in the same namespace, or ClusterAgentRunTemplate."""
     exceed_budget: Annotated[bool, Field(strict=True)] = False
     """Lets `budget` be larger than the template's. Setting it takes the right to create pods."""
+
+    @property
+    def id(self) -> TemplateId:
+        return TemplateId(self.kind, self.name)
 
 
 def _fit_for_a_variable(text: str) -> str:
@@ -119,9 +135,9 @@ class SharedSpec(Model):
         return {} if self.input is None else {"CURFEW_INPUT": self.input}
 
     @property
-    def sub_agent_templates(self) -> list[str]:
-        listed = (name for server in self.tool_servers if server.runs for name in server.runs.templates)
-        return list(dict.fromkeys(listed))
+    def sub_agent_templates(self) -> list[TemplateId]:
+        lists = (server.runs for server in self.tool_servers if server.runs)
+        return list(dict.fromkeys(TemplateId(runs.kind, name) for runs in lists for name in runs.templates))
 
     @property
     def has_pod(self) -> bool:
@@ -131,6 +147,8 @@ class SharedSpec(Model):
 class RunSpec(SharedSpec):
     template_ref: TemplateRef | None = None
     """Takes all that this run does not write from a template, as that is when the pod is made."""
+    container: OwnContainer | None = None
+    """Changes the agent's container in a template that is `open`. It needs only the verb `use`."""
     parent_ref: ParentRef | None = None
     """Makes this a child: it spends out of its parent's budget, and stops when its parent ends."""
     resume_from: ResumeFrom | None = None
@@ -143,6 +161,12 @@ class RunSpec(SharedSpec):
             "has(self.template) || has(self.templateRef) || has(self.resumeFrom)",
             lambda spec: spec.has_pod or spec.template_ref or spec.resume_from,
             field="template",
+        ),
+        Rule(
+            "needs a templateRef; with no template, write the container in spec.template",
+            "!has(self.container) || has(self.templateRef) || has(self.resumeFrom)",
+            lambda spec: not spec.container or spec.template_ref or spec.resume_from,
+            field="container",
         ),
         Rule(
             "cannot be set with resumeFrom: a child run is not resumed",

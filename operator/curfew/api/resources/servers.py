@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 
-from curfew.api.codes import Semantics, Transport
+from curfew.api.codes import Semantics, TemplateKind, Transport
 from curfew.api.resources.base import Count, Dollars, Label, Model, Rule, Timeout, Url, named_list, text_like
 from curfew.api.resources.template import VolumeMount
 from curfew.api.resources.values import EnvVar, Header, SecretSource
@@ -99,7 +99,9 @@ class Stdio(Model):
 
 class Runs(Model):
     templates: Annotated[list[Label], Field(min_length=1, max_length=32)]
-    """AgentRunTemplates in the run's namespace. Each is a tool that takes `input` and returns a child's `output`."""
+    """Their names. Each is a tool that takes `input` and returns a child's `output`."""
+    kind: TemplateKind = TemplateKind.NAMESPACED
+    """AgentRunTemplate (the default), for those of the run's namespace, or ClusterAgentRunTemplate."""
 
 
 class ToolServer(Model):

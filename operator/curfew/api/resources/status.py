@@ -227,6 +227,8 @@ class RunStatus(StatusModel):
     """The generation that this status describes."""
     budget: Budget | None = None
     """The budget in force, after policy, parent and edits."""
+    labels: dict[str, str] | None = None
+    """What quotas and reports go by: its labels when it was admitted, with those of its template and namespace."""
     quotas: list[QuotaRef] | None = None
     """The quotas that count the run. They are chosen once, so changing its labels frees nothing."""
     ttl_after_finished: Duration | None = None

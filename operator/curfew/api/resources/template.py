@@ -168,14 +168,14 @@ class PodTemplate(OpenModel):
 
     def secret_uses(self) -> list[tuple[str, str]]:
         """Each Secret that a container could read, as (field, name)."""
-        return _secret_uses(self.spec.as_json(), "spec.template.spec")
+        return secret_uses(self.spec.as_json(), "spec.template.spec")
 
 
-def _secret_uses(node: Any, path: str) -> list[tuple[str, str]]:
+def secret_uses(node: Any, path: str) -> list[tuple[str, str]]:
     if isinstance(node, list):
-        return [use for index, item in enumerate(node) for use in _secret_uses(item, f"{path}[{index}]")]
+        return [use for index, item in enumerate(node) for use in secret_uses(item, f"{path}[{index}]")]
     if not isinstance(node, dict):
         return []
     if path.endswith((".secretKeyRef", ".secretRef", ".secret")):
         return [(path, str(node.get("secretName") or node.get("name")))]
-    return [use for key, value in node.items() for use in _secret_uses(value, f"{path}.{key}")]
+    return [use for key, value in node.items() for use in secret_uses(value, f"{path}.{key}")]

@@ -178,6 +178,8 @@ class RunLimits(Wire, kw_only=True, frozen=True):  # type: ignore[misc]
     max_repeats: int | None = None
     # The templates that its `runs` servers list, with their descriptions.
     templates: dict[str, str] = {}
+    # Those of them that are the cluster's.
+    cluster_templates: list[str] = []
     # Who shows it on the state port may read the run's state.
     state_key: str
     # Whether a provider's own prices may only raise the cluster's and the built-in ones.

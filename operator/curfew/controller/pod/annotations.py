@@ -39,6 +39,10 @@ class HoldCopy(Wire, kw_only=True):
     text: str | None = None
 
 
+class Counted(Wire, kw_only=True):
+    labels: dict[str, str] = {}
+
+
 class AskedLimits(Ceilings, kw_only=True):
     """What may be edited in a run's spec, as it is written there."""
 
@@ -68,6 +72,8 @@ class PodNotes(Orders, kw_only=True):
     agent: str | None = field(default=None, name=AGENT_ANNOTATION)
     # In seconds: the `ttlAfterFinished` that the run's template had when the pod was made.
     ttl: float | None = field(default=None, name="curfew.dev/ttl")
+    # For the run's status.
+    counted: Counted | None = field(default=None, name="curfew.dev/counted")
     # With it, a hold that was put on the pod itself is left alone.
     hold_copy: HoldCopy | None = field(default=None, name="curfew.dev/hold-copy")
     # When the gateway was told to stop, and when the kubelet was.

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -41,19 +41,15 @@ class QuotaKeeper:
         # A quota that cannot be written is left alone for a tick.
         self._failing: set[QuotaId] = set()
 
-    async def selecting(self, entry: Entry, label_sets: Sequence[Mapping[str, str]]) -> list[Quota]:
-        """The quotas that select a run by any of these labels, in the order in which it reserves."""
+    async def over(self, entry: Entry) -> list[Quota]:
+        """The quotas over a run's namespace, in the order in which it reserves."""
         scopes = (entry.namespace, "") if self._is_cluster_wide else (entry.namespace,)
         for scope in scopes:
             # The watch could miss a quota that was applied just before the run. A burst of runs shares one listing.
             async with self._listing[scope]:
                 if self._listed_after.get(scope, 0) < entry.number:
                     await self._list(scope)
-        quotas = [
-            quota
-            for quota in self._world.quotas.by_id.values()
-            if quota.id.namespace in scopes and quota.spec.selects(label_sets)
-        ]
+        quotas = [quota for quota in self._world.quotas.by_id.values() if quota.id.namespace in scopes]
         if any(quota.spec.namespace_selector for quota in quotas):
             namespace = await self._kube.get(NAMESPACES, "", entry.namespace)
             labels = namespace["metadata"].get("labels", {}) if namespace else {}

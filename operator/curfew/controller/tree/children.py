@@ -10,7 +10,6 @@ from itertools import islice
 
 import msgspec
 
-from curfew.api.wire.plan import Parent
 from curfew.api.wire.sub_agents import MAX_SUB_AGENTS, Answer, Request, SubAgentReport, SubAgentStatus
 from curfew.controller.facts import Facts, view_run
 from curfew.controller.pod.annotations import PodNotes
@@ -72,8 +71,9 @@ def report_for(parent: Facts, unmade: Mapping[int, Answer], now: datetime) -> Su
 async def make(kube: Kube, parent: Facts, number: int) -> Json | Answer:
     """The request's run, or why there will be none. Raises KubeError."""
     above = parent.run
+    assert parent.limits
     try:
-        run = sub_agent_run(Parent(name=above.name, uid=above.uid), above.namespace, number, _requests(parent)[number])
+        run = sub_agent_run(parent.limits, above.namespace, number, _requests(parent)[number])
     except Rejection as rejection:
         return never_made(str(rejection))
     body = run.model_dump(mode="json", exclude_unset=True)

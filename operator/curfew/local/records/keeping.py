@@ -47,6 +47,7 @@ class OpenRecord:
         self.record, self.ledger = record, ledger
         run = prepared.run
         metadata = run.metadata.as_json() | {"namespace": prepared.plan.namespace, "annotations": {}}
+        metadata["labels"] = prepared.labels
         spec = {"templateRef": {"name": run.spec.template_ref.name}} if run.spec.template_ref else {}
         self._run = {"apiVersion": run.api_version, "kind": run.kind, "metadata": metadata, "spec": spec}
         self._has_failed = False

@@ -2,13 +2,13 @@
 
 from pydantic import ValidationError
 
-from curfew.api.codes import Phase, Reason
+from curfew.api.codes import Phase, Reason, TemplateKind
 from curfew.api.resources.base import API_VERSION
 from curfew.api.resources.manifest import problems
 from curfew.api.resources.run import AgentRun
 from curfew.api.resources.status import RunStatus
 from curfew.api.text import clip
-from curfew.api.wire.plan import Parent
+from curfew.api.wire.plan import RunLimits
 from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, Answer, Request, SubAgentOutcome
 from curfew.rules.run.causes import stop_message
 from curfew.rules.run.conclusion import is_confirmed
@@ -29,14 +29,15 @@ def call_ended(parent: str, request: Request | None) -> str:
     return f"the parent {parent} no longer waits for this run{why}"
 
 
-def sub_agent_run(parent: Parent, namespace: str | None, number: int, request: Request) -> AgentRun:
+def sub_agent_run(parent: RunLimits, namespace: str | None, number: int, request: Request) -> AgentRun:
     """Its name follows from the request, so that a second try makes no second run. Raises Rejection."""
     if request.cancelled is not None:
         raise Rejection("the call was cancelled")
-    name = f"{request.template[:30].rstrip('-')}-{parent.uid.replace('-', '')[:12]}-{number}"
+    name = f"{request.template[:30].rstrip('-')}-{parent.run_uid.replace('-', '')[:12]}-{number}"
+    kind = {"kind": TemplateKind.CLUSTER} if request.template in parent.cluster_templates else {}
     spec = {
-        "templateRef": {"name": request.template},
-        "parentRef": {"name": parent.name},
+        "templateRef": {"name": request.template, **kind},
+        "parentRef": {"name": parent.run},
         "input": (request.input or b"").decode(errors="replace"),
         "budget": {"timeout": request.budget.timeout, **request.budget.by_name()},
     }

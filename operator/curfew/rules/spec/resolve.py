@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from curfew.api.codes import OnExhausted, PresetName
+from curfew.api.codes import OnExhausted, PresetName, TemplateKind
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.providers import ModelProvider, Price
 from curfew.api.resources.quota import QuotaSpec
-from curfew.api.resources.run import AgentRun, RunSpec
-from curfew.api.resources.run_template import AgentRunTemplate
+from curfew.api.resources.run import AgentRun, RunSpec, TemplateId
+from curfew.api.resources.run_template import AgentRunTemplate, ClusterAgentRunTemplate
 from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.base import encode
 from curfew.api.wire.plan import MAX_PLAN_BYTES, Parent, Plan, ResumePlan, RunLimits
@@ -40,9 +40,9 @@ _SHORTEST_TIMEOUT = 0.001
 class MissingTemplate(Rejection):
     """In a cluster the run waits for it."""
 
-    def __init__(self, name: str, field: str) -> None:
-        super().__init__(f"{field}: the files hold no AgentRunTemplate {name}; name its file as well")
-        self.name = name
+    def __init__(self, template: TemplateId, field: str) -> None:
+        super().__init__(f"{field}: the files hold no {template}; name its file as well")
+        self.template = template
 
 
 class SelectingQuota(NamedTuple):
@@ -69,8 +69,10 @@ class Surroundings:
     """All that bears on a run, beside its own manifest."""
 
     policies: Policies = field(default_factory=Policies)
-    # By name: at least the run's own, and those that it lists as sub-agents, as far as they exist.
-    templates: Mapping[str, AgentRunTemplate] = field(default_factory=dict)
+    # At least the run's own, and those that it lists as sub-agents, as far as they exist.
+    templates: Mapping[TemplateId, AgentRunTemplate] = field(default_factory=dict)
+    # The labels of its namespace, if it has a template. Only a cluster knows them.
+    namespace: Mapping[str, str] | None = None
     parent: RunLimits | None = None
     # From the run that it resumes, or from its own status once that has it.
     link: Link | None = None
@@ -88,10 +90,13 @@ class Surroundings:
     # Random, so it cannot be made here.
     state_key: str
 
-    def template(self, name: str, field: str) -> AgentRunTemplate:
-        if name not in self.templates:
-            raise MissingTemplate(name, field)
-        return self.templates[name]
+    def template(self, wanted: TemplateId, field: str) -> AgentRunTemplate:
+        if not (found := self.templates.get(wanted)):
+            raise MissingTemplate(wanted, field)
+        selector = found.spec.namespace_selector if isinstance(found, ClusterAgentRunTemplate) else None
+        if selector and self.namespace is not None and not selector.matches(self.namespace):
+            raise Rejection(f"{field}: {wanted} is not for this namespace, which its namespaceSelector does not match")
+        return found
 
 
 @dataclass(frozen=True)
@@ -115,7 +120,7 @@ def resolve(written: AgentRun, around: Surroundings, now: datetime) -> Resolved:
     """The run has its name, its UID and the time of its creation. Raises Rejection."""
     run, template, sources = continued(written, around.link), None, {}
     if ref := run.spec.template_ref:
-        template = around.template(ref.name, "spec.templateRef.name")
+        template = around.template(ref.id, "spec.templateRef.name")
         run = continued(written, around.link, template)
         run, sources = with_template(run, template, around.policies), origins(run.spec, template)
     run, resume = as_it_starts(run, around.link, template), plan_resume(written.spec, around.link)
@@ -195,14 +200,23 @@ def _plan(run: AgentRun, limits: Limits, around: Surroundings, resume: ResumePla
             plan_provider(one, models, has_preset=bool(preset), has_login=one.api in with_login)
             for one in spec.model_providers
         ],
-        templates={
-            name: tool_description(around.template(name, "spec.toolServers")) for name in spec.sub_agent_templates
-        },
+        templates=_sub_agents(spec, around),
+        cluster_templates=[one.name for one in spec.sub_agent_templates if one.kind is TemplateKind.CLUSTER],
         network=plan_network(spec.network, around.policies) if spec.network else None,
         cluster_prices=plan_prices(around.prices),
         has_price_floor=_has_price_floor(around),
         state_key=around.state_key,
     )
+
+
+def _sub_agents(spec: RunSpec, around: Surroundings) -> dict[str, str]:
+    """Their descriptions, by name. A gateway asks for one by its name alone."""
+    described: dict[str, str] = {}
+    for template in spec.sub_agent_templates:
+        if template.name in described:
+            raise Rejection(f"spec.toolServers: lists templates of both kinds that are named {template.name}")
+        described[template.name] = tool_description(around.template(template, "spec.toolServers"))
+    return described
 
 
 def _uncounted_wait(budget: Budget, around: Surroundings, age: timedelta) -> timedelta:

@@ -13,7 +13,7 @@ from curfew.api.codes import SideEffect
 from curfew.api.resources.base import API_VERSION
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.manifest import problems
-from curfew.api.resources.run import AgentRun, RunSpec
+from curfew.api.resources.run import AgentRun, RunSpec, TemplateRef
 from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.resources.status import Chain, EarlierCall, Inherited, Previous, RunStatus, WorkspaceStatus
 from curfew.api.resources.workspace import ResumeFrom
@@ -77,6 +77,8 @@ class Resumption:
         # With it the admission policy can see that the verb `use` is enough.
         if (ref := passed_on.spec.get("templateRef")) and _only_uses_template(passed_on.spec):
             spec["templateRef"] = ref | ({"exceedBudget": True} if self.exceeds_template else {})
+            if self.command and "container" in passed_on.spec:
+                spec["container"] = {}
         spec["budget"] = self.budget.as_json() or None
         waiting = status.resumed_by.name if status.resumed_by and not status.resumed_by.uid else None
         return {
@@ -85,7 +87,7 @@ class Resumption:
             "metadata": {
                 "name": name or waiting or chains.successor_name(chain.first, chain.runs + 1, metadata.uid),
                 "namespace": metadata.namespace,
-                "labels": {key: value for key, value in passed_on.labels.items() if key not in _TRACKING_LABELS},
+                "labels": {key: value for key, value in metadata.labels.items() if key not in _TRACKING_LABELS},
             },
             "spec": {key: value for key, value in spec.items() if value is not None},
         }
@@ -152,8 +154,7 @@ def continued(run: AgentRun, link: Link | None, template: AgentRunTemplate | Non
     budget = _fitted(taken, shared, (run.spec.budget and run.spec.budget.timeout) or left.timeout) | own.get(
         "budget", {}
     )
-    metadata = run.metadata.model_copy(update={"labels": run.metadata.labels | link.inherited.labels})
-    return run.model_copy(update={"metadata": metadata, "spec": _validated(spec.as_written() | {"budget": budget})})
+    return run.model_copy(update={"spec": _validated(spec.as_written() | {"budget": budget})})
 
 
 def _fitted(taken: dict[str, Any], shared: Budget, timeout: float | None) -> dict[str, Any]:
@@ -220,7 +221,9 @@ def _passed_on(earlier: AgentRun) -> Inherited:
     if own.pop("resumeFrom", None):
         own.pop("input", None)
     own.get("templateRef", {}).pop("exceedBudget", None)
-    return Inherited(labels=earlier.metadata.labels | inherited.labels, spec=merged(inherited.spec, own))
+    counted = earlier.status.labels if earlier.status else None
+    labels = earlier.metadata.labels | inherited.labels if counted is None else counted
+    return Inherited(labels=labels, spec=merged(inherited.spec, own))
 
 
 def _only_uses_template(spec: dict[str, Any]) -> bool:
@@ -231,9 +234,11 @@ def _check_rights(name: str, spec: RunSpec, inherited: dict[str, Any]) -> None:
     """An admission policy cannot read the earlier run, so this half of the verb `use` is checked here."""
     if not (ref := spec.template_ref):
         return
-    if ref.name != inherited.get("templateRef", {}).get("name"):
-        raise CannotResume(name, f"is not a run of the AgentRunTemplate {ref.name}")
-    if not (_only_uses_template(inherited) or may_exceed(spec) or (spec.resume_from and spec.resume_from.command)):
+    if "templateRef" not in inherited or ref.id != TemplateRef.model_validate(inherited["templateRef"]).id:
+        raise CannotResume(name, f"is not a run of the {ref.id}")
+    # Beside a `container`, a command needs no more than that does: a template that is open.
+    has_any_command = spec.resume_from and spec.resume_from.command and not spec.container
+    if not (_only_uses_template(inherited) or may_exceed(spec) or has_any_command):
         raise CannotResume(
             name,
             f"sets more than its template ({', '.join(sorted(inherited.keys() - USERS_FIELDS))}), so resuming it takes "

@@ -8,12 +8,13 @@ from pydantic import ValidationError
 
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.manifest import problems
-from curfew.api.resources.run import AgentRun, RunSpec
+from curfew.api.resources.run import AgentRun, RunSpec, SharedSpec
 from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.rules.spec.limits import WRITTEN, Limit, Policies, Rejection
+from curfew.rules.spec.own_container import with_own_container
 
 # What a run may set with only the verb `use` on its template. The chart's admission policy has the same list.
-USERS_FIELDS = frozenset({"templateRef", "input", "ttlAfterFinished", "budget", "resumeFrom"})
+USERS_FIELDS = frozenset({"templateRef", "input", "ttlAfterFinished", "budget", "container", "resumeFrom"})
 # A sub-agent has no more than these either, and its budget comes from a model.
 _FIELDS_WITHIN_TEMPLATE = USERS_FIELDS | {"parentRef"}
 
@@ -27,13 +28,16 @@ _OWN_FIRST = ("tools", "prices")
 
 def with_template(run: AgentRun, template: AgentRunTemplate, policies: Policies) -> AgentRun:
     """Raises Rejection."""
-    source, shared = source_of(template), _shared(template)
-    if "template" not in shared and not run.spec.has_pod:
+    source, shared = str(template.id), _shared(template)
+    if "template" not in shared and not (run.spec.has_pod or run.spec.container):
         raise Rejection(f"spec.template: is required, since {source} has none")
     if not may_exceed(run.spec):
         _keep_within(run.spec.budget or Budget(), template.spec.budget or Budget(), source, policies)
+    whole = merged(shared, run.spec.as_written())
+    if run.spec.container:
+        whole["template"] = with_own_container(whole.get("template"), run.spec.container, template)
     try:
-        spec = RunSpec.model_validate(merged(shared, run.spec.as_written()))
+        spec = RunSpec.model_validate(whole)
     except ValidationError as error:
         mistakes = "; ".join(f"spec.{problem}" for problem in problems(error))
         raise Rejection(f"{mistakes} (once merged with {source})") from error
@@ -46,30 +50,19 @@ def check_raise(spec: RunSpec, raised: Budget, template: AgentRunTemplate | None
     if not spec.template_ref or may_exceed(spec) or not counted.as_json():
         return
     if not template:
-        raise Rejection(
-            f"spec.budget: a raise must be within the AgentRunTemplate {spec.template_ref.name}, which is gone"
-        )
-    _keep_within(counted, template.spec.budget or Budget(), source_of(template), policies)
-
-
-def source_of(template: AgentRunTemplate) -> str:
-    return f"AgentRunTemplate {template.metadata.name}"
+        raise Rejection(f"spec.budget: a raise must be within the {spec.template_ref.id}, which is gone")
+    _keep_within(counted, template.spec.budget or Budget(), str(template.id), policies)
 
 
 def tool_description(template: AgentRunTemplate) -> str:
     return template.spec.description or f"Gives a task to the agent {template.metadata.name}."
 
 
-def label_sets(own: dict[str, str], template: AgentRunTemplate | None) -> list[dict[str, str]]:
-    """A quota selects a run by any of these, so that a template's user cannot leave a label out or change it."""
-    return [own, own | template.metadata.labels] if template else [own]
-
-
 def origins(own: RunSpec, template: AgentRunTemplate) -> dict[str, str]:
     """Where each part of the merged spec comes from, by a path such as `toolServers[crm].timeout`."""
     fields = {name: value for name, value in own.as_written().items() if name != "templateRef"}
     paths = _origins(_shared(template), fields, "", "spec")
-    return {path.removeprefix("."): WRITTEN if is_own else source_of(template) for path, is_own in paths}
+    return {path.removeprefix("."): WRITTEN if is_own else str(template.id) for path, is_own in paths}
 
 
 def may_exceed(spec: RunSpec) -> bool:
@@ -95,7 +88,8 @@ def _keep_within(own: Budget, shared: Budget, source: str, policies: Policies) -
 
 
 def _shared(template: AgentRunTemplate) -> dict[str, Any]:
-    return {name: value for name, value in template.spec.as_written().items() if name != "description"}
+    fields = {info.alias for info in SharedSpec.model_fields.values()}
+    return {name: value for name, value in template.spec.as_written().items() if name in fields}
 
 
 def merged(shared: Any, own: Any, field: str = "spec") -> Any:

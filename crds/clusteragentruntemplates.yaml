@@ -1,0 +1,1724 @@
+# Written by `make generate` from operator/curfew/api. Edit the models, not this file.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusteragentruntemplates.curfew.dev
+spec:
+  group: curfew.dev
+  scope: Cluster
+  names:
+    kind: ClusterAgentRunTemplate
+    singular: clusteragentruntemplate
+    plural: clusteragentruntemplates
+    categories:
+    - curfew
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Timeout
+      type: string
+      jsonPath: .spec.budget.timeout
+    - name: USD
+      type: number
+      jsonPath: .spec.budget.costUSD
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Description
+      type: string
+      jsonPath: .spec.description
+    schema:
+      openAPIV3Schema:
+        description: An AgentRunTemplate for many namespaces. The Secrets and the account that it names are in each run's
+          own.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: An AgentRunTemplate's spec, and a `namespaceSelector`.
+            type: object
+            properties:
+              budget:
+                description: The run's ceilings. What is absent comes from policy. Its four limits may be edited while it
+                  lives.
+                type: object
+                properties:
+                  timeout:
+                    description: The run's time, from its creation, queueing included. Required, here or by policy.
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('1ms') && duration(self) <= duration('720h')
+                  maxTimeout:
+                    description: 'How far `timeout` may be raised while the run lives. Default: the timeout.'
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('1ms') && duration(self) <= duration('720h')
+                  queueTimeout:
+                    description: The most that the run may wait for its quotas. With it, that wait no longer counts toward
+                      `timeout`.
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('1ms') && duration(self) <= duration('720h')
+                  wrapUp:
+                    description: 'The last part of the timeout, kept for finishing: tool calls end, model calls go on. Default:
+                      0s.'
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 0s to 720h; a day is 24h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('0s') && duration(self) <= duration('720h')
+                  gracePeriod:
+                    description: 'From SIGTERM to SIGKILL, after the deadline or a stop. Default: 10s.'
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 1s to 720h; a day is 24h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('1s') && duration(self) <= duration('720h')
+                  toolCalls:
+                    description: The most tool calls.
+                    type: integer
+                    maximum: 1000000000000000
+                    minimum: 0
+                  tokens:
+                    description: 'The most model tokens: input, cached included, plus output.'
+                    type: integer
+                    maximum: 1000000000000000
+                    minimum: 0
+                  costUSD:
+                    description: The most dollars, for models and paid tools together.
+                    type: number
+                    maximum: 1000000000
+                    minimum: 0
+                  idleTimeout:
+                    description: 'Stops the run when no call is in flight, and none has begun for this long. Default: none.'
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('1ms') && duration(self) <= duration('720h')
+                  maxRepeats:
+                    description: How often a tool call may repeat with the same result before it is refused. As many refusals
+                      stop the run.
+                    type: integer
+                    maximum: 1000000000000000
+                    minimum: 1
+                  warnAt:
+                    description: 'The percent of any limit, time included, at which the model and the run''s owner are warned.
+                      Default: none.'
+                    type: integer
+                    maximum: 100
+                    minimum: 1
+                  onExhausted:
+                    description: 'When calls, tokens or dollars run out: `Stop` (the default), `Finish` while a turn still
+                      fits, or `Hold`.'
+                    type: string
+                    enum:
+                    - Stop
+                    - Finish
+                    - Hold
+              agent:
+                description: Makes calls of the agent's built-in tools. `{}` records and counts them; a preset also times
+                  and refuses them.
+                type: object
+                properties:
+                  preset:
+                    description: Sets this agent up, so that its tools can be timed and refused. Without one, they are read
+                      from model traffic.
+                    type: string
+                    enum:
+                    - ClaudeCode
+                    - Codex
+                    - GeminiCLI
+                  timeout:
+                    description: 'The most that one call may take. Default: a policy''s `max.toolTimeout`, else none but the
+                      agent''s own.'
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('1ms') && duration(self) <= duration('720h')
+                  idleTimeout:
+                    description: 'The longest a shell command may neither print nor use the CPU. Default: a policy''s `max.toolIdleTimeout`.'
+                    type: string
+                    maxLength: 24
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                      rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                        duration('1ms') && duration(self) <= duration('720h')
+                  tools:
+                    description: 'Limits for particular tools, by the agent''s own names for them, or for shell commands:
+                      `Bash(git push *)`.'
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: 'A tool''s name, or a glob. One entry applies to a call: an exact name, else the first
+                            glob that matches.'
+                          type: string
+                          maxLength: 128
+                          minLength: 1
+                        timeout:
+                          description: 'The most that one call may take. Default: the server''s.'
+                          type: string
+                          maxLength: 24
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                            rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                              >= duration('1ms') && duration(self) <= duration('720h')
+                        idleTimeout:
+                          description: 'The most that a call may go without progress. Default: the server''s.'
+                          type: string
+                          maxLength: 24
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                            rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                              >= duration('1ms') && duration(self) <= duration('720h')
+                        semantics:
+                          description: 'Whether a call writes, and whether it is safe to repeat. Default: by the server''s
+                            hints.'
+                          type: string
+                          enum:
+                          - ReadOnly
+                          - Idempotent
+                          - NonIdempotent
+                        verifyWith:
+                          description: After a cut call, this tool is refused until the named tool of the same server has
+                            answered.
+                          type: string
+                          maxLength: 128
+                          minLength: 1
+                        record:
+                          description: Paths into the arguments or the result whose values are copied to the ledger, from
+                            late results too.
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 128
+                            pattern: ^(arguments|result)([.][^.]+)+$
+                          maxItems: 8
+                        maxCalls:
+                          description: How often the tool may be called in the run; for a glob, each tool that it matches.
+                            0 also hides it.
+                          type: integer
+                          maximum: 1000000000000000
+                          minimum: 0
+                        costPerCallUSD:
+                          description: What each call adds to the run's cost.
+                          type: number
+                          maximum: 1000000000
+                          minimum: 0
+                        allowDuringWrapUp:
+                          description: Lets the tool run in the `wrapUp` time before the deadline.
+                          type: boolean
+                      required:
+                      - name
+                      x-kubernetes-validations:
+                      - fieldPath: .verifyWith
+                        message: must name another tool
+                        rule: '!has(self.verifyWith) || self.verifyWith != self.name'
+                    maxItems: 128
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - fieldPath: .timeout
+                  message: 'needs a preset: without one, built-in tools are only recorded and counted'
+                  rule: has(self.preset) || !has(self.timeout)
+                - fieldPath: .idleTimeout
+                  message: 'needs a preset: without one, built-in tools are only recorded and counted'
+                  rule: has(self.preset) || !has(self.idleTimeout)
+                - fieldPath: .tools
+                  message: 'needs a preset: without one, built-in tools are only recorded and counted'
+                  rule: has(self.preset) || !has(self.tools) || size(self.tools) == 0
+              toolServers:
+                description: The MCP servers that the agent reaches through the gateway.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: Names the server in `CURFEW_MCP_<NAME>_URL` and in the ledger.
+                      type: string
+                      maxLength: 63
+                      x-kubernetes-validations:
+                      - message: must be lower-case letters, digits and '-', start and end with a letter or digit, and be
+                          63 characters at most
+                        rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
+                    http:
+                      description: A server that is reached over HTTP.
+                      type: object
+                      properties:
+                        url:
+                          description: The server's MCP endpoint. Redirects are not followed.
+                          type: string
+                          maxLength: 2048
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL, with no user or password
+                            rule: self.matches(r'''^(https?://([-.\w]+|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?([/?]\S*)?)$''')
+                        transport:
+                          description: StreamableHTTP (the default), or SSE for servers of the 2024-11-05 revision.
+                          type: string
+                          enum:
+                          - StreamableHTTP
+                          - SSE
+                        headers:
+                          description: Headers for every request. The agent never sees them.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                description: The header's name.
+                                type: string
+                                maxLength: 128
+                                x-kubernetes-validations:
+                                - message: must be an HTTP header's name
+                                  rule: self.matches(r'''^([-_.a-zA-Z0-9]+)$''')
+                              value:
+                                description: The value, as written.
+                                type: string
+                                maxLength: 4096
+                                x-kubernetes-validations:
+                                - message: must be one line of text
+                                  rule: self.matches(r'''^([^\x00-\x08\x0a-\x1f\x7f]*)$''')
+                              valueFrom:
+                                description: Where the value comes from.
+                                type: object
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret. `curfew run` reads the environment variable of the key's
+                                      name.
+                                    type: object
+                                    properties:
+                                      name:
+                                        description: The object's name, in the run's namespace.
+                                        type: string
+                                        maxLength: 253
+                                        x-kubernetes-validations:
+                                        - message: must be lower-case letters, digits and '-', start and end with a letter
+                                            or digit
+                                          rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                      key:
+                                        description: The key in its data.
+                                        type: string
+                                        maxLength: 253
+                                        x-kubernetes-validations:
+                                        - message: must be letters, digits, '-', '_' and '.'
+                                          rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                                    required:
+                                    - name
+                                    - key
+                                required:
+                                - secretKeyRef
+                            required:
+                            - name
+                            x-kubernetes-validations:
+                            - message: needs either value or valueFrom
+                              rule: has(self.value) != has(self.valueFrom)
+                          maxItems: 16
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        oauth:
+                          description: Gets and renews a bearer token with the client-credentials grant.
+                          type: object
+                          properties:
+                            tokenURL:
+                              description: The token endpoint.
+                              type: string
+                              maxLength: 2048
+                              x-kubernetes-validations:
+                              - message: must be an http:// or https:// URL, with no user or password
+                                rule: self.matches(r'''^(https?://([-.\w]+|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?([/?]\S*)?)$''')
+                            clientID:
+                              description: The client's id.
+                              type: string
+                              maxLength: 512
+                              minLength: 1
+                            clientSecret:
+                              description: The client's secret.
+                              type: object
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret. `curfew run` reads the environment variable of the key's
+                                    name.
+                                  type: object
+                                  properties:
+                                    name:
+                                      description: The object's name, in the run's namespace.
+                                      type: string
+                                      maxLength: 253
+                                      x-kubernetes-validations:
+                                      - message: must be lower-case letters, digits and '-', start and end with a letter or
+                                          digit
+                                        rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                    key:
+                                      description: The key in its data.
+                                      type: string
+                                      maxLength: 253
+                                      x-kubernetes-validations:
+                                      - message: must be letters, digits, '-', '_' and '.'
+                                        rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                                  required:
+                                  - name
+                                  - key
+                              required:
+                              - secretKeyRef
+                            scopes:
+                              description: The scopes to ask for.
+                              type: array
+                              items:
+                                type: string
+                                maxLength: 256
+                              maxItems: 32
+                            resource:
+                              description: 'The `resource` to ask for (RFC 8707): usually the server''s URL.'
+                              type: string
+                              maxLength: 2048
+                            audience:
+                              description: The `audience` to ask for, which some issuers want in its place.
+                              type: string
+                              maxLength: 2048
+                          required:
+                          - tokenURL
+                          - clientID
+                          - clientSecret
+                      required:
+                      - url
+                    stdio:
+                      description: A server that is started as one process for the run.
+                      type: object
+                      properties:
+                        command:
+                          description: The program and its arguments.
+                          type: array
+                          items:
+                            type: string
+                          maxItems: 128
+                          minItems: 1
+                        image:
+                          description: Runs it in a container of its own, not the gateway's. `curfew run` ignores this.
+                          type: string
+                          maxLength: 512
+                          minLength: 1
+                        env:
+                          description: Its environment.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                description: The variable's name.
+                                type: string
+                                maxLength: 253
+                                x-kubernetes-validations:
+                                - message: must be a variable's name
+                                  rule: self.matches(r'''^([-._a-zA-Z][-._a-zA-Z0-9]*)$''')
+                              value:
+                                description: The value, as written.
+                                type: string
+                                maxLength: 8192
+                              valueFrom:
+                                description: Where the value comes from.
+                                type: object
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret. `curfew run` reads the environment variable of the key's
+                                      name.
+                                    type: object
+                                    properties:
+                                      name:
+                                        description: The object's name, in the run's namespace.
+                                        type: string
+                                        maxLength: 253
+                                        x-kubernetes-validations:
+                                        - message: must be lower-case letters, digits and '-', start and end with a letter
+                                            or digit
+                                          rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                      key:
+                                        description: The key in its data.
+                                        type: string
+                                        maxLength: 253
+                                        x-kubernetes-validations:
+                                        - message: must be letters, digits, '-', '_' and '.'
+                                          rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                                    required:
+                                    - name
+                                    - key
+                                required:
+                                - secretKeyRef
+                            required:
+                            - name
+                            x-kubernetes-validations:
+                            - message: needs either value or valueFrom
+                              rule: has(self.value) != has(self.valueFrom)
+                          maxItems: 64
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        volumeMounts:
+                          description: Volumes of the pod template to mount. Needs `image`.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                description: A volume of the pod template.
+                                type: string
+                                maxLength: 63
+                                x-kubernetes-validations:
+                                - message: must be lower-case letters, digits and '-', start and end with a letter or digit,
+                                    and be 63 characters at most
+                                  rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
+                              mountPath:
+                                description: Where the container sees it.
+                                type: string
+                            required:
+                            - name
+                            - mountPath
+                            x-kubernetes-validations:
+                            - fieldPath: .name
+                              message: names that start with curfew- are Curfew's own
+                              rule: '!self.name.startsWith(''curfew-'')'
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 16
+                        resources:
+                          description: Its container's requests and limits. Needs `image`.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - command
+                      x-kubernetes-validations:
+                      - fieldPath: .image
+                        message: is needed for volumeMounts and resources
+                        rule: has(self.image) || !(has(self.resources) || has(self.volumeMounts) && size(self.volumeMounts)
+                          > 0)
+                    runs:
+                      description: 'Sub-agents: each call becomes a child run, which the controller makes.'
+                      type: object
+                      properties:
+                        templates:
+                          description: Their names. Each is a tool that takes `input` and returns a child's `output`.
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 63
+                            x-kubernetes-validations:
+                            - message: must be lower-case letters, digits and '-', start and end with a letter or digit, and
+                                be 63 characters at most
+                              rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
+                          maxItems: 32
+                          minItems: 1
+                        kind:
+                          description: AgentRunTemplate (the default), for those of the run's namespace, or ClusterAgentRunTemplate.
+                          type: string
+                          enum:
+                          - AgentRunTemplate
+                          - ClusterAgentRunTemplate
+                      required:
+                      - templates
+                    timeout:
+                      description: 'The most that one request may take. Default: by policy, else 60s.'
+                      type: string
+                      maxLength: 24
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                        rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                          duration('1ms') && duration(self) <= duration('720h')
+                    idleTimeout:
+                      description: 'The most that a request may go without progress. Default: by policy, else none.'
+                      type: string
+                      maxLength: 24
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                        rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                          duration('1ms') && duration(self) <= duration('720h')
+                    tools:
+                      description: 'Limits for particular tools. This is no allowlist: other tools get the server''s limits.'
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            description: 'A tool''s name, or a glob. One entry applies to a call: an exact name, else the
+                              first glob that matches.'
+                            type: string
+                            maxLength: 128
+                            minLength: 1
+                          timeout:
+                            description: 'The most that one call may take. Default: the server''s.'
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1ms') && duration(self) <= duration('720h')
+                          idleTimeout:
+                            description: 'The most that a call may go without progress. Default: the server''s.'
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1ms') && duration(self) <= duration('720h')
+                          semantics:
+                            description: 'Whether a call writes, and whether it is safe to repeat. Default: by the server''s
+                              hints.'
+                            type: string
+                            enum:
+                            - ReadOnly
+                            - Idempotent
+                            - NonIdempotent
+                          verifyWith:
+                            description: After a cut call, this tool is refused until the named tool of the same server has
+                              answered.
+                            type: string
+                            maxLength: 128
+                            minLength: 1
+                          record:
+                            description: Paths into the arguments or the result whose values are copied to the ledger, from
+                              late results too.
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 128
+                              pattern: ^(arguments|result)([.][^.]+)+$
+                            maxItems: 8
+                          maxCalls:
+                            description: How often the tool may be called in the run; for a glob, each tool that it matches.
+                              0 also hides it.
+                            type: integer
+                            maximum: 1000000000000000
+                            minimum: 0
+                          costPerCallUSD:
+                            description: What each call adds to the run's cost.
+                            type: number
+                            maximum: 1000000000
+                            minimum: 0
+                          allowDuringWrapUp:
+                            description: Lets the tool run in the `wrapUp` time before the deadline.
+                            type: boolean
+                        required:
+                        - name
+                        x-kubernetes-validations:
+                        - fieldPath: .verifyWith
+                          message: must name another tool
+                          rule: '!has(self.verifyWith) || self.verifyWith != self.name'
+                      maxItems: 128
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                  required:
+                  - name
+                  x-kubernetes-validations:
+                  - message: needs one of http, stdio and runs
+                    rule: '[has(self.http), has(self.stdio), has(self.runs)].exists_one(is_set, is_set)'
+                  - fieldPath: .name
+                    message: curfew is reserved for the built-in server
+                    rule: self.name != 'curfew'
+                maxItems: 32
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              modelProviders:
+                description: The model APIs that the agent reaches through the gateway.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: Names the provider in `CURFEW_MODEL_<NAME>_URL` and in the ledger.
+                      type: string
+                      maxLength: 63
+                      x-kubernetes-validations:
+                      - message: must be lower-case letters, digits and '-', start and end with a letter or digit, and be
+                          63 characters at most
+                        rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
+                    api:
+                      description: The API that it speaks. Azure's is OpenAI, Vertex's is Gemini, and Claude's on either is
+                        Anthropic.
+                      type: string
+                      enum:
+                      - OpenAI
+                      - Anthropic
+                      - Gemini
+                      - Bedrock
+                    url:
+                      description: 'The base URL, as the API''s own SDK takes it. Default: the provider''s.'
+                      type: string
+                      maxLength: 2048
+                      x-kubernetes-validations:
+                      - message: must be an http:// or https:// URL, with no user or password
+                        rule: self.matches(r'''^(https?://([-.\w]+|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?([/?]\S*)?)$''')
+                    apiKey:
+                      description: The key. It stays in the gateway; the agent gets a placeholder.
+                      type: object
+                      properties:
+                        secretKeyRef:
+                          description: A key of a Secret. `curfew run` reads the environment variable of the key's name.
+                          type: object
+                          properties:
+                            name:
+                              description: The object's name, in the run's namespace.
+                              type: string
+                              maxLength: 253
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                                rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                            key:
+                              description: The key in its data.
+                              type: string
+                              maxLength: 253
+                              x-kubernetes-validations:
+                              - message: must be letters, digits, '-', '_' and '.'
+                                rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                          required:
+                          - name
+                          - key
+                      required:
+                      - secretKeyRef
+                    oauth:
+                      description: 'In place of a key: gets and renews a bearer token with the client-credentials grant.'
+                      type: object
+                      properties:
+                        tokenURL:
+                          description: The token endpoint.
+                          type: string
+                          maxLength: 2048
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL, with no user or password
+                            rule: self.matches(r'''^(https?://([-.\w]+|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?([/?]\S*)?)$''')
+                        clientID:
+                          description: The client's id.
+                          type: string
+                          maxLength: 512
+                          minLength: 1
+                        clientSecret:
+                          description: The client's secret.
+                          type: object
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret. `curfew run` reads the environment variable of the key's name.
+                              type: object
+                              properties:
+                                name:
+                                  description: The object's name, in the run's namespace.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                                    rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be letters, digits, '-', '_' and '.'
+                                    rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                              required:
+                              - name
+                              - key
+                          required:
+                          - secretKeyRef
+                        scopes:
+                          description: The scopes to ask for.
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 256
+                          maxItems: 32
+                        resource:
+                          description: 'The `resource` to ask for (RFC 8707): usually the server''s URL.'
+                          type: string
+                          maxLength: 2048
+                        audience:
+                          description: The `audience` to ask for, which some issuers want in its place.
+                          type: string
+                          maxLength: 2048
+                      required:
+                      - tokenURL
+                      - clientID
+                      - clientSecret
+                    aws:
+                      description: 'In place of a key: signs each request to Bedrock.'
+                      type: object
+                      properties:
+                        region:
+                          description: The region.
+                          type: string
+                          maxLength: 32
+                          x-kubernetes-validations:
+                          - message: must be a region, such as us-east-1
+                            rule: self.matches(r'''^([a-z]+(-[a-z]+)+-[0-9]+)$''')
+                        accessKeyID:
+                          description: The access key's id.
+                          type: object
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret. `curfew run` reads the environment variable of the key's name.
+                              type: object
+                              properties:
+                                name:
+                                  description: The object's name, in the run's namespace.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                                    rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be letters, digits, '-', '_' and '.'
+                                    rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                              required:
+                              - name
+                              - key
+                          required:
+                          - secretKeyRef
+                        secretAccessKey:
+                          description: The access key's secret.
+                          type: object
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret. `curfew run` reads the environment variable of the key's name.
+                              type: object
+                              properties:
+                                name:
+                                  description: The object's name, in the run's namespace.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                                    rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be letters, digits, '-', '_' and '.'
+                                    rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                              required:
+                              - name
+                              - key
+                          required:
+                          - secretKeyRef
+                        sessionToken:
+                          description: For temporary credentials. Like every Secret, it is read anew for each request.
+                          type: object
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret. `curfew run` reads the environment variable of the key's name.
+                              type: object
+                              properties:
+                                name:
+                                  description: The object's name, in the run's namespace.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                                    rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be letters, digits, '-', '_' and '.'
+                                    rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                              required:
+                              - name
+                              - key
+                          required:
+                          - secretKeyRef
+                      required:
+                      - region
+                      - accessKeyID
+                      - secretAccessKey
+                    headers:
+                      description: Headers for every request. The agent never sees them.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            description: The header's name.
+                            type: string
+                            maxLength: 128
+                            x-kubernetes-validations:
+                            - message: must be an HTTP header's name
+                              rule: self.matches(r'''^([-_.a-zA-Z0-9]+)$''')
+                          value:
+                            description: The value, as written.
+                            type: string
+                            maxLength: 4096
+                            x-kubernetes-validations:
+                            - message: must be one line of text
+                              rule: self.matches(r'''^([^\x00-\x08\x0a-\x1f\x7f]*)$''')
+                          valueFrom:
+                            description: Where the value comes from.
+                            type: object
+                            properties:
+                              secretKeyRef:
+                                description: A key of a Secret. `curfew run` reads the environment variable of the key's name.
+                                type: object
+                                properties:
+                                  name:
+                                    description: The object's name, in the run's namespace.
+                                    type: string
+                                    maxLength: 253
+                                    x-kubernetes-validations:
+                                    - message: must be lower-case letters, digits and '-', start and end with a letter or
+                                        digit
+                                      rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                  key:
+                                    description: The key in its data.
+                                    type: string
+                                    maxLength: 253
+                                    x-kubernetes-validations:
+                                    - message: must be letters, digits, '-', '_' and '.'
+                                      rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                                required:
+                                - name
+                                - key
+                            required:
+                            - secretKeyRef
+                        required:
+                        - name
+                        x-kubernetes-validations:
+                        - message: needs either value or valueFrom
+                          rule: has(self.value) != has(self.valueFrom)
+                      maxItems: 16
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                    timeout:
+                      description: 'The most that one call may take. Default: 10m.'
+                      type: string
+                      maxLength: 24
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                        rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                          duration('1ms') && duration(self) <= duration('720h')
+                    idleTimeout:
+                      description: 'The most that a call may go without any part of its answer. Default: none.'
+                      type: string
+                      maxLength: 24
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                        rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >=
+                          duration('1ms') && duration(self) <= duration('720h')
+                    models:
+                      description: 'The models that may be called, as names or globs. Default: all.'
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 256
+                        minLength: 1
+                      maxItems: 64
+                      minItems: 1
+                    deployments:
+                      description: The model behind each Azure deployment or Bedrock profile. Prices and `models` go by it.
+                      type: object
+                      maxProperties: 64
+                      additionalProperties:
+                        type: string
+                        maxLength: 256
+                        minLength: 1
+                    maxOutputTokens:
+                      description: Lowers each call's output cap, and so its reservation.
+                      type: integer
+                      maximum: 1000000000000000
+                      minimum: 1
+                    unpriced:
+                      description: 'For a model with no known price: Refuse it under `costUSD`, or Estimate it as the newest
+                        of its family.'
+                      type: string
+                      enum:
+                      - Refuse
+                      - Estimate
+                    otherEndpoints:
+                      description: Refuse, the default, allows only metered calls, counting, model lists and this run's own
+                        responses.
+                      type: string
+                      enum:
+                      - Pass
+                      - Refuse
+                    billsAfterHangUp:
+                      description: 'Whether it goes on writing, and billing, after a stream is closed. Default: by its URL.'
+                      type: boolean
+                    prices:
+                      description: Prices that override the built-in list, or add to it.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          model:
+                            description: A model's name, or a glob. An exact name applies, else the first glob that matches.
+                            type: string
+                            maxLength: 256
+                            minLength: 1
+                          inputUSDPerMillionTokens:
+                            description: The price of input.
+                            type: number
+                            maximum: 1000000000
+                            minimum: 0
+                          outputUSDPerMillionTokens:
+                            description: The price of output.
+                            type: number
+                            maximum: 1000000000
+                            minimum: 0
+                          cacheReadUSDPerMillionTokens:
+                            description: 'The price of input that is read from the cache. Default: in the list''s ratio to
+                              input.'
+                            type: number
+                            maximum: 1000000000
+                            minimum: 0
+                          cacheWriteUSDPerMillionTokens:
+                            description: 'The price of input that is written to the cache. Default: in the list''s ratio to
+                              input.'
+                            type: number
+                            maximum: 1000000000
+                            minimum: 0
+                        required:
+                        - model
+                        - inputUSDPerMillionTokens
+                        - outputUSDPerMillionTokens
+                      maxItems: 64
+                  required:
+                  - name
+                  - api
+                  x-kubernetes-validations:
+                  - message: takes only one of apiKey, oauth and aws
+                    rule: '(has(self.apiKey) ? 1 : 0) + (has(self.oauth) ? 1 : 0) + (has(self.aws) ? 1 : 0) <= 1'
+                  - fieldPath: .aws
+                    message: 'is only for api: Bedrock'
+                    rule: '!has(self.aws) || self.api == ''Bedrock'''
+                  - fieldPath: .url
+                    message: is needed for Bedrock without aws, as in https://bedrock-runtime.us-east-1.amazonaws.com
+                    rule: self.api != 'Bedrock' || has(self.aws) || has(self.url)
+                maxItems: 16
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              network:
+                description: Makes the gateway the agent's only way out. `{}` allows nothing but its tool servers and providers.
+                type: object
+                properties:
+                  allow:
+                    description: What the agent may reach over HTTP and HTTPS. The first entry that matches applies.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        url:
+                          description: What may be reached, as in a policy's lists. With no path it is the whole host.
+                          type: string
+                          maxLength: 512
+                          x-kubernetes-validations:
+                          - message: must be a URL such as https://*.example.com/v1/*; a * may stand for a host, its start,
+                              the port, or in the path
+                            rule: self.matches(r'''^(https?://(\*|(\*\.)?[-_a-zA-Z0-9]+(\.[-_a-zA-Z0-9]+)*|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]|\*))?(/[^\s?#]*)?)$''')
+                        methods:
+                          description: 'The HTTP methods that match. Default: all.'
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 7
+                            x-kubernetes-validations:
+                            - message: must be one of GET, HEAD, OPTIONS, POST, PUT, PATCH, DELETE
+                              rule: self.matches(r'''^(GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE)$''')
+                          maxItems: 7
+                          minItems: 1
+                        basicAuth:
+                          description: Sent as the `Authorization` header. The agent never has it.
+                          type: object
+                          properties:
+                            username:
+                              description: The user's name.
+                              type: string
+                              maxLength: 256
+                              x-kubernetes-validations:
+                              - message: must be printable ASCII, with no space or ':'
+                                rule: self.matches(r'''^([!-9;-~]*)$''')
+                            password:
+                              description: The password or token.
+                              type: object
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret. `curfew run` reads the environment variable of the key's
+                                    name.
+                                  type: object
+                                  properties:
+                                    name:
+                                      description: The object's name, in the run's namespace.
+                                      type: string
+                                      maxLength: 253
+                                      x-kubernetes-validations:
+                                      - message: must be lower-case letters, digits and '-', start and end with a letter or
+                                          digit
+                                        rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                    key:
+                                      description: The key in its data.
+                                      type: string
+                                      maxLength: 253
+                                      x-kubernetes-validations:
+                                      - message: must be letters, digits, '-', '_' and '.'
+                                        rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                                  required:
+                                  - name
+                                  - key
+                              required:
+                              - secretKeyRef
+                          required:
+                          - username
+                          - password
+                        headers:
+                          description: Headers to set, such as a token. The agent never has them.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                description: The header's name.
+                                type: string
+                                maxLength: 128
+                                x-kubernetes-validations:
+                                - message: must be an HTTP header's name
+                                  rule: self.matches(r'''^([-_.a-zA-Z0-9]+)$''')
+                              value:
+                                description: The value, as written.
+                                type: string
+                                maxLength: 4096
+                                x-kubernetes-validations:
+                                - message: must be one line of text
+                                  rule: self.matches(r'''^([^\x00-\x08\x0a-\x1f\x7f]*)$''')
+                              valueFrom:
+                                description: Where the value comes from.
+                                type: object
+                                properties:
+                                  secretKeyRef:
+                                    description: A key of a Secret. `curfew run` reads the environment variable of the key's
+                                      name.
+                                    type: object
+                                    properties:
+                                      name:
+                                        description: The object's name, in the run's namespace.
+                                        type: string
+                                        maxLength: 253
+                                        x-kubernetes-validations:
+                                        - message: must be lower-case letters, digits and '-', start and end with a letter
+                                            or digit
+                                          rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                      key:
+                                        description: The key in its data.
+                                        type: string
+                                        maxLength: 253
+                                        x-kubernetes-validations:
+                                        - message: must be letters, digits, '-', '_' and '.'
+                                          rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                                    required:
+                                    - name
+                                    - key
+                                required:
+                                - secretKeyRef
+                            required:
+                            - name
+                            x-kubernetes-validations:
+                            - message: needs either value or valueFrom
+                              rule: has(self.value) != has(self.valueFrom)
+                          maxItems: 8
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        timeout:
+                          description: 'The most that one request or tunnel may take. Default: 10m, or a policy''s `max.toolTimeout`
+                            if that is less.'
+                          type: string
+                          maxLength: 24
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                            rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                              >= duration('1ms') && duration(self) <= duration('720h')
+                        idleTimeout:
+                          description: 'The most that it may go without a byte in either direction. Default: a policy''s `max.toolIdleTimeout`.'
+                          type: string
+                          maxLength: 24
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                            rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                              >= duration('1ms') && duration(self) <= duration('720h')
+                        semantics:
+                          description: 'Whether a request writes, and whether it is safe to repeat. Default: by its method.'
+                          type: string
+                          enum:
+                          - ReadOnly
+                          - Idempotent
+                          - NonIdempotent
+                        maxCalls:
+                          description: How many requests or tunnels may match this entry in the run. 0 forbids what it matches.
+                          type: integer
+                          maximum: 1000000000000000
+                          minimum: 0
+                        allowDuringWrapUp:
+                          description: Lets it work in the `wrapUp` time before the deadline.
+                          type: boolean
+                      required:
+                      - url
+                      x-kubernetes-validations:
+                      - fieldPath: .url
+                        message: must name a host, since the entry has credentials
+                        rule: '!self.url.matches(''^https?://[*]([:/].*)?$'') || !(has(self.basicAuth) || has(self.headers)
+                          && size(self.headers) > 0)'
+                    maxItems: 64
+              gateway:
+                description: Settings of the gateway's container. Defaults come from the chart.
+                type: object
+                properties:
+                  resources:
+                    description: The gateway container's requests and limits.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  env:
+                    description: Variables for the gateway alone, such as `HTTPS_PROXY` or `OTEL_EXPORTER_OTLP_ENDPOINT`.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: The variable's name.
+                          type: string
+                          maxLength: 253
+                          x-kubernetes-validations:
+                          - message: must be a variable's name
+                            rule: self.matches(r'''^([-._a-zA-Z][-._a-zA-Z0-9]*)$''')
+                        value:
+                          description: The value, as written.
+                          type: string
+                          maxLength: 8192
+                        valueFrom:
+                          description: Where the value comes from.
+                          type: object
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret. `curfew run` reads the environment variable of the key's name.
+                              type: object
+                              properties:
+                                name:
+                                  description: The object's name, in the run's namespace.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                                    rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                  maxLength: 253
+                                  x-kubernetes-validations:
+                                  - message: must be letters, digits, '-', '_' and '.'
+                                    rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                              required:
+                              - name
+                              - key
+                          required:
+                          - secretKeyRef
+                      required:
+                      - name
+                      x-kubernetes-validations:
+                      - message: needs either value or valueFrom
+                        rule: has(self.value) != has(self.valueFrom)
+                    maxItems: 64
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  caBundle:
+                    description: Certificate authorities to trust beside the public ones.
+                    type: object
+                    properties:
+                      configMapKeyRef:
+                        description: A key of a ConfigMap that holds PEM certificates.
+                        type: object
+                        properties:
+                          name:
+                            description: The object's name, in the run's namespace.
+                            type: string
+                            maxLength: 253
+                            x-kubernetes-validations:
+                            - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                              rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                          key:
+                            description: The key in its data.
+                            type: string
+                            maxLength: 253
+                            x-kubernetes-validations:
+                            - message: must be letters, digits, '-', '_' and '.'
+                              rule: self.matches(r'''^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$''')
+                        required:
+                        - name
+                        - key
+                    required:
+                    - configMapKeyRef
+              ttlAfterFinished:
+                description: 'Deletes the run and its pod so long after it finished. Default: keep. It may be changed.'
+                type: string
+                maxLength: 24
+                x-kubernetes-validations:
+                - message: must be a duration such as 500ms, 30s or 1h30m, from 0s to 720h; a day is 24h
+                  rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                    && duration(self) <= duration('720h')
+              input:
+                description: The agent's task, which it gets unchanged as `CURFEW_INPUT`. 32 KiB at most.
+                type: string
+                maxLength: 32768
+                x-kubernetes-validations:
+                - message: must be 32 KiB of text at most, with no NUL
+                  rule: size(bytes(self)) <= 32768 && !self.contains('\x00')
+              workspace:
+                description: A volume that outlives the pod, so that the run can be resumed.
+                type: object
+                properties:
+                  path:
+                    description: 'Where the template''s containers have it, and the agent''s default working folder. Default:
+                      `/workspace`.'
+                    type: string
+                    maxLength: 256
+                    x-kubernetes-validations:
+                    - message: must be a path such as /workspace
+                      rule: self.matches(r'''^((/[.]?[-_a-zA-Z0-9][-_.a-zA-Z0-9]*)+/?)$''')
+                  size:
+                    description: 'The size of the claim that Curfew makes. Default: 10Gi.'
+                    type: string
+                    maxLength: 16
+                    x-kubernetes-validations:
+                    - message: must be a size such as 10Gi
+                      rule: self.matches(r'''^([1-9][0-9]*([.][0-9]+)?[MGT]i?)$''')
+                  storageClassName:
+                    description: 'That claim''s class. Default: the cluster''s.'
+                    type: string
+                    maxLength: 253
+                    x-kubernetes-validations:
+                    - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                      rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                  claimName:
+                    description: A PersistentVolumeClaim of your own, which Curfew never deletes. One run has it at a time.
+                    type: string
+                    maxLength: 253
+                    x-kubernetes-validations:
+                    - message: must be lower-case letters, digits and '-', start and end with a letter or digit
+                      rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$''')
+                x-kubernetes-validations:
+                - fieldPath: .claimName
+                  message: names a claim that exists, so leave out size and storageClassName
+                  rule: '!has(self.claimName) || !(has(self.size) || has(self.storageClassName))'
+              resumeAfterDisruption:
+                description: 'How often a drain, eviction or preemption is followed by a new run, within the same budget.
+                  Default: 0.'
+                type: integer
+                maximum: 100
+                minimum: 0
+              template:
+                description: The pod to run. Its first container is the agent. A run needs it, or a `templateRef` that has
+                  it.
+                type: object
+                properties:
+                  metadata:
+                    description: The pod's labels and annotations.
+                    type: object
+                    properties:
+                      labels:
+                        description: Labels for the pod.
+                        type: object
+                        maxProperties: 128
+                        additionalProperties:
+                          type: string
+                      annotations:
+                        description: Annotations for the pod.
+                        type: object
+                        maxProperties: 128
+                        additionalProperties:
+                          type: string
+                      finalizers:
+                        description: Refused.
+                        type: array
+                        items:
+                          type: string
+                    x-kubernetes-validations:
+                    - fieldPath: .labels
+                      message: keys under curfew.dev/ are Curfew's own
+                      rule: '!has(self.labels) || self.labels.all(key, !key.startsWith(''curfew.dev/''))'
+                    - fieldPath: .annotations
+                      message: keys under curfew.dev/ are Curfew's own
+                      rule: '!has(self.annotations) || self.annotations.all(key, !key.startsWith(''curfew.dev/''))'
+                    - fieldPath: .finalizers
+                      message: 'must not be set: a run''s pod must stay deletable'
+                      rule: '!has(self.finalizers)'
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    description: The pod's spec.
+                    type: object
+                    properties:
+                      containers:
+                        description: The first is the agent. The run ends when it does, whatever the others do.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              description: The container's name.
+                              type: string
+                              maxLength: 63
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and '-', start and end with a letter or digit,
+                                  and be 63 characters at most
+                                rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
+                            image:
+                              description: Its image. `curfew run` ignores it.
+                              type: string
+                            command:
+                              description: Its program.
+                              type: array
+                              items:
+                                type: string
+                            args:
+                              description: The program's arguments.
+                              type: array
+                              items:
+                                type: string
+                            env:
+                              description: Its environment, to which Curfew adds the gateway's URLs.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    description: The variable's name.
+                                    type: string
+                                    maxLength: 253
+                                  value:
+                                    description: Its value.
+                                    type: string
+                                required:
+                                - name
+                                x-kubernetes-validations:
+                                - fieldPath: .name
+                                  message: variables that start with CURFEW_ are Curfew's own
+                                  rule: '!self.name.startsWith(''CURFEW_'')'
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 512
+                            volumeMounts:
+                              description: Its volumes. Those of the gateway cannot be mounted.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    description: A volume of the pod template.
+                                    type: string
+                                    maxLength: 63
+                                    x-kubernetes-validations:
+                                    - message: must be lower-case letters, digits and '-', start and end with a letter or
+                                        digit, and be 63 characters at most
+                                      rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
+                                  mountPath:
+                                    description: Where the container sees it.
+                                    type: string
+                                required:
+                                - name
+                                - mountPath
+                                x-kubernetes-validations:
+                                - fieldPath: .name
+                                  message: names that start with curfew- are Curfew's own
+                                  rule: '!self.name.startsWith(''curfew-'')'
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 128
+                            restartPolicy:
+                              description: '`Always` makes an init container a sidecar.'
+                              type: string
+                            securityContext:
+                              description: Stdio servers in containers of their own run as the agent's user.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          x-kubernetes-validations:
+                          - fieldPath: .name
+                            message: names that start with curfew- are Curfew's own
+                            rule: '!self.name.startsWith(''curfew-'')'
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 32
+                        minItems: 1
+                      initContainers:
+                        description: They start after the gateway.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              description: The container's name.
+                              type: string
+                              maxLength: 63
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and '-', start and end with a letter or digit,
+                                  and be 63 characters at most
+                                rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
+                            image:
+                              description: Its image. `curfew run` ignores it.
+                              type: string
+                            command:
+                              description: Its program.
+                              type: array
+                              items:
+                                type: string
+                            args:
+                              description: The program's arguments.
+                              type: array
+                              items:
+                                type: string
+                            env:
+                              description: Its environment, to which Curfew adds the gateway's URLs.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    description: The variable's name.
+                                    type: string
+                                    maxLength: 253
+                                  value:
+                                    description: Its value.
+                                    type: string
+                                required:
+                                - name
+                                x-kubernetes-validations:
+                                - fieldPath: .name
+                                  message: variables that start with CURFEW_ are Curfew's own
+                                  rule: '!self.name.startsWith(''CURFEW_'')'
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 512
+                            volumeMounts:
+                              description: Its volumes. Those of the gateway cannot be mounted.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    description: A volume of the pod template.
+                                    type: string
+                                    maxLength: 63
+                                    x-kubernetes-validations:
+                                    - message: must be lower-case letters, digits and '-', start and end with a letter or
+                                        digit, and be 63 characters at most
+                                      rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
+                                  mountPath:
+                                    description: Where the container sees it.
+                                    type: string
+                                required:
+                                - name
+                                - mountPath
+                                x-kubernetes-validations:
+                                - fieldPath: .name
+                                  message: names that start with curfew- are Curfew's own
+                                  rule: '!self.name.startsWith(''curfew-'')'
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 128
+                            restartPolicy:
+                              description: '`Always` makes an init container a sidecar.'
+                              type: string
+                            securityContext:
+                              description: Stdio servers in containers of their own run as the agent's user.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          x-kubernetes-validations:
+                          - fieldPath: .name
+                            message: names that start with curfew- are Curfew's own
+                            rule: '!self.name.startsWith(''curfew-'')'
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 32
+                      volumes:
+                        description: The pod's volumes.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              description: The volume's name.
+                              type: string
+                              maxLength: 63
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and '-', start and end with a letter or digit,
+                                  and be 63 characters at most
+                                rule: self.matches(r'''^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$''')
+                          required:
+                          - name
+                          x-kubernetes-validations:
+                          - fieldPath: .name
+                            message: names that start with curfew- are Curfew's own
+                            rule: '!self.name.startsWith(''curfew-'')'
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 128
+                      imagePullSecrets:
+                        description: Curfew adds the gateway's.
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      schedulingGates:
+                        description: Curfew adds one of its own.
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      securityContext:
+                        description: It holds for the gateway too, which never runs as root.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      restartPolicy:
+                        description: Always `Never`.
+                        type: string
+                      activeDeadlineSeconds:
+                        description: 'Refused: use `budget.timeout`.'
+                        type: integer
+                      terminationGracePeriodSeconds:
+                        description: 'Refused: use `budget.gracePeriod`.'
+                        type: integer
+                      nodeName:
+                        description: 'Refused: use `nodeSelector`.'
+                        type: string
+                      hostNetwork:
+                        description: Refused where true.
+                        type: boolean
+                      hostPID:
+                        description: Refused where true.
+                        type: boolean
+                      shareProcessNamespace:
+                        description: Refused where true.
+                        type: boolean
+                    required:
+                    - containers
+                    x-kubernetes-validations:
+                    - fieldPath: .restartPolicy
+                      message: 'must be Never: a run starts its agent at most once'
+                      rule: '!has(self.restartPolicy) || self.restartPolicy == ''Never'''
+                    - fieldPath: .containers
+                      message: 'restartPolicy must be Never: a run starts its agent at most once'
+                      rule: self.containers.all(c, !has(c.restartPolicy) || c.restartPolicy == 'Never')
+                    - fieldPath: .activeDeadlineSeconds
+                      message: 'must not be set: use spec.budget.timeout'
+                      rule: '!has(self.activeDeadlineSeconds)'
+                    - fieldPath: .terminationGracePeriodSeconds
+                      message: 'must not be set: use spec.budget.gracePeriod'
+                      rule: '!has(self.terminationGracePeriodSeconds)'
+                    - fieldPath: .nodeName
+                      message: 'must not be set: the pod must pass the scheduler, so use nodeSelector'
+                      rule: '!has(self.nodeName)'
+                    - fieldPath: .hostNetwork
+                      message: 'must not be true: the gateway would serve the whole node'
+                      rule: '!has(self.hostNetwork) || !self.hostNetwork'
+                    - fieldPath: .hostPID
+                      message: 'must not be true: the agent could read the gateway''s credentials'
+                      rule: '!has(self.hostPID) || !self.hostPID'
+                    - fieldPath: .shareProcessNamespace
+                      message: 'must not be true: the agent could read the gateway''s credentials'
+                      rule: '!has(self.shareProcessNamespace) || !self.shareProcessNamespace'
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - spec
+                x-kubernetes-preserve-unknown-fields: true
+              description:
+                description: What its runs do. A model reads this where the template is a tool.
+                type: string
+                maxLength: 1024
+              open:
+                description: Lets its users bring their own agent, as a run's `container`. They still need only the verb `use`.
+                type: object
+                properties:
+                  images:
+                    description: 'Globs, such as `registry.example.com/*`. Default: only the template''s own image.'
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 512
+                      minLength: 1
+                    maxItems: 64
+                  secrets:
+                    description: 'Globs for the Secrets that the agent''s container may read, such as `team-*`. Default: none.'
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 512
+                      minLength: 1
+                    maxItems: 64
+              namespaceSelector:
+                description: 'The namespaces whose runs may use it. Default: all.'
+                type: object
+                properties:
+                  matchLabels:
+                    description: Labels that must all be there.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    description: Tests that must all pass.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The label.
+                          type: string
+                          maxLength: 317
+                          minLength: 1
+                        operator:
+                          description: How it is tested.
+                          type: string
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                        values:
+                          description: For `In` and `NotIn`.
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 63
+                          maxItems: 256
+                      required:
+                      - key
+                      - operator
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: are needed for In and NotIn, and for no other operator
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 32
+            x-kubernetes-validations:
+            - fieldPath: .budget.wrapUp
+              message: must be shorter than the timeout, of which it is the last part
+              rule: '!has(self.budget) || !has(self.budget.wrapUp) || !has(self.budget.timeout) || duration(self.budget.wrapUp)
+                < duration(self.budget.timeout)'
+        required:
+        - spec
