@@ -11,6 +11,7 @@ GROUPS = {
     "agentruns": "curfew.dev/v1alpha1",
     "agentrunpolicies": "curfew.dev/v1alpha1",
     "agentruntemplates": "curfew.dev/v1alpha1",
+    "clusteragentruntemplates": "curfew.dev/v1alpha1",
     "agentrunquotas": "curfew.dev/v1alpha1",
     "clusteragentrunquotas": "curfew.dev/v1alpha1",
     "deployments": "apps/v1",

@@ -5,21 +5,13 @@ import sys
 from urllib.request import urlopen
 
 import pytest
-import yaml
 
 from e2e.clusters.api import Refused
 from e2e.clusters.workloads import Run
+from e2e.suite.examples import example, platform
 from tests.support.daemon import Daemon, free_port
 from tests.support.polling import until
 from tests.support.programs import REPO
-
-
-def example(namespace, name):
-    text = (REPO / "examples" / name).read_text()
-    text = text.replace("registry.example.com/curfew:0.1.0", namespace.cluster.image)
-    text = text.replace("python:3.12-slim", namespace.cluster.agent_image)
-    text = text.replace("serviceaccount:agents:", f"serviceaccount:{namespace.name}:")
-    return list(yaml.safe_load_all(text.replace("agents-start-only-children", namespace.name)))
 
 
 @pytest.fixture
@@ -77,22 +69,28 @@ def test_the_admission_rule_keeps_a_planner_inside_its_tree(namespace, confined,
     assert "may not create pods" in refusal(bare)
 
 
-def test_the_nightly_job_gets_its_answer_under_the_teams_and_the_companys_quota(namespace, cluster, request):
-    request.addfinalizer(lambda: cluster.kubectl("delete", "clusteragentrunquota", "company"))
-    namespace.kubectl("label", "namespace", namespace.name, "agents=on")
-    for name in "teams/company.yaml", "teams/team.yaml", "pipelines/nightly.yaml":
-        namespace.apply(*example(namespace, name))
+@pytest.fixture
+def company(namespace):
+    with platform(namespace) as name:
+        yield name
+
+
+def test_the_nightly_job_gets_its_answer_under_the_teams_and_the_companys_quota(namespace, company):
+    namespace.apply(*example(namespace, "pipelines/nightly.yaml", company))
     namespace.kubectl("create", "job", "tonight", "--from=cronjob/nightly")
     job = namespace.wait("jobs", "tonight", lambda job: {"succeeded", "failed"} & job["status"].keys(), timeout=170)
     assert job["status"].get("succeeded") == 1
     [run] = namespace.list("agentruns")
-    assert [quota["name"] for quota in run["status"]["quotas"]] == ["team", "company"]
+    assert [quota["name"] for quota in run["status"]["quotas"]] == ["team", company]
     assert "You asked: Is all in order?" in namespace.kubectl("logs", "job/tonight")
 
 
 @pytest.mark.local
-def test_the_backend_starts_a_run_and_stops_it(namespace, cluster, tmp_path, monkeypatch):
-    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+def test_the_backend_starts_a_run_and_stops_it_as_a_member(namespace, cluster, company, tmp_path, monkeypatch):
+    config = json.loads(namespace.kubectl("config", "view", "--raw", "--minify", "--flatten", "--output=json"))
+    config["users"][0]["user"] = {"token": namespace.kubectl("create", "token", "submitter").strip()}
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
     monkeypatch.setenv("HOME", str(tmp_path))
     port = free_port()
 
@@ -100,7 +98,9 @@ def test_the_backend_starts_a_run_and_stops_it(namespace, cluster, tmp_path, mon
         with urlopen(f"http://127.0.0.1:{port}{path}", body, timeout=60) as response:
             return json.loads(response.read() or "{}")
 
-    script = REPO / "examples/pipelines/backend.py"
+    script = tmp_path / "backend.py"
+    text = (REPO / "examples/pipelines/backend.py").read_text()
+    script.write_text(text.replace("standard", company).replace("python:3.12-slim", cluster.agent_image))
     with Daemon(tmp_path / "backend.log", sys.executable, "-u", script, namespace.name, port) as backend:
         backend.until(lambda: "Running on" in backend.log.read_text(), "the backend")
         run = Run(namespace, ask("/runs", b"what is $(CURFEW_RUN)?")["name"])

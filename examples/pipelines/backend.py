@@ -1,5 +1,7 @@
 """A backend with a stop button. It needs only the official Kubernetes client, and has no login of its own.
 
+It starts the template in ../teams/, so a member's rights are enough.
+
 python examples/pipelines/backend.py NAMESPACE 8000
 curl localhost:8000/runs --data 'Which suppliers were late?'
 curl localhost:8000/runs/NAME
@@ -21,16 +23,17 @@ routes = web.RouteTableDef()
 
 @routes.post("/runs")
 async def start(request):
-    agent = {"name": "agent", "image": "python:3.12-slim", "command": ["python", "-c", AGENT]}
+    agent = {"image": "python:3.12-slim", "command": ["python", "-c", AGENT]}
     run = {
         "apiVersion": "curfew.dev/v1alpha1",
         "kind": "AgentRun",
         "metadata": {"generateName": "question-"},
         "spec": {
+            "templateRef": {"kind": "ClusterAgentRunTemplate", "name": "standard"},
+            "container": agent,
             "input": await request.text(),
             "budget": {"timeout": "5m", "gracePeriod": "2s", "costUSD": 0.5},
             "ttlAfterFinished": "24h",
-            "template": {"spec": {"containers": [agent]}},
         },
     }
     created = await request.app[API].create_namespaced_custom_object(*RUNS, run)

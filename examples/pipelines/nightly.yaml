@@ -1,7 +1,7 @@
-# A run every night, from the template and with the account in ../teams/team.yaml. See docs/pipelines.md.
+# A run every night, with the template and the account in ../teams/. See docs/pipelines.md.
 # Put your Curfew image in place of registry.example.com/curfew.
 #
-#   kubectl apply -f examples/teams/team.yaml -f examples/pipelines/nightly.yaml
+#   kubectl apply -f examples/pipelines/nightly.yaml
 #   kubectl create job tonight --from=cronjob/nightly
 apiVersion: batch/v1
 kind: CronJob
@@ -21,4 +21,5 @@ spec:
           containers:
             - name: submit
               image: registry.example.com/curfew:0.1.0
-              command: [curfew, submit, --template, helper, --input, "Is all in order?", --wait]
+              command: [curfew, submit, --template, standard, --input, "Is all in order?", --wait]
+              args: [--image, "python:3.12-slim", --, python, -c, "import os; print('You asked:', os.environ['CURFEW_INPUT'])"]

@@ -158,6 +158,7 @@ async def test_a_run_waits_for_its_quota_and_its_time_begins_when_it_is_admitted
     await until(lambda: "waits until" in second.read("err"), "the queue")
     await until(lambda: listed(tmp_path)[1]["status"].get("reason") == "WaitingForQuota")
     assert "several live runs have that name" in curfew("stop", "test").stderr
+    assert "no live run" in curfew("stop", "--all", "--selector", "team=other").stderr
     freed = datetime.now(UTC)
     request.answer()
 
@@ -203,3 +204,12 @@ done"""
     env = BARE_ENV | own_folders(tmp_path) | {"HOME": str(tmp_path)}
     said = await asyncio.to_thread(subprocess.check_output, ["bash", "-c", script], env=env, text=True)
     assert said.split() == ["list", "--ledger", "test"]
+
+
+async def test_all_live_runs_are_stopped_at_once(start, server, curfew):
+    runs = [start("call()"), start("call()")]
+    for _ in runs:
+        await server.next()
+
+    assert curfew("stop", "--all").stdout == "test: is stopping\n" * 2
+    assert [await run.exit_code() for run in runs] == [143, 143]

@@ -1999,6 +1999,9 @@ spec:
               podName:
                 description: The run's one pod.
                 type: string
+              containerName:
+                description: The agent's container in it.
+                type: string
               podUID:
                 description: That pod's UID. No other pod is ever let start.
                 type: string

@@ -41,3 +41,8 @@ def clip(text: str, max_bytes: int) -> str:
 def printable(text: str) -> str:
     """Spell out control characters, so that text cannot drive a terminal or forge a log line."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def literal(text: str) -> str:
+    """Text for a container's command or variable, in which the kubelet would otherwise expand `$(NAME)`."""
+    return text.encode(errors="surrogateescape").decode(errors="replace").replace("$", "$$")

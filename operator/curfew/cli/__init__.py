@@ -11,6 +11,7 @@ _SUBCOMMANDS = (
     "check",
     "submit",
     "list",
+    "logs",
     "stop",
     "extend",
     "resume",

@@ -1,4 +1,4 @@
-"""What `curfew run` and `curfew resume` share: a command after `--`, and starting a run on this machine."""
+"""What `curfew run` and `curfew resume` share: starting a run on this machine."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from curfew.api.codes import OWN_FAILURE
 from curfew.api.resources.manifest import ManifestError, Manifests
 from curfew.api.text import printable
 from curfew.api.wire.plan import SecretKey
-from curfew.cli.limit_options import Command, read_limits
+from curfew.cli.limit_options import Command
 from curfew.cli.place import prune_local_runs
 from curfew.local.command_line import Wanted
 from curfew.local.environments import Environments, RunFailure
@@ -31,32 +31,6 @@ from curfew.rules.spec.limits import Rejection
 from curfew.rules.spec.resolve import Laptop
 from curfew.rules.spec.resuming import CannotResume, Link, continued
 from curfew.step_summary import add_step_summary
-
-_LIMITS = ("cost", "tokens", "tool_calls", "timeout")
-
-
-class CommandAfterDashes(click.Command):
-    """Gives the function `limits` and `agent_command`. Its own mistakes are kept apart from the agent's exit codes."""
-
-    example: str
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        try:
-            rest = super().parse_args(ctx, args[:end])
-            if not ctx.resilient_parsing:
-                ctx.params["limits"] = read_limits({name: ctx.params.pop(name) for name in _LIMITS})
-                ctx.params["agent_command"] = args[end + 1 :]
-                self.check(ctx)
-            return rest
-        except click.UsageError as error:
-            error.show()
-            if end == len(args) and isinstance(error, click.NoSuchOption):
-                click.echo(f"A command goes after --, as in `{self.example}`.", err=True)
-            sys.exit(OWN_FAILURE)
-
-    def check(self, ctx: click.Context) -> None:
-        """Raises UsageError."""
 
 
 def output_options(command: Command) -> Command:

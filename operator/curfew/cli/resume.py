@@ -8,8 +8,9 @@ import click
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.manifest import manifests_of, validate
 from curfew.api.resources.run import AgentRun
-from curfew.api.text import printable
-from curfew.cli.launching import CommandAfterDashes, output_options, own_failures, prepare_here, run_here
+from curfew.api.text import literal, printable
+from curfew.cli.dashes import CommandAfterDashes
+from curfew.cli.launching import output_options, own_failures, prepare_here, run_here
 from curfew.cli.limit_options import limit_options
 from curfew.cli.place import cluster_or_local, complete_run, local_hint
 from curfew.local import linux
@@ -56,8 +57,7 @@ def command(
     A limit that is not given is what RUN left. COMMAND, such as `git diff`, runs in the workspace in place of the
     agent. --ledger and --status are for local runs. The exit codes are those of `curfew submit` and `curfew run`.
     """
-    # In a manifest, `$(NAME)` would be expanded.
-    words = [os.fsencode(word).decode(errors="replace").replace("$", "$$") for word in agent_command]
+    words = [literal(word) for word in agent_command]
     wanted = Resumption(budget=limits, input=task, command=words or None, force=force, exceeds_template=exceed_template)
     with own_failures():
         if store:

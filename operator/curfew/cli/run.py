@@ -8,7 +8,8 @@ import click
 
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.manifest import read_manifests
-from curfew.cli.launching import CommandAfterDashes, output_options, own_failures, prepare_here, run_here
+from curfew.cli.dashes import CommandAfterDashes
+from curfew.cli.launching import output_options, own_failures, prepare_here, run_here
 from curfew.cli.limit_options import limit_options
 from curfew.local import linux
 from curfew.local.command_line import BARE_POD, Wanted, wanted_run, with_allowed

@@ -98,6 +98,7 @@ def _observed(facts: Facts) -> RunStatus:
             status = _changed(status, deadline=limits.deadline, budget=_budget(limits, facts))
         if pod:
             status = _changed(status, pod_name=pod.name, pod_uid=pod.uid, ttl_after_finished=pod.notes.ttl)
+            status = _changed(status, container_name=pod.notes.agent)
         elif attempt := facts.attempt:
             ttl = status.ttl_after_finished if attempt.ttl is None else attempt.ttl
             status = _changed(status, quotas=status.quotas or attempt.quotas, ttl_after_finished=ttl)

@@ -1,6 +1,5 @@
 """A local run as a manifest for a cluster, with no secret in it."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -8,6 +7,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import yaml
 
 from curfew.api.resources.run import AgentRun
+from curfew.api.text import literal
 from curfew.api.wire.plan import SecretKey
 from curfew.local.preparation import Prepared
 from curfew.local.records.start import without_secrets
@@ -22,9 +22,7 @@ def for_a_cluster(run: AgentRun, prepared: Prepared, command: Sequence[str], sec
     spec, notes = document["spec"], list[str]()
     if command:
         agent = spec.setdefault("template", prepared.run.spec.template.as_json())["spec"]["containers"][0]
-        # The kubelet would expand `$(NAME)`.
-        words = [os.fsencode(word).decode(errors="replace").replace("$", "$$") for word in command]
-        agent["command"] = [without_secrets(word.encode(), secrets.values()).decode() for word in words]
+        agent["command"] = [without_secrets(literal(word).encode(), secrets.values()).decode() for word in command]
         agent.pop("args", None)
     for container in spec["template"]["spec"]["containers"] if "template" in spec and not run.spec.template_ref else ():
         if "image" not in container:

@@ -4,46 +4,41 @@ from typing import BinaryIO
 
 import click
 
-from curfew.api.codes import OWN_FAILURE
-from curfew.api.resources.base import API_VERSION
+from curfew.api.codes import OWN_FAILURE, TemplateKind
 from curfew.api.resources.manifest import ManifestError, read_manifests, validate
-from curfew.api.resources.run import AgentRun, TemplateRef
+from curfew.api.resources.run import AgentRun
 from curfew.kube import RUNS, Json, KubeError, connect
+from curfew.rules.spec.templates import merged
 from curfew.submit.follow import RunFollower, tell
+from curfew.submit.from_template import kind_named, run_from
+from curfew.submit.logs import show_what_was_printed
 
 
 async def submit(
-    source: BinaryIO | str, task: str | None, *, namespace: str | None, context: str | None, wait: bool
+    source: BinaryIO | str, changes: Json, *, namespace: str | None, context: str | None, wait: bool
 ) -> int:
-    """The exit code. `source` is a manifest, or a template's name."""
+    """The exit code. `source` is a manifest, or a template's name. `changes` are the flags, as parts of a spec."""
     try:
-        body = _from_template(source) if isinstance(source, str) else _from_file(source, namespace)
-        if task is not None:
-            body["spec"]["input"] = task
+        body = run_from(source) if isinstance(source, str) else _from_file(source, namespace)
+        body["spec"] = merged(body["spec"], changes)
         run = validate(AgentRun, body, "the run")
         async with connect(context) as kube:
-            follower = RunFollower(kube)
+            namespace, follower = namespace or run.metadata.namespace or kube.namespace, RunFollower(kube)
+            if isinstance(source, str) and await kind_named(kube, namespace, source) is TemplateKind.CLUSTER:
+                body["spec"]["templateRef"]["kind"] = TemplateKind.CLUSTER
             if wait:
                 # Before the run exists, so that no signal can leave it behind.
                 follower.catch_signals()
-            created = await kube.create(RUNS, namespace or run.metadata.namespace or kube.namespace, body, strict=True)
+            created = await kube.create(RUNS, namespace, body, strict=True)
             if not (wait and isinstance(source, str)):
                 click.echo(created["metadata"]["name"])
-            return await follower.follow(created) if wait else 0
+            code = await follower.follow(created) if wait else 0
+            if follower.last.output is None and "command" in changes.get("container", ()):
+                await show_what_was_printed(kube, namespace, follower.last)
+            return code
     except (ManifestError, KubeError) as error:
         click.echo(f"Error: {error}", err=True)
         return OWN_FAILURE
-
-
-def _from_template(name: str) -> Json:
-    validate(TemplateRef, {"name": name}, "--template")
-    metadata = {"generateName": f"{name[:56].rstrip('.-')}-"}
-    return {
-        "apiVersion": API_VERSION,
-        "kind": "AgentRun",
-        "metadata": metadata,
-        "spec": {"templateRef": {"name": name}},
-    }
 
 
 def _from_file(file: BinaryIO, namespace: str | None) -> Json:

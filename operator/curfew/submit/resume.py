@@ -6,16 +6,16 @@ from contextlib import suppress
 import click
 
 from curfew.api.codes import OWN_FAILURE, Reason
-from curfew.api.labels import AGENT_ANNOTATION
 from curfew.api.resources.manifest import validate
 from curfew.api.resources.run import AgentRun
 from curfew.api.resources.status import RunStatus
 from curfew.api.text import printable
-from curfew.kube import PODS, RUNS, ApiError, Json, Kube, KubeError
+from curfew.kube import RUNS, ApiError, Json, Kube
 from curfew.kube.runs import read_with_successor
 from curfew.rules.run.chains import successor_name
 from curfew.rules.spec.resuming import CannotResume, Resumption, link_to
-from curfew.submit.follow import RunFollower, show_answer, tell
+from curfew.submit.follow import RunFollower
+from curfew.submit.logs import show_what_was_printed
 
 # For the operator's word on the new run.
 _PATIENCE = 10
@@ -30,7 +30,7 @@ async def resume(kube: Kube, namespace: str, name: str, wanted: Resumption, *, w
     if wait:
         code = await follower.follow(created)
         if wanted.command:
-            await _print_log(kube, namespace, follower.last)
+            await show_what_was_printed(kube, namespace, follower.last)
         return code
     with suppress(TimeoutError):
         async with asyncio.timeout(_PATIENCE):
@@ -57,16 +57,3 @@ async def _create(kube: Kube, namespace: str, name: str, wanted: Resumption) -> 
             if status.chain or not status.phase.is_final:
                 raise CannotResume(name, f"is already resumed by {body['metadata']['name']}")
             body["metadata"]["name"] = successor_name(chain.first, chain.runs, other["metadata"]["uid"])
-
-
-async def _print_log(kube: Kube, namespace: str, status: RunStatus) -> None:
-    """What a command such as `git diff` has printed."""
-    if not (status.pod_name and status.start_time and status.phase.is_final):
-        return None
-    try:
-        pod = await kube.get(PODS, namespace, status.pod_name)
-        container = pod["metadata"]["annotations"][AGENT_ANNOTATION] if pod else ""
-        log = b"".join([chunk async for chunk in kube.log(namespace, status.pod_name, container)])
-    except KubeError as error:
-        return tell(f"Warning: what the command printed cannot be read: {error}")
-    return show_answer(log.decode(errors="surrogateescape")) if log else None

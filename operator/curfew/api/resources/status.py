@@ -217,6 +217,8 @@ class RunStatus(StatusModel):
     """When the run finished."""
     pod_name: str | None = None
     """The run's one pod."""
+    container_name: str | None = None
+    """The agent's container in it."""
     pod_uid: str | None = None
     """That pod's UID. No other pod is ever let start."""
     parent_uid: str | None = None
