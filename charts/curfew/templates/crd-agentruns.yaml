@@ -2228,6 +2228,86 @@ spec:
               unresolvedCallCount:
                 description: How many such calls there are in all.
                 type: integer
+              pendingApprovals:
+                description: 'Calls that wait for a person: 20 at most, the oldest first.'
+                type: array
+                items:
+                  type: object
+                  properties:
+                    id:
+                      description: What an answer names. It fits this call alone.
+                      type: string
+                    call:
+                      description: The call's number in the ledger.
+                      type: integer
+                    server:
+                      description: The server, or the host of a request's entry.
+                      type: string
+                    method:
+                      description: The MCP method, or the HTTP method.
+                      type: string
+                    tool:
+                      description: The tool.
+                      type: string
+                    url:
+                      description: A request's URL.
+                      type: string
+                    arguments:
+                      description: What the call is sent with, if it is approved.
+                      type: string
+                    since:
+                      description: When it began to wait.
+                      type: string
+                      format: date-time
+                    deadline:
+                      description: When it is denied, if nobody has answered.
+                      type: string
+                      format: date-time
+                  required:
+                  - id
+                  - call
+                  - server
+                  - method
+                  - since
+                  - deadline
+              pendingApprovalCount:
+                description: How many wait in all.
+                type: integer
+              actions:
+                description: What people did to the run. Of holds, extensions, approvals and denials it has the last 100.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    action:
+                      description: What was done. `Applied` and `NotApplied` are a person's word on a cut write.
+                      type: string
+                      enum:
+                      - Created
+                      - Stopped
+                      - Held
+                      - Released
+                      - Extended
+                      - Approved
+                      - Denied
+                      - Applied
+                      - NotApplied
+                    time:
+                      description: When Curfew saw it.
+                      type: string
+                      format: date-time
+                    by:
+                      description: Who did it, if the API server vouched for that name.
+                      type: string
+                    call:
+                      description: The call that was answered.
+                      type: integer
+                    text:
+                      description: The reason that was given, or the limits that were asked for.
+                      type: string
+                  required:
+                  - action
+                  - time
               warnings:
                 description: What the agent may have kept to itself, such as a model that was refused; 20 at most. Each is
                   an Event too.

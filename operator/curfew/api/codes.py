@@ -165,3 +165,16 @@ class Transport(StrEnum):
 class TemplateKind(Code):
     NAMESPACED = "AgentRunTemplate"
     CLUSTER = "ClusterAgentRunTemplate"
+
+
+class ActionKind(Code):
+    CREATED = "Created"
+    STOPPED = "Stopped"
+    HELD = "Held"
+    RELEASED = "Released"
+    EXTENDED = "Extended"
+    APPROVED = "Approved"
+    DENIED = "Denied"
+    # A person's word on a cut write.
+    APPLIED = "Applied"
+    NOT_APPLIED = "NotApplied"

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from curfew.api.codes import Phase
+from curfew.api.codes import ActionKind, Phase
 from curfew.api.resources.base import Count, Dollars, Duration, Model
 from curfew.api.resources.budget import Budget
 from curfew.api.wire.amounts import Amount
@@ -100,6 +100,44 @@ class UnresolvedCall(StatusModel):
     @property
     def target(self) -> str:
         return f"{self.method} {self.url}" if self.url else f"{self.server}/{self.tool or self.method}"
+
+
+class PendingApproval(StatusModel):
+    id: str
+    """What an answer names. It fits this call alone."""
+    call: int
+    """The call's number in the ledger."""
+    server: str
+    """The server, or the host of a request's entry."""
+    method: str
+    """The MCP method, or the HTTP method."""
+    tool: str | None = None
+    """The tool."""
+    url: str | None = None
+    """A request's URL."""
+    arguments: str = ""
+    """What the call is sent with, if it is approved."""
+    since: datetime
+    """When it began to wait."""
+    deadline: datetime
+    """When it is denied, if nobody has answered."""
+
+    @property
+    def target(self) -> str:
+        return f"{self.method} {self.url}" if self.url else f"{self.server}/{self.tool or self.method}"
+
+
+class Action(StatusModel):
+    action: ActionKind
+    """What was done. `Applied` and `NotApplied` are a person's word on a cut write."""
+    time: datetime
+    """When Curfew saw it."""
+    by: str | None = None
+    """Who did it, if the API server vouched for that name."""
+    call: int | None = None
+    """The call that was answered."""
+    text: str | None = None
+    """The reason that was given, or the limits that were asked for."""
 
 
 class Report(StatusModel):
@@ -241,6 +279,12 @@ class RunStatus(StatusModel):
     """Calls cut by the run's end, and cut calls that wrote or may have: 20 at most, unknown side effects first."""
     unresolved_call_count: int | None = None
     """How many such calls there are in all."""
+    pending_approvals: list[PendingApproval] | None = None
+    """Calls that wait for a person: 20 at most, the oldest first."""
+    pending_approval_count: int | None = None
+    """How many wait in all."""
+    actions: list[Action] | None = None
+    """What people did to the run. Of holds, extensions, approvals and denials it has the last 100."""
     warnings: list[StatusWarning] | None = None
     """What the agent may have kept to itself, such as a model that was refused; 20 at most. Each is an Event too."""
     output: str | None = None

@@ -9,6 +9,7 @@ from msgspec import DecodeError, convert, field, json, structs, to_builtins
 
 from curfew.api.codes import Reason
 from curfew.api.wire.amounts import Amount, Ceilings, check_amounts
+from curfew.api.wire.answers import Answers
 from curfew.api.wire.base import Wire, encode
 from curfew.api.wire.sub_agents import SubAgentReport
 
@@ -82,6 +83,7 @@ class Orders(Wire, kw_only=True):
     budget: BudgetOrder | None = field(default=None, name=BUDGET_ANNOTATION)
     children: Children | None = field(default=None, name=CHILDREN_ANNOTATION)
     sub_agents: SubAgentReport | None = field(default=None, name="curfew.dev/sub-agents")
+    answers: Answers | None = field(default=None, name="curfew.dev/answers")
 
     @classmethod
     def read(cls, annotations: Mapping[str, str], on_error: Callable[[str, Exception], None] | None = None) -> Self:

@@ -156,6 +156,9 @@ class ResumePlan(Wire, kw_only=True):
     input: str | None = None
     has_own_command: bool = False
     is_forced: bool = False
+    # The run that this one resumes, and by call whether a person has said that its cut write was applied.
+    previous: str = ""
+    resolutions: dict[int, bool] = {}
 
 
 # Unlike a dataclass, a struct may be frozen although its base is not.

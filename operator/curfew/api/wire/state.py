@@ -12,6 +12,7 @@ import msgspec
 from curfew.api.codes import Clock, Code, Kind, Outcome, Reason, SideEffect, Work
 from curfew.api.text import clip
 from curfew.api.wire.amounts import Amount
+from curfew.api.wire.answers import WaitingCall
 from curfew.api.wire.base import Wire, encode
 from curfew.api.wire.sub_agents import Request
 
@@ -111,6 +112,9 @@ class GatewayState(Wire, kw_only=True):
     final: bool = False
     unresolved_call_count: int = 0
     unresolved_calls: list[CutCall] = []
+    # Calls that wait for a person. A termination message has none.
+    pending_approval_count: int = 0
+    pending_approvals: list[WaitingCall] = []
     # Tool calls that were cut or refused so that the agent finishes, since it could last work freely.
     wrapped_up_calls: int = 0
     report: AgentReport | None = None
@@ -138,6 +142,8 @@ def termination_message(state: GatewayState) -> bytes:
     head = msgspec.structs.replace(
         state,
         unresolved_calls=[],
+        pending_approval_count=0,
+        pending_approvals=[],
         report=None,
         output=None,
         warnings=[],

@@ -6,9 +6,19 @@ from typing import Literal
 import msgspec
 
 from curfew.api.codes import Phase, Reason
-from curfew.api.resources.status import MOST_SPENT, Condition, Report, RunStatus, StatusWarning, UnresolvedCall, Usage
+from curfew.api.resources.status import (
+    MOST_SPENT,
+    Condition,
+    PendingApproval,
+    Report,
+    RunStatus,
+    StatusWarning,
+    UnresolvedCall,
+    Usage,
+)
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.state import GatewayState
+from curfew.rules.run.actions import without_resolved
 from curfew.rules.run.causes import true_ending, wrapped_up_message
 
 NEAR_LIMIT, HELD, BUDGET_IN_FORCE, WRAPPING_UP = "NearLimit", "Held", "BudgetInForce", "WrappingUp"
@@ -47,8 +57,11 @@ def with_gateway_state(status: RunStatus, state: GatewayState, children: Amount 
     if state.tallies:
         status = _with_flag(status, NEAR_LIMIT, "WarnAt" if state.near_limits else None, "; ".join(state.near_limits))
         status = _with_flag(status, HELD, *((state.hold.reason, state.hold.message) if state.hold else (None, "")))
-    return with_output(status, state).model_copy(
+    waiting = [PendingApproval.model_validate(msgspec.to_builtins(call)) for call in state.pending_approvals]
+    status = with_output(status, state).model_copy(
         update={
+            "pending_approvals": waiting or None,
+            "pending_approval_count": state.pending_approval_count or None,
             "usage": usage_of(status, state, children or Amount()),
             "unresolved_calls": calls,
             "unresolved_call_count": state.unresolved_call_count,
@@ -56,6 +69,7 @@ def with_gateway_state(status: RunStatus, state: GatewayState, children: Amount 
             "report": report or status.report,
         }
     )
+    return without_resolved(status)
 
 
 def usage_of(status: RunStatus, state: GatewayState, children: Amount) -> Usage:
@@ -111,6 +125,7 @@ def finished(status: RunStatus, reason: Reason, message: str, now: datetime, *, 
     is_achieved = bool(status.report and status.report.achieved)
     reason, message = true_ending(reason, message, _wrapped_up(status), is_achieved=is_achieved)
     update = {"phase": final_phase(reason), "reason": reason.value, "message": message, "completion_time": now}
+    status = status.model_copy(update={"pending_approvals": None, "pending_approval_count": None})
     return with_conditions(status.model_copy(update=update), now, doubt=doubt)
 
 
