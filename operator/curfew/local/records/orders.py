@@ -1,4 +1,4 @@
-"""How `curfew stop` and `curfew extend` reach a live run: one line each way, on a socket in its record.
+"""How `curfew stop`, `extend` and `approve` reach a live run: one line each way, on a socket in its record.
 
 An agent with namespaces cannot see that socket. Without them, the run refuses a process that descends from any run.
 """
@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from curfew.api.wire.answers import Answers
 from curfew.api.wire.base import Wire, encode
 from curfew.local import linux
 from curfew.local.records.record import RunRecord
@@ -37,6 +38,7 @@ class LocalOrder(Wire, kw_only=True):
     # What to add to the budget, as a manifest has it.
     extend: dict[str, Any] = {}
     exceeds_template: bool = False
+    answers: Answers | None = None
 
 
 class OrderAnswer(Wire, kw_only=True):
