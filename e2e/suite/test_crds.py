@@ -12,6 +12,8 @@ from e2e.clusters.api import Refused
 
 AS_KUBECTL = "fieldValidation=Strict&dryRun=All"
 SECRET = {"secretKeyRef": {"name": "crm", "key": "TOKEN"}}
+STORED_KEY = {"accessKeyID": SECRET, "secretAccessKey": SECRET}
+ROLE = {"region": "eu-west-1", "roleARN": "arn:aws:iam::111122223333:role/agents"}
 GOOD = {
     "apiVersion": "curfew.dev/v1alpha1",
     "kind": "AgentRun",
@@ -26,7 +28,17 @@ GOOD = {
             },
             {"name": "files", "stdio": {"command": ["serve"], "image": "node:22"}},
         ],
-        "modelProviders": [{"name": "openai", "api": "OpenAI", "apiKey": SECRET}],
+        "modelProviders": [
+            {"name": "openai", "api": "OpenAI", "apiKey": SECRET},
+            {"name": "bedrock", "api": "Bedrock", "aws": dict(ROLE)},
+            {
+                "name": "vertex",
+                "api": "Gemini",
+                "url": "https://models.test",
+                "google": {"audience": "//iam.test/ours"},
+            },
+            {"name": "claude", "api": "Anthropic", "anthropic": {"organizationID": "o", "federationRuleID": "r"}},
+        ],
         # It waits for this parent, so no pod is made.
         "parentRef": {"name": "absent"},
         "template": {
@@ -69,6 +81,13 @@ MISTAKES = [
     ("spec.toolServers[1].stdio.volumeMounts", OURS, "spec.toolServers[1].stdio.volumeMounts[0].name"),
     ("spec.modelProviders[0].api", "Azure", None),
     ("spec.modelProviders[0].maxOutputTokens", 0, None),
+    ("spec.modelProviders[0].azure", {"tenantID": "t", "clientID": "c"}, "spec.modelProviders[0]"),
+    ("spec.modelProviders[1].aws.roleARN", "agents", None),
+    ("spec.modelProviders[1].aws.sessionToken", SECRET, "spec.modelProviders[1].aws"),
+    ("spec.modelProviders[1].aws", STORED_KEY | ROLE, None),
+    ("spec.modelProviders[2].google.audience", "https://kubernetes.default.svc", None),
+    ("spec.modelProviders[2].url", None, None),
+    ("spec.modelProviders[3].api", "OpenAI", "spec.modelProviders[3].anthropic"),
     ("spec.budget.warnAt", 101, None),
     ("spec.template", None, None),
     ("spec.template.metadata.labels", {"curfew.dev/run-uid": "x"}, None),

@@ -62,8 +62,8 @@ def resolved(document, now=None, **around):
     return resolve(run, Surroundings(**{"templates": templates, "state_key": secrets.token_urlsafe(), **around}), now)
 
 
-def plan(**spec):
-    return resolved(manifest(**spec), in_pod=False, is_command_given=True).plan
+def plan(in_pod=False, **spec):
+    return resolved(manifest(**spec), in_pod=in_pod, is_command_given=True).plan
 
 
 def from_secret(name, key):

@@ -50,7 +50,7 @@ class Pod(Sandbox):
         self._expiry: asyncio.TimerHandle | None = None
         self._expired = self._mounted = self._initialized = False
         self._outcome: Object = {}
-        self._token = ""
+        self._tokens: dict[str, str] = {}
         self._contents: dict[str, dict[str, bytes]] = {}
         self._conditions: dict[str, Object] = {}
         self._tasks: list[asyncio.Task[None]] = []
@@ -91,7 +91,7 @@ class Pod(Sandbox):
             folder.mkdir(parents=True, exist_ok=True)
             if "emptyDir" not in volume:
                 try:
-                    contents = volumes.files(volume, self.view, self.node.stores, self._token)
+                    contents = volumes.files(volume, self.view, self.node.stores, self._tokens)
                 except volumes.Missing as error:
                     failure = f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}'
                     raise volumes.Missing(failure) from None
@@ -146,14 +146,15 @@ class Pod(Sandbox):
     async def _mount(self) -> None:
         spec, client = self.manifest["spec"], self.node.client
         sources = [s for v in spec.get("volumes", []) for s in v.get("projected", {}).get("sources", [])]
-        if any("serviceAccountToken" in source for source in sources):
+        for audience in {s["serviceAccountToken"].get("audience", "") for s in sources if "serviceAccountToken" in s}:
             account = api.path("serviceaccounts", spec["serviceAccountName"], self.key[0])
             bound = {"apiVersion": "v1", "kind": "Pod", "name": self.key[1]}
-            request = {"spec": {"expirationSeconds": 86400, "boundObjectRef": bound}}
-            while not (answer := await client.send("POST", f"{account}/token", request)):
+            wanted = {"expirationSeconds": 86400, "boundObjectRef": bound, "audiences": [audience] if audience else []}
+            while not (answer := await client.send("POST", f"{account}/token", {"spec": wanted})):
                 await asyncio.sleep(1)
-            self._token = answer["status"]["token"]
-            (self.folder / "kubeconfig").write_text(kubeconfig(self._token, self.key[0], **client.cluster))
+            self._tokens[audience] = answer["status"]["token"]
+        if token := self._tokens.get(""):
+            (self.folder / "kubeconfig").write_text(kubeconfig(token, self.key[0], **client.cluster))
         told = None
         while not self._mounted:
             try:

@@ -64,8 +64,8 @@ def field(pod: Object, path: str) -> str:
     return value
 
 
-def files(volume: Object, pod: Object, stores: Stores, token: str) -> dict[str, bytes]:
-    """What a volume, or one source of a projected volume, holds now."""
+def files(volume: Object, pod: Object, stores: Stores, tokens: dict[str, str]) -> dict[str, bytes]:
+    """What a volume, or one source of a projected volume, holds now. `tokens` go by their audience."""
     for kind in volume.keys() & {"secret", "configMap"}:
         items = volume[kind].get("items", [])
         data = stores.read(kind, pod["metadata"]["namespace"], volume[kind], [item["key"] for item in items])
@@ -73,10 +73,10 @@ def files(volume: Object, pod: Object, stores: Stores, token: str) -> dict[str, 
     match volume:
         case {"downwardAPI": {"items": items}}:
             return {item["path"]: field(pod, item["fieldRef"]["fieldPath"]).encode() for item in items}
-        case {"serviceAccountToken": {"path": path}}:
-            return {path: token.encode()}
+        case {"serviceAccountToken": {"path": path} as wanted}:
+            return {path: tokens[wanted.get("audience", "")].encode()}
         case {"projected": {"sources": sources}}:
-            return {path: data for part in sources for path, data in files(part, pod, stores, token).items()}
+            return {path: data for part in sources for path, data in files(part, pod, stores, tokens).items()}
     raise Missing(f"the stand-in has no such volume: {volume}")
 
 

@@ -110,10 +110,13 @@ class _DialingConnector(aiohttp.BaseConnector):
 class Peer:
     """One declared server."""
 
-    def __init__(self, network: Network, label: str, url: str, headers: Mapping[str, Value]) -> None:
+    def __init__(
+        self, network: Network, label: str, url: str, headers: Mapping[str, Value], *, is_direct: bool = False
+    ) -> None:
+        """`is_direct` is for a server on the node, which no proxy could reach."""
         self.network, self.label, self.url = network, label, URL(url)
         self._headers = headers
-        self._proxy = None if network.relay else proxy_for(self.url)
+        self._proxy = None if network.relay or is_direct else proxy_for(self.url)
 
     async def request(
         self,

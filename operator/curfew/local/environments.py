@@ -61,6 +61,8 @@ class Environments:
                 if isinstance(secret, SecretKey) and secret.name in (keys.SHELL_SECRET, keys.SHELL_BEARER_SECRET):
                     host = urlsplit(provider.url).netloc
                     yield f"{secret.key} stays in the gateway, which meters its calls to {host}"
+            if provider.is_keyless:
+                yield f"calls to {provider.name} are signed with your AWS profile, which the agent can read too"
             if provider.passes_login:
                 host = urlsplit(provider.url).netloc
                 yield f"the agent's own login is passed on to {host} and kept nowhere; dollars are list prices"

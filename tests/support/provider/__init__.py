@@ -8,6 +8,7 @@
 | `seen.py` | What a test finds out afterwards |
 | `bill.py`, `prompts.py` | Models and prices; tokenizers and the prompt cache |
 | `credentials.py` | Keys and signatures |
+| `token_services.py` | The clouds' exchanges of a pod's token |
 | `dialects/` | Each API's paths and words |
 
 It counts and prices with no code of Curfew's, so that a mistake there cannot be made here too.

@@ -2,7 +2,9 @@
 
 import hmac
 import re
+import time
 from hashlib import sha256
+from typing import NamedTuple
 from urllib.parse import quote
 
 from tests.support.manifests import from_secret
@@ -22,11 +24,26 @@ AWS = {
 _SIGNED = re.compile(r"AWS4-HMAC-SHA256 Credential=(\w+)/([^,]+), SignedHeaders=([^,]+), Signature=(\w+)")
 
 
-def wrong_credential(request, body):
+class Issued(NamedTuple):
+    """What goes with a bearer token or an AWS session's token from the token services."""
+
+    expires: float
+    key_id: str = ""
+    secret: str = ""
+    account: str = ""
+    # The flag that a request must have with it.
+    beta: str = ""
+
+
+def wrong_credential(request, body, issued):
     """What was given in place of the key, if anything. Each API looks in its own header."""
     headers, path = request.headers, request.path
     authorization = headers.get("Authorization", "")
-    if authorization in (f"Bearer {OAUTH_TOKEN}", f"Bearer {LOGIN}") or _is_signed(request, body):
+    token = headers.get("X-Amz-Security-Token") or authorization.removeprefix("Bearer ")
+    if token.startswith("issued-"):
+        return None if token in issued and _is_honoured(request, body, token, issued[token]) else token
+    is_signed = _is_signed(request, body, AWS_KEY_ID, KEY, AWS_SESSION)
+    if authorization in (f"Bearer {OAUTH_TOKEN}", f"Bearer {LOGIN}") or is_signed:
         return None
     if "/models/gemini" in path or path.startswith("/v1beta/"):
         given = headers.get("X-Goog-Api-Key")
@@ -37,21 +54,28 @@ def wrong_credential(request, body):
     return None if given == KEY else given or "none"
 
 
-def _is_signed(request, body):
+def _is_honoured(request, body, token, issued):
+    has_key_too = any(name in request.headers for name in ("X-Api-Key", "Api-Key", "X-Goog-Api-Key"))
+    if has_key_too or time.monotonic() > issued.expires or issued.beta not in request.headers.get("Anthropic-Beta", ""):
+        return False
+    return not issued.key_id or _is_signed(request, body, issued.key_id, issued.secret, token)
+
+
+def _is_signed(request, body, expected_id, secret, session):
     if not (match := _SIGNED.fullmatch(request.headers.get("Authorization", ""))):
         return False
     key_id, scope, names, signature = match.groups()
-    time = request.headers["X-Amz-Date"]
+    date = request.headers["X-Amz-Date"]
     headers = "".join(f"{name}:{request.headers[name]}\n" for name in names.split(";"))
     # Outside S3, the path is encoded a second time.
     path = quote(request.rel_url.raw_path)
     canonical = "\n".join([request.method, path, request.query_string, headers, names, sha256(body).hexdigest()])
-    key = f"AWS4{KEY}".encode()
-    for part in (time[:8], REGION, "bedrock", "aws4_request"):
+    key = f"AWS4{secret}".encode()
+    for part in (date[:8], REGION, "bedrock", "aws4_request"):
         key = hmac.digest(key, part.encode(), "sha256")
-    text = "\n".join(["AWS4-HMAC-SHA256", time, scope, sha256(canonical.encode()).hexdigest()])
+    text = "\n".join(["AWS4-HMAC-SHA256", date, scope, sha256(canonical.encode()).hexdigest()])
     return (
-        (key_id, request.headers.get("X-Amz-Security-Token")) == (AWS_KEY_ID, AWS_SESSION)
+        (key_id, request.headers.get("X-Amz-Security-Token")) == (expected_id, session)
         and {"host", "x-amz-date", "x-amz-security-token"} <= set(names.split(";"))
         and signature == hmac.new(key, text.encode(), "sha256").hexdigest()
     )

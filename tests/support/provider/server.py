@@ -18,7 +18,7 @@ from decimal import Decimal
 from aiohttp import web
 
 from tests.support.provider.bill import DEPLOYMENT, GPT, LIST_PRICES, MOST_OUTPUT, Price, look_up
-from tests.support.provider.credentials import AWS, KEY, KEY_SOURCE, OAUTH_TOKEN, wrong_credential
+from tests.support.provider.credentials import AWS, KEY, KEY_SOURCE, OAUTH_TOKEN, Issued, wrong_credential
 from tests.support.provider.dialects import DIALECTS, RESPONSES
 from tests.support.provider.dialects.base import OPENAI_BASE, Dialect
 from tests.support.provider.prompts import Counted, PromptCache, harsh
@@ -38,6 +38,9 @@ class MockProvider:
         self.received: list[Seen] = []
         # By id. A background one stays `in_progress` until `complete` or a cancellation.
         self.responses: dict[str, Answer] = {}
+        # By token. `TokenServices` fills it, and brings the handler of Anthropic's own.
+        self.issued: dict[str, Issued] = {}
+        self.federation = None
         self.in_flight = self.most_in_flight = 0
         self._prices, self._tokenizer, self._cache = prices, tokenizer, PromptCache()
 
@@ -96,6 +99,8 @@ class MockProvider:
         seen.is_open = False
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if self.federation and request.path == "/v1/oauth/token":
+            return await self.federation(request)
         raw = await request.content.read()
         if request.path == "/token":
             return web.json_response({"access_token": OAUTH_TOKEN})
@@ -105,7 +110,7 @@ class MockProvider:
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
-            if key := wrong_credential(request, raw):
+            if key := wrong_credential(request, raw, self.issued):
                 return _error(401, f"Incorrect API key provided: {key}")
             for dialect in DIALECTS if request.method == "POST" else ():
                 if (in_path := dialect.route(request.rel_url)) is not None:

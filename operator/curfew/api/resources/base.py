@@ -31,7 +31,7 @@ VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 
 VALIDATIONS = "x-kubernetes-validations"
-_INITIALISMS = ("id", "uid", "url", "usd")
+_INITIALISMS = ("arn", "id", "uid", "url", "usd")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,14 @@ from curfew.api.resources.servers import OAuth
 from curfew.api.resources.values import Header, SecretSource
 
 ModelName = Annotated[str, Field(min_length=1, max_length=256)]
-_CREDENTIALS = ("apiKey", "oauth", "aws")
+_Id = Annotated[
+    str, *text_like("[a-zA-Z0-9][-_.a-zA-Z0-9]*", 128, "must be an id, of letters, digits, '-', '_' and '.'")
+]
+_CREDENTIALS = ("apiKey", "oauth", "aws", "google", "azure", "anthropic")
+_ROLE = "arn:aws[-a-z]*:iam::[0-9]{12}:role/[!-~]+"
+_POOL_HELP = (
+    "must be as in //iam.googleapis.com/projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/ID"
+)
 
 
 class Price(Model):
@@ -29,12 +36,68 @@ class Price(Model):
 class Aws(Model):
     region: Annotated[str, *text_like("[a-z]+(-[a-z]+)+-[0-9]+", 32, "must be a region, such as us-east-1")]
     """The region."""
-    access_key_id: SecretSource
-    """The access key's id."""
-    secret_access_key: SecretSource
-    """The access key's secret."""
+    role_arn: (
+        Annotated[str, *text_like(_ROLE, 640, "must be a role, as in arn:aws:iam::111122223333:role/a")] | None
+    ) = None
+    """A role to assume with the pod's token. With no role and no key: EKS Pod Identity, or on a laptop your profile."""
+    token_url: Url | None = None
+    """Where the pod's token is exchanged. Default: the region's STS, or with no role the node's Pod Identity agent."""
+    access_key_id: SecretSource | None = None
+    """A stored access key's id."""
+    secret_access_key: SecretSource | None = None
+    """That key's secret."""
     session_token: SecretSource | None = None
     """For temporary credentials. Like every Secret, it is read anew for each request."""
+
+    rules = (
+        Rule(
+            "needs both accessKeyID and secretAccessKey, or neither of them and no sessionToken",
+            "has(self.accessKeyID) ? has(self.secretAccessKey) : !has(self.secretAccessKey) && !has(self.sessionToken)",
+            lambda aws: (
+                aws.secret_access_key if aws.access_key_id else not (aws.secret_access_key or aws.session_token)
+            ),
+        ),
+        Rule(
+            "takes either a stored key, or roleARN and tokenURL",
+            "!has(self.accessKeyID) || !has(self.roleARN) && !has(self.tokenURL)",
+            lambda aws: not (aws.access_key_id and (aws.role_arn or aws.token_url)),
+        ),
+    )
+
+
+class Google(Model):
+    audience: Annotated[str, *text_like("//iam[.][-a-zA-Z0-9./]+", 256, _POOL_HELP)]
+    """The full name of a workload identity pool's provider. The pod's token has it as its audience."""
+    service_account: Annotated[str, *text_like("[-_.a-z0-9]+@[-.a-z0-9]+", 254, "must be an email address")] | None = (
+        None
+    )
+    """A Google service account to act as. Default: none, so the pool's principal needs the role itself."""
+    token_url: Url | None = None
+    """Where the pod's token is exchanged. Default: `https://sts.googleapis.com/v1/token`."""
+    iam_url: Url | None = None
+    """Where the service account's token comes from. Default: `https://iamcredentials.googleapis.com`."""
+
+
+class Azure(Model):
+    tenant_id: _Id
+    """The Entra tenant."""
+    client_id: _Id
+    """The managed identity or application that has a federated credential for the pod's service account."""
+    scope: Annotated[str, Field(min_length=1, max_length=256)] | None = None
+    """The scope to ask for. Default: `https://cognitiveservices.azure.com/.default`."""
+    token_url: Url | None = None
+    """Where the pod's token is exchanged. Default: the tenant's endpoint at `login.microsoftonline.com`."""
+
+
+class Anthropic(Model):
+    organization_id: _Id
+    """The organization's UUID."""
+    federation_rule_id: _Id
+    """The federation rule that matches the pod's token."""
+    service_account_id: _Id | None = None
+    """The service account at Anthropic to act as."""
+    workspace_id: _Id | None = None
+    """The workspace, where the rule has several."""
 
 
 class ModelProvider(Model):
@@ -50,6 +113,12 @@ class ModelProvider(Model):
     """In place of a key: gets and renews a bearer token with the client-credentials grant."""
     aws: Aws | None = None
     """In place of a key: signs each request to Bedrock."""
+    google: Google | None = None
+    """In place of a key: exchanges the pod's token for one of Google's, for Vertex."""
+    azure: Azure | None = None
+    """In place of a key: exchanges the pod's token for one of Microsoft Entra's."""
+    anthropic: Anthropic | None = None
+    """In place of a key: exchanges the pod's token for one of Anthropic's own."""
     headers: Annotated[list[Header], *named_list(16)] = []
     """Headers for every request. The agent never sees them."""
     timeout: Timeout | None = None
@@ -73,7 +142,7 @@ class ModelProvider(Model):
 
     rules = (
         Rule(
-            "takes only one of apiKey, oauth and aws",
+            "takes only one of apiKey, oauth, aws, google, azure and anthropic",
             " + ".join(f"(has(self.{name}) ? 1 : 0)" for name in _CREDENTIALS) + " <= 1",
             lambda provider: sum(name in provider.as_json() for name in _CREDENTIALS) <= 1,
         ),
@@ -82,6 +151,18 @@ class ModelProvider(Model):
             "!has(self.aws) || self.api == 'Bedrock'",
             lambda provider: not provider.aws or provider.api is ModelAPI.BEDROCK,
             field="aws",
+        ),
+        Rule(
+            "is only for api: Anthropic",
+            "!has(self.anthropic) || self.api == 'Anthropic'",
+            lambda provider: not provider.anthropic or provider.api is ModelAPI.ANTHROPIC,
+            field="anthropic",
+        ),
+        Rule(
+            "is needed with google or azure, whose token is for that cloud's own endpoint",
+            "has(self.url) || !has(self.google) && !has(self.azure)",
+            lambda provider: provider.url or not (provider.google or provider.azure),
+            field="url",
         ),
         Rule(
             "is needed for Bedrock without aws, as in https://bedrock-runtime.us-east-1.amazonaws.com",

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
+from enum import StrEnum
 from typing import Self
 
 import msgspec
@@ -99,10 +100,38 @@ class PricePlan(Wire, kw_only=True):
 
 
 class AwsPlan(Wire, kw_only=True):
+    """With no keys, and no identity beside it, the gateway signs with the profile of a laptop's user."""
+
     region: str
-    access_key_id: SecretKey
-    secret_access_key: SecretKey
+    access_key_id: SecretKey | None = None
+    secret_access_key: SecretKey | None = None
     session_token: SecretKey | None = None
+
+
+class Cloud(StrEnum):
+    """By its field in a provider."""
+
+    AWS = "aws"
+    GOOGLE = "google"
+    AZURE = "azure"
+    ANTHROPIC = "anthropic"
+
+
+class IdentityPlan(Wire, kw_only=True):
+    """How the pod's token for `audience` is exchanged for a cloud's credential."""
+
+    cloud: Cloud
+    audience: str
+    token_url: str
+    # What is sent with the token.
+    parameters: dict[str, str] = {}
+    # Where Google's token is exchanged again, for a service account's.
+    impersonation_url: str | None = None
+
+    @property
+    def is_from_the_node(self) -> bool:
+        """EKS Pod Identity, whose agent knows the role."""
+        return self.cloud is Cloud.AWS and not self.parameters
 
 
 class ProviderPlan(Wire, kw_only=True):
@@ -115,6 +144,7 @@ class ProviderPlan(Wire, kw_only=True):
     headers: dict[str, Value] = {}
     oauth: OAuthPlan | None = None
     aws: AwsPlan | None = None
+    identity: IdentityPlan | None = None
     # On a laptop: it has no credentials, and the agent has a login, which no placeholder may displace.
     passes_login: bool = False
     # Lists of globs, by the field that holds each. A model must match one in every list.
@@ -125,6 +155,19 @@ class ProviderPlan(Wire, kw_only=True):
     refuses_other_endpoints: bool = False
     bills_after_hang_up: bool | None = None
     prices: list[PricePlan] = []
+
+    @property
+    def has_credentials(self) -> bool:
+        return bool(self.api_key or self.oauth or self.aws or self.identity)
+
+    @property
+    def is_keyless(self) -> bool:
+        return bool(self.identity or (self.aws and not self.aws.access_key_id))
+
+    @property
+    def token_file(self) -> SecretKey:
+        """The pod's token for its `identity` lies among the Secrets, under a name that none of them can have."""
+        return SecretKey(name="@tokens", key=self.name)
 
 
 class NetworkEntryPlan(Wire, kw_only=True):

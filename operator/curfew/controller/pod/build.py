@@ -13,6 +13,7 @@ from curfew.controller.pod import annotations, aws_defaults
 from curfew.controller.pod.containers import NO_TOKEN_VOLUME, literal
 from curfew.controller.pod.fence import FENCED_LABEL, RelayAccess, fenced
 from curfew.controller.pod.gateway_container import AGENT_FILES_MOUNT, GATEWAY_ADDRESS, gateway_parts
+from curfew.controller.pod.identity import skip_lists
 from curfew.controller.pod.stdio_containers import contained_servers, pipes_volume, stdio_parts
 from curfew.controller.pod.workspace import with_workspace
 from curfew.kube import Json
@@ -55,6 +56,7 @@ def build_pod(
             "annotations": {
                 "kubectl.kubernetes.io/default-container": agent,
                 **metadata.get("annotations", {}),
+                **skip_lists(plan, spec, metadata.get("annotations", {})),
                 AGENT_ANNOTATION: agent,
                 **aws_defaults.annotation(sdk_variables(plan, ""), spec),
             },
@@ -77,8 +79,9 @@ def _spec(run: AgentRun, spec: Json, plan: Plan, defaults: GatewayDefaults, now:
     extension = timedelta(seconds=plan.max_timeout - plan.timeout)
     pull_secrets = spec.get("imagePullSecrets", [])
     added_secrets = [one.as_json() for one in defaults.image_pull_secrets if one.as_json() not in pull_secrets]
-    # Sub-agents need no rights, so an account that is named beside them is taken to be for something else.
-    has_account = (spec.get("serviceAccountName") or spec.get("serviceAccount")) and not run.spec.sub_agent_templates
+    # Sub-agents and workload identity need no rights, so an account that is named beside them is for something else.
+    has_other_use = run.spec.sub_agent_templates or any(provider.identity for provider in plan.providers)
+    has_account = (spec.get("serviceAccountName") or spec.get("serviceAccount")) and not has_other_use
     tokenless = {} if has_account else {"automountServiceAccountToken": False}
     told = partial(_told, urls, masks(plan))
     first, containers = [told(one) for one in spec.get("initContainers", [])], [told(one) for one in (agent, *others)]

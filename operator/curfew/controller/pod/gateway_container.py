@@ -11,6 +11,7 @@ from curfew.api.wire.plan import PLAN_VARIABLE, Plan, SecretKey
 from curfew.controller.config import GatewayDefaults
 from curfew.controller.pod.annotations import STATE_PORT
 from curfew.controller.pod.containers import NO_TOKEN_MOUNT, environment, from_gateway_image, literal, merged_resources
+from curfew.controller.pod.identity import token_sources
 from curfew.controller.pod.stdio_containers import contained_servers, pipes_volume
 from curfew.controller.pod.workspace import HANDOVER_FOLDER, gateway_mount
 from curfew.kube import Json
@@ -58,8 +59,8 @@ def gateway_parts(
         "--orders": f"{_ROOT}/orders/annotations",
         "--termination-log": _TERMINATION_LOG,
     }
-    if secrets:
-        folders["secrets"], flags["--secrets"] = _secret_files(secrets), f"{_ROOT}/secrets"
+    if sources := [*_secret_sources(secrets), *token_sources(plan)]:
+        folders["secrets"], flags["--secrets"] = {"projected": {"sources": sources}}, f"{_ROOT}/secrets"
     if spec.agent and spec.agent.preset:
         folders["agent"], flags["--agent-files"] = {"emptyDir": {}}, AGENT_FILES_MOUNT["mountPath"]
     if bundle := options.ca_bundle or defaults.ca_bundle:
@@ -114,9 +115,9 @@ def _own_environment(plan: Plan, secrets: list[SecretKey]) -> list[Json]:
     ]
 
 
-def _secret_files(secrets: list[SecretKey]) -> Json:
+def _secret_sources(secrets: list[SecretKey]) -> list[Json]:
     sources = []
     for name, keys in groupby(secrets, key=lambda secret: secret.name):
         items = [{"key": secret.key, "path": f"{name}/{secret.key}"} for secret in keys]
         sources.append({"secret": {"name": name, "items": items, "optional": True}})
-    return {"projected": {"sources": sources}}
+    return sources

@@ -103,6 +103,7 @@ class ModelExchange:
             if not answer.ok:
                 self._reply.finish_whole(answer, complaint)
                 self.call.evidence.is_credential_refused = is_refusal(answer.status, answer.headers, complaint)
+                self._upstream.note_error(answer.status, complaint)
                 self._rejected(answer.status, complaint)
             elif self._reading is None:
                 await self._relay_bytes(answer)

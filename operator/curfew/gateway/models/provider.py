@@ -45,7 +45,7 @@ class Provider:
     ) -> None:
         self.path = f"/models/{plan.name}"
         self._plan, self._calls, self._memory, self._dialect = plan, calls, memory, dialect_of(plan)
-        self._link = ProviderLink(self._dialect, ProviderUpstream(network, self._dialect), calls, observer)
+        self._link = ProviderLink(self._dialect, ProviderUpstream(network, self._dialect, calls), calls, observer)
         self._prices, self._prompts = PriceList(self._dialect, calls.plan), Prompts()
         self._background: dict[str, BackgroundExchange] = {}
         self._refusals = Refusals(self._dialect, self._prices, calls, self._link.responses)

@@ -51,6 +51,10 @@ def _provider_urls(plan: Plan) -> Iterator[tuple[str, str]]:
         yield f"spec.modelProviders[{index}].url", provider.url
         if provider.oauth:
             yield f"spec.modelProviders[{index}].oauth.tokenURL", provider.oauth.token_url
+        if identity := provider.identity:
+            for url in filter(None, (identity.token_url, identity.impersonation_url)):
+                # The manifest seldom shows this URL.
+                yield f"spec.modelProviders[{index}].{identity.cloud}, which asks {url.partition('?')[0]}", url
 
 
 def _server_urls(plan: Plan) -> Iterator[tuple[str, str]]:

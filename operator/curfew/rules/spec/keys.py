@@ -188,6 +188,6 @@ def adopted(plan: Plan, offered: Sequence[ModelProvider], policies: Policies) ->
 
 
 def _is_allowed(provider: ModelProvider, policies: Policies) -> bool:
-    url = plan_provider(provider, {}, has_preset=False).url
+    url = plan_provider(provider, {}, has_preset=False, in_pod=False).url
     lists = (allow.provider_urls for _, allow in policies.allowlists() if allow.provider_urls is not None)
     return all(any(url_matches(pattern, url) for pattern in patterns) for patterns in lists)

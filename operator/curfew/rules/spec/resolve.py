@@ -24,6 +24,7 @@ from curfew.api.wire.plan import MAX_PLAN_BYTES, Parent, Plan, ResumePlan, RunLi
 from curfew.rules.agents import APIS
 from curfew.rules.quotas.count import misfit
 from curfew.rules.spec.allow import allowed_models, check_allowlists
+from curfew.rules.spec.identity import check_identities
 from curfew.rules.spec.keys import adopted, keep_keys_from_the_agent
 from curfew.rules.spec.limits import Limits, Policies, Rejection, check_fit, resolve_limits
 from curfew.rules.spec.network import NO_RELAY, plan_network
@@ -135,6 +136,7 @@ def resolve(written: AgentRun, around: Surroundings, now: datetime) -> Resolved:
 
     if run.spec.network and around.lacks_relay:
         raise Rejection(NO_RELAY)
+    check_identities(run.spec, plan, in_pod=around.in_pod)
     check_allowlists(plan, around.policies)
     _check_command(run.spec, around)
     check_tool_names(run.spec)
@@ -197,7 +199,7 @@ def _plan(run: AgentRun, limits: Limits, around: Surroundings, resume: ResumePla
         agent=plan_agent(spec.agent, limits) if spec.agent else None,
         servers=[plan_server(server, limits, in_pod=around.in_pod) for server in spec.tool_servers],
         providers=[
-            plan_provider(one, models, has_preset=bool(preset), has_login=one.api in with_login)
+            plan_provider(one, models, has_preset=bool(preset), has_login=one.api in with_login, in_pod=around.in_pod)
             for one in spec.model_providers
         ],
         templates=_sub_agents(spec, around),
