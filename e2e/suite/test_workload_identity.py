@@ -1,4 +1,4 @@
-"""Runs with no stored key. The mock token services ask the real API server whose token they were given, and for whom."""
+"""Runs with no stored key. The mock token services have the real API server check each token and its audience."""
 
 import asyncio
 import json

@@ -25,6 +25,12 @@ def words_of(output):
     return [" ".join(line.split()) for line in output.splitlines()]
 
 
+def test_a_provider_with_no_key_is_judged_as_in_a_cluster_and_shows_its_audience(check):
+    provider = {"name": "azure", "api": "OpenAI", "url": "https://a.test", "azure": {"tenantID": "t", "clientID": "c"}}
+    result = check(json.dumps(manifest(modelProviders=[provider])))
+    assert result.exit_code == 0 and "the pod's token for api://AzureADTokenExchange" in result.output
+
+
 def test_each_limit_is_shown_with_its_source_and_policies_come_from_any_file(tmp_path):
     def policy(name, namespace, **spec):
         metadata = {"name": name, "namespace": namespace}

@@ -774,8 +774,24 @@ spec:
                           x-kubernetes-validations:
                           - message: must be a region, such as us-east-1
                             rule: self.matches(r'''^([a-z]+(-[a-z]+)+-[0-9]+)$''')
+                        roleARN:
+                          description: 'A role to assume with the pod''s token. With no role and no key: EKS Pod Identity,
+                            or on a laptop your profile.'
+                          type: string
+                          maxLength: 640
+                          x-kubernetes-validations:
+                          - message: must be a role, as in arn:aws:iam::111122223333:role/a
+                            rule: self.matches(r'''^(arn:aws[-a-z]*:iam::[0-9]{12}:role/[!-~]+)$''')
+                        tokenURL:
+                          description: 'Where the pod''s token is exchanged. Default: the region''s STS, or with no role the
+                            node''s Pod Identity agent.'
+                          type: string
+                          maxLength: 2048
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL, with no user or password
+                            rule: self.matches(r'''^(https?://([-.\w]+|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?([/?]\S*)?)$''')
                         accessKeyID:
-                          description: The access key's id.
+                          description: A stored access key's id.
                           type: object
                           properties:
                             secretKeyRef:
@@ -802,7 +818,7 @@ spec:
                           required:
                           - secretKeyRef
                         secretAccessKey:
-                          description: The access key's secret.
+                          description: That key's secret.
                           type: object
                           properties:
                             secretKeyRef:
@@ -857,8 +873,116 @@ spec:
                           - secretKeyRef
                       required:
                       - region
-                      - accessKeyID
-                      - secretAccessKey
+                      x-kubernetes-validations:
+                      - message: needs both accessKeyID and secretAccessKey, or neither of them and no sessionToken
+                        rule: 'has(self.accessKeyID) ? has(self.secretAccessKey) : !has(self.secretAccessKey) && !has(self.sessionToken)'
+                      - message: takes either a stored key, or roleARN and tokenURL
+                        rule: '!has(self.accessKeyID) || !has(self.roleARN) && !has(self.tokenURL)'
+                    google:
+                      description: 'In place of a key: exchanges the pod''s token for one of Google''s, for Vertex.'
+                      type: object
+                      properties:
+                        audience:
+                          description: The full name of a workload identity pool's provider. The pod's token has it as its
+                            audience.
+                          type: string
+                          maxLength: 256
+                          x-kubernetes-validations:
+                          - message: must be as in //iam.googleapis.com/projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/ID
+                            rule: self.matches(r'''^(//iam[.][-a-zA-Z0-9./]+)$''')
+                        serviceAccount:
+                          description: 'A Google service account to act as. Default: none, so the pool''s principal needs
+                            the role itself.'
+                          type: string
+                          maxLength: 254
+                          x-kubernetes-validations:
+                          - message: must be an email address
+                            rule: self.matches(r'''^([-_.a-z0-9]+@[-.a-z0-9]+)$''')
+                        tokenURL:
+                          description: 'Where the pod''s token is exchanged. Default: `https://sts.googleapis.com/v1/token`.'
+                          type: string
+                          maxLength: 2048
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL, with no user or password
+                            rule: self.matches(r'''^(https?://([-.\w]+|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?([/?]\S*)?)$''')
+                        iamURL:
+                          description: 'Where the service account''s token comes from. Default: `https://iamcredentials.googleapis.com`.'
+                          type: string
+                          maxLength: 2048
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL, with no user or password
+                            rule: self.matches(r'''^(https?://([-.\w]+|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?([/?]\S*)?)$''')
+                      required:
+                      - audience
+                    azure:
+                      description: 'In place of a key: exchanges the pod''s token for one of Microsoft Entra''s.'
+                      type: object
+                      properties:
+                        tenantID:
+                          description: The Entra tenant.
+                          type: string
+                          maxLength: 128
+                          x-kubernetes-validations:
+                          - message: must be an id, of letters, digits, '-', '_' and '.'
+                            rule: self.matches(r'''^([a-zA-Z0-9][-_.a-zA-Z0-9]*)$''')
+                        clientID:
+                          description: The managed identity or application that has a federated credential for the pod's service
+                            account.
+                          type: string
+                          maxLength: 128
+                          x-kubernetes-validations:
+                          - message: must be an id, of letters, digits, '-', '_' and '.'
+                            rule: self.matches(r'''^([a-zA-Z0-9][-_.a-zA-Z0-9]*)$''')
+                        scope:
+                          description: 'The scope to ask for. Default: `https://cognitiveservices.azure.com/.default`.'
+                          type: string
+                          maxLength: 256
+                          minLength: 1
+                        tokenURL:
+                          description: 'Where the pod''s token is exchanged. Default: the tenant''s endpoint at `login.microsoftonline.com`.'
+                          type: string
+                          maxLength: 2048
+                          x-kubernetes-validations:
+                          - message: must be an http:// or https:// URL, with no user or password
+                            rule: self.matches(r'''^(https?://([-.\w]+|\[[0-9a-fA-F:.]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))?([/?]\S*)?)$''')
+                      required:
+                      - tenantID
+                      - clientID
+                    anthropic:
+                      description: 'In place of a key: exchanges the pod''s token for one of Anthropic''s own.'
+                      type: object
+                      properties:
+                        organizationID:
+                          description: The organization's UUID.
+                          type: string
+                          maxLength: 128
+                          x-kubernetes-validations:
+                          - message: must be an id, of letters, digits, '-', '_' and '.'
+                            rule: self.matches(r'''^([a-zA-Z0-9][-_.a-zA-Z0-9]*)$''')
+                        federationRuleID:
+                          description: The federation rule that matches the pod's token.
+                          type: string
+                          maxLength: 128
+                          x-kubernetes-validations:
+                          - message: must be an id, of letters, digits, '-', '_' and '.'
+                            rule: self.matches(r'''^([a-zA-Z0-9][-_.a-zA-Z0-9]*)$''')
+                        serviceAccountID:
+                          description: The service account at Anthropic to act as.
+                          type: string
+                          maxLength: 128
+                          x-kubernetes-validations:
+                          - message: must be an id, of letters, digits, '-', '_' and '.'
+                            rule: self.matches(r'''^([a-zA-Z0-9][-_.a-zA-Z0-9]*)$''')
+                        workspaceID:
+                          description: The workspace, where the rule has several.
+                          type: string
+                          maxLength: 128
+                          x-kubernetes-validations:
+                          - message: must be an id, of letters, digits, '-', '_' and '.'
+                            rule: self.matches(r'''^([a-zA-Z0-9][-_.a-zA-Z0-9]*)$''')
+                      required:
+                      - organizationID
+                      - federationRuleID
                     headers:
                       description: Headers for every request. The agent never sees them.
                       type: array
@@ -1013,11 +1137,18 @@ spec:
                   - name
                   - api
                   x-kubernetes-validations:
-                  - message: takes only one of apiKey, oauth and aws
-                    rule: '(has(self.apiKey) ? 1 : 0) + (has(self.oauth) ? 1 : 0) + (has(self.aws) ? 1 : 0) <= 1'
+                  - message: takes only one of apiKey, oauth, aws, google, azure and anthropic
+                    rule: '(has(self.apiKey) ? 1 : 0) + (has(self.oauth) ? 1 : 0) + (has(self.aws) ? 1 : 0) + (has(self.google)
+                      ? 1 : 0) + (has(self.azure) ? 1 : 0) + (has(self.anthropic) ? 1 : 0) <= 1'
                   - fieldPath: .aws
                     message: 'is only for api: Bedrock'
                     rule: '!has(self.aws) || self.api == ''Bedrock'''
+                  - fieldPath: .anthropic
+                    message: 'is only for api: Anthropic'
+                    rule: '!has(self.anthropic) || self.api == ''Anthropic'''
+                  - fieldPath: .url
+                    message: is needed with google or azure, whose token is for that cloud's own endpoint
+                    rule: has(self.url) || !has(self.google) && !has(self.azure)
                   - fieldPath: .url
                     message: is needed for Bedrock without aws, as in https://bedrock-runtime.us-east-1.amazonaws.com
                     rule: self.api != 'Bedrock' || has(self.aws) || has(self.url)

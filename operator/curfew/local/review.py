@@ -10,7 +10,7 @@ from curfew.api.resources.run import RunSpec
 from curfew.api.resources.servers import Tool
 from curfew.api.resources.values import Header
 from curfew.api.text import dollar_text, printable
-from curfew.api.wire.plan import AGENT_SERVER, NetworkEntryPlan
+from curfew.api.wire.plan import AGENT_SERVER, NetworkEntryPlan, ProviderPlan
 from curfew.api.wire.sub_agents import Request
 from curfew.local.preparation import Prepared, prepare_sub_agent
 from curfew.rules.spec.environment import PLACEHOLDER_KEY, sdk_variables
@@ -38,11 +38,11 @@ def describe(prepared: Prepared) -> Iterator[str]:
             rows.append(_row(name, tool.name, timeouts, _extras(tool)))
         timeouts = _traced_timeouts(limits.timeouts[name, None], path, prepared)
         rows.append(_row(name, "(others)" if tools else "(all)", timeouts))
-    for provider in spec.model_providers:
+    for provider, planned in zip(spec.model_providers, prepared.plan.providers, strict=True):
         total = Limit(provider.timeout, WRITTEN) if provider.timeout else Limit(MODEL_TIMEOUT, BUILT_IN)
         timeouts = Timeouts(total, Limit(provider.idle_timeout, WRITTEN))
         timeouts = _traced_timeouts(timeouts, f"modelProviders[{provider.name}]", prepared)
-        rows.append(_row(provider.name, "(models)", timeouts, _provider_extras(provider)))
+        rows.append(_row(provider.name, "(models)", timeouts, _provider_extras(provider, planned)))
     for entry in prepared.plan.network or ():
         timeouts = Timeouts(Limit(entry.timeout, "spec.network"), Limit(entry.idle_timeout, "spec.network"))
         rows.append(_row(entry.url, " ".join(entry.methods) or "(requests)", timeouts, _network_extras(entry)))
@@ -145,8 +145,9 @@ def _network_extras(entry: NetworkEntryPlan) -> str:
     return ", ".join(str(extra) for extra in extras if extra)
 
 
-def _provider_extras(provider: ModelProvider) -> str:
+def _provider_extras(provider: ModelProvider, plan: ProviderPlan) -> str:
     extras = (
+        plan.identity and f"the pod's token for {plan.identity.audience}",
         provider.models and f"models {' '.join(provider.models)}",
         provider.max_output_tokens and f"maxOutputTokens {provider.max_output_tokens}",
         f"unpriced {provider.unpriced}",

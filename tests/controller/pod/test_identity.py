@@ -56,6 +56,7 @@ def test_the_gateway_alone_gets_a_token_for_each_audience_and_nobody_the_api_ser
             "https://api.anthropic.com",
         )
     ]
+    assert volume["projected"]["sources"][-1]["serviceAccountToken"]["expirationSeconds"] == 600
     containers = spec["initContainers"] + spec["containers"]
     assert [one["name"] for one in containers if volume["name"] in str(one.get("volumeMounts"))] == [GATEWAY_CONTAINER]
     assert spec["automountServiceAccountToken"] is False

@@ -2,6 +2,8 @@ import asyncio
 import secrets
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from tests.support.model_agent import ModelAgent
 from tests.support.provider.token_services import ACCOUNT, POOL, ROLE, TokenServices
@@ -37,7 +39,7 @@ async def keyless(services, start_gateway):
 
     async def start(env=None, **changes):
         spec = {"modelProviders": services.entries(**changes), "budget": {"costUSD": 5}}
-        gateway = await start_gateway(**spec, env=env, in_pod=True)
+        gateway = await start_gateway(**spec, env=env or {"NO_PROXY": "*", "no_proxy": "*"}, in_pod=True)
         agents.append(ModelAgent(gateway))
         return gateway, agents[-1]
 
@@ -142,6 +144,36 @@ async def test_a_call_whose_time_ends_while_the_token_service_hangs_is_free(serv
         assert (await agent.ask("messages")).status == 504
 
     assert (await gateway.line())["work"] == "NotStarted" and not booked(gateway) and not mock.received
+
+
+async def test_the_nodes_agent_is_asked_directly_and_other_services_through_the_proxy(keyless):
+    heard = []
+
+    async def refuse(request):
+        heard.append(request.path)
+        return web.Response(status=502, text="<html><body>Bad gateway</body></html>")
+
+    async with RawTestServer(refuse) as proxy:
+        env = {"http_proxy": str(proxy.make_url("")), "no_proxy": "other.test"}
+        gateway, agent = await keyless(env, pod_identity=True)
+        project_tokens(gateway)
+        assert (await agent.ask("converse")).status == 200
+        assert (await agent.ask("gemini")).message.count("of the provider gemini answered HTTP 502.") == 1
+    assert heard == ["/v1/token"]
+
+
+@pytest.mark.parametrize("body", [b"<html>Sign in</html>", b'{"access_token": "", "Token": 1}\xff'])
+async def test_an_answer_with_no_credential_fails_the_call(keyless, mock, body):
+    async def answer(request):
+        return web.Response(body=body)
+
+    async with RawTestServer(answer) as service:
+        elsewhere = {"tokenURL": str(service.make_url("/"))}
+        gateway, agent = await keyless(aws=elsewhere, google=elsewhere, azure=elsewhere)
+        project_tokens(gateway)
+        for endpoint in ENDPOINTS[:4]:
+            assert "answered HTTP 200, but with no credential" in (await agent.ask(endpoint)).message
+    assert not mock.received
 
 
 async def test_a_wrong_role_is_told_once_in_the_clouds_own_words(keyless, mock):

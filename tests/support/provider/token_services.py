@@ -24,6 +24,8 @@ POOL = "//iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/o
 ACCOUNT = "agents@ours.iam.gserviceaccount.com"
 TENANT, CLIENT, ORGANIZATION, RULE = "our-tenant", "our-client", "our-organization", "fdrl_ours"
 _CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"
+# Unlike 127.0.0.1, a proxy applies to it.
+_HOST = "127.0.0.2"
 _OAUTH = "urn:ietf:params:oauth"
 _STS = 'xmlns="https://sts.amazonaws.com/doc/2011-06-15/"'
 
@@ -43,8 +45,8 @@ class TokenServices:
     async def __aenter__(self):
         self._runner = web.ServerRunner(web.Server(self.handle, handler_cancellation=True), shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, _HOST, 0).start()
+        self.url = f"http://{_HOST}:{self._runner.addresses[0][1]}"
         return self
 
     async def __aexit__(self, *error):
@@ -141,7 +143,8 @@ class TokenServices:
         return web.json_response(keys | {"Token": session, "AccountId": "111122223333", "Expiration": self._expiry})
 
     async def _google(self, request, fields):
-        assert fields["grant_type"] == f"{_OAUTH}:grant-type:token-exchange" and fields["scope"] == _CLOUD_PLATFORM
+        assert fields["grant_type"] == f"{_OAUTH}:grant-type:token-exchange"
+        assert fields["scope"] in (_CLOUD_PLATFORM, "https://www.googleapis.com/auth/iam")
         assert fields["subject_token_type"] == f"{_OAUTH}:token-type:jwt"
         assert fields["requested_token_type"] == f"{_OAUTH}:token-type:access_token"
         if fields["audience"] != POOL:

@@ -6,8 +6,8 @@ from curfew.api.labels import GATEWAY_CONTAINER
 from curfew.api.wire.plan import Cloud, Plan
 from curfew.kube import Json
 
-# The kubelet replaces a token when a fifth of this is left.
-_TOKEN_SECONDS = 3600
+# The kubelet replaces a token when a fifth of this is left. Anthropic takes each only once, so it gets the shortest.
+_TOKEN_SECONDS, _SHORTEST_SECONDS = 3600, 600
 # Each webhook's annotation, and what stands between the names in it.
 _SKIP_LISTS = {
     Cloud.AWS: ("eks.amazonaws.com/skip-containers", ","),
@@ -17,12 +17,17 @@ _SKIP_LISTS = {
 
 def token_sources(plan: Plan) -> list[Json]:
     """For the volume that has the gateway's Secrets."""
-    tokens = (
-        {"audience": one.identity.audience, "path": "/".join((one.token_file.name, one.token_file.key))}
-        for one in plan.providers
-        if one.identity
-    )
-    return [{"serviceAccountToken": token | {"expirationSeconds": _TOKEN_SECONDS}} for token in tokens]
+    return [
+        {
+            "serviceAccountToken": {
+                "audience": identity.audience,
+                "path": f"{provider.token_file.name}/{provider.token_file.key}",
+                "expirationSeconds": _SHORTEST_SECONDS if identity.cloud is Cloud.ANTHROPIC else _TOKEN_SECONDS,
+            }
+        }
+        for provider in plan.providers
+        if (identity := provider.identity)
+    ]
 
 
 def skip_lists(plan: Plan, pod_spec: Json, own: dict[str, str]) -> dict[str, str]:
