@@ -1,6 +1,5 @@
 """What every page has around it, and the parts that they share."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from urllib.parse import quote
@@ -9,20 +8,13 @@ from xml.etree.ElementTree import Element
 from sqlalchemy.orm import Session
 
 from curfew.api.codes import Reason
-from curfew.api.wire.orders import HOLD_ANNOTATION, STOP_ANNOTATION
 from curfew.archive.schema import RunRow
 from curfew.reports.history import RunHistory
 from curfew.reports.markup import document, tag
 from curfew.reports.wording import shown
+from curfew.rules.run.next_commands import RunCommands, spent_dimension
 
 Cell = Element | str
-
-# Examples, for the reader to change.
-_ADDITIONS: dict[str, tuple[str, str]] = {
-    Reason.COST_EXHAUSTED: ("--cost", "1"),
-    Reason.TOKENS_EXHAUSTED: ("--tokens", "100000"),
-    Reason.TOOL_CALLS_EXHAUSTED: ("--tool-calls", "20"),
-}
 
 
 def page(title: str, *content: Element, is_live: bool = False, form: Element | None = None) -> str:
@@ -66,18 +58,16 @@ def meter(spent: float, limit: float, reserved: float = 0) -> Element:
 
 
 def stop_command(session: Session, run: RunRow | RunHistory) -> Element:
-    if session.info["is_local"]:
-        return _command("curfew", "stop", "--local", run.uid.partition("-")[0])
-    return _command("kubectl", "annotate", "agentrun", run.name, "-n", run.namespace, f"{STOP_ANNOTATION}=on-call")
+    return tag("code", "command", _commands(session, run).stop())
 
 
 def go_on_command(session: Session, run: RunRow | RunHistory, hold: str = Reason.COST_EXHAUSTED) -> Element:
     """What ends a hold of that reason."""
-    if hold in _ADDITIONS:
-        which = ("--local", run.uid.partition("-")[0]) if session.info["is_local"] else (run.name, "-n", run.namespace)
-        return _command("curfew", "extend", *which, *_ADDITIONS[hold])
-    return _command("kubectl", "annotate", "agentrun", run.name, "-n", run.namespace, f"{HOLD_ANNOTATION}-")
+    commands, spent = _commands(session, run), spent_dimension(hold)
+    return tag("code", "command", commands.extend(spent) if spent else commands.release())
 
 
-def _command(*words: str) -> Element:
-    return tag("code", "command", shlex.join(map(shown, words)))
+def _commands(session: Session, run: RunRow | RunHistory) -> RunCommands:
+    if session.info["is_local"]:
+        return RunCommands(shown(run.uid.partition("-")[0]), None)
+    return RunCommands(shown(run.name), shown(run.namespace))

@@ -3,15 +3,13 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from decimal import Decimal
 
 from curfew.api.codes import Reason
 from curfew.api.resources.status import Left, RunStatus, Spending, Successor
 from curfew.api.text import clip, duration_text, printable
-from curfew.api.wire.amounts import COST, TOKENS, TOOL_CALLS, Amount, Ceilings, Size
+from curfew.api.wire.amounts import Amount, Ceilings, Size
 from curfew.rules.run.conclusion import is_confirmed
-
-FLAGS = {"timeout": "--timeout", COST.name: "--cost", TOKENS.name: "--tokens", TOOL_CALLS.name: "--tool-calls"}
+from curfew.rules.run.next_commands import FLAGS, limit_words
 
 # The command that is suggested renews each limit of which less is left.
 _LOW = 0.25
@@ -123,5 +121,4 @@ def _renewals(status: RunStatus) -> Iterator[str]:
     rests, spent = {"timeout": left.timeout, **Ceilings.of(left).by_name()}, spent_limits(status)
     for name, size in full_sizes(status).items():
         if size and (name in spent or float(rests[name]) < float(size) * _LOW):
-            yield FLAGS[name]
-            yield duration_text(size) if isinstance(size, float) else f"{Decimal(size).normalize():f}"
+            yield from (FLAGS[name], duration_text(size)) if isinstance(size, float) else limit_words(name, size)

@@ -23,6 +23,7 @@ from curfew.api.wire.plan import Parent, ResumePlan
 from curfew.api.wire.state import MAX_UNRESOLVED_CALLS
 from curfew.rules.run import chains
 from curfew.rules.run.conclusion import is_confirmed
+from curfew.rules.run.next_commands import FLAGS
 from curfew.rules.spec.limits import Rejection
 from curfew.rules.spec.templates import USERS_FIELDS, may_exceed, merged
 
@@ -113,7 +114,7 @@ def link_to(earlier: AgentRun, run: AgentRun, successor: RunStatus | None) -> Li
     writes = [*(call for call in own if call.side_effect != SideEffect.NONE), *chain.unresolved_calls]
     lacking = [field for field in chains.spent_limits(status) if field not in (run.spec.budget or Budget()).editable]
     if lacking and not source.command:
-        fields, flags = " and ".join(lacking), " and ".join(chains.FLAGS[field] for field in lacking)
+        fields, flags = " and ".join(lacking), " and ".join(FLAGS[field] for field in lacking)
         raise CannotResume(name, f"has spent its {fields}; give the new run more, with {flags} or in spec.budget")
     only_looked = chains.has_own_command(status)
     sizes: dict[str, Any] = {field: size for field, size in chains.full_sizes(status).items() if field in lacking}
