@@ -39,7 +39,7 @@ def kubeconfig(token: str, namespace: str = "default", **cluster: str) -> str:
 
 
 @contextmanager
-def up(home: Path, *, node_grace: str) -> Iterator[ControlPlane]:
+def up(home: Path, *, node_grace: str, api_flags: tuple[str, ...] = ()) -> Iterator[ControlPlane]:
     """Writes `home`/kubeconfig. A node counts as lost after `node_grace` of silence."""
     tools = programs.kubernetes()
     port, token, certificate = free_port(), secrets.token_hex(), home / "apiserver.crt"
@@ -94,6 +94,7 @@ def up(home: Path, *, node_grace: str) -> Iterator[ControlPlane]:
             "--kubelet-preferred-address-types=Hostname",
             # Streaming lists need a newer etcd than conda-forge has.
             "--feature-gates=WatchList=false",
+            *api_flags,
         )
         api_server.until(lambda: answers("/readyz"), "the API server")
         client = "--kubeconfig=kubeconfig", "--secure-port=0", "--leader-elect=false"

@@ -147,7 +147,8 @@ STEADY = {CALLS % "Completed": range(0, 120, 4), "curfew_stop_to_cancellation_se
 STEADY['curfew_quota_limit{quota="q"}'] = [50] * 30
 # For each alert a series, with a value a minute in calm and in trouble. None is no sample.
 HISTORIES = {
-    "CurfewUnknownSideEffect": ('curfew_unknown_side_effects_total{namespace="n"}', steps(3), [None] * 25 + [1] * 5),
+    "CurfewUnknownSideEffect": ('curfew_unresolved_writes{namespace="n"}', [1] * 28 + [0] * 2, [None] * 25 + [1] * 5),
+    "CurfewCallWaitsForApproval": ('curfew_pending_approvals{namespace="n"}', steps(25), steps(5)),
     "CurfewRunLost": ('curfew_runs_finished_total{namespace="n",reason="PodLost"}', steps(3), steps(3, 25)),
     "CurfewCallsTimingOut": (CALLS % "TimedOut", steps(20, 25), range(0, 60, 2)),
     "CurfewStopsAreSlow": ('curfew_stop_to_cancellation_seconds_bucket{le="5.0"}', range(30), [*range(28), 27, 28]),

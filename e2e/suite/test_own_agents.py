@@ -1,16 +1,12 @@
 """examples/teams/, as a platform team installs it and as a member with only its role meets it."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
-import yaml
 
-from e2e.clusters.api import Refused
 from e2e.clusters.workloads import Run, ending
 from e2e.suite.examples import example, platform
+from e2e.suite.members import curfew_as, said_no
 from tests.support.manifests import from_secret
 from tests.support.polling import until
 from tests.support.teams import cluster_template, run_from_cluster, team
@@ -25,13 +21,7 @@ def name(namespace):
 
 @pytest.fixture
 def curfew(cluster, tmp_path):
-    config = yaml.safe_load(cluster.kubeconfig.read_text())
-    config["users"][0]["user"]["as"] = "ada"
-    (tmp_path / "kubeconfig").write_text(json.dumps(config))
-    env = os.environ | {"KUBECONFIG": str(tmp_path / "kubeconfig")}
-    return lambda *words: subprocess.run(
-        [sys.executable, "-m", "curfew", *words], env=env, capture_output=True, text=True
-    )
+    return curfew_as(cluster, tmp_path)
 
 
 def join(namespace, name):
@@ -41,14 +31,6 @@ def join(namespace, name):
 
 def refusal(namespace, manifest):
     return said_no(namespace, "create", "--dry-run=server", "-f-", stdin=json.dumps(manifest))
-
-
-def said_no(namespace, *words, stdin=None):
-    try:
-        namespace.kubectl(*words, "--as=ada", stdin=stdin)
-    except Refused as error:
-        return str(error)
-    return ""
 
 
 def create(namespace, manifest):

@@ -2,15 +2,21 @@
 # A counter that Prometheus first sees above zero has no increase: `unless ... offset` catches those.
 
 - alert: CurfewUnknownSideEffect
-  expr: |-
-    max by (namespace) (
-      increase(curfew_unknown_side_effects_total[15m]) > 0
-      or (curfew_unknown_side_effects_total > 0 unless curfew_unknown_side_effects_total offset 15m)
-    )
+  expr: max by (namespace) (curfew_unresolved_writes) > 0
   labels: {severity: warning}
   annotations:
     summary: A run ended with a call that may or may not have written.
-    description: Find the run in namespace {{ $labels.namespace }}. `curfew timeline RUN` lists such calls first.
+    description: >-
+      Find the run in namespace {{ $labels.namespace }}. `curfew timeline RUN` lists such calls first, and
+      `curfew resolve` closes one.
+
+- alert: CurfewCallWaitsForApproval
+  expr: max by (namespace) (min_over_time(curfew_pending_approvals[10m])) > 0
+  for: 1m
+  labels: {severity: warning}
+  annotations:
+    summary: Calls have waited for a person for ten minutes.
+    description: In namespace {{ $labels.namespace }}, `curfew list` shows the run, and `curfew timeline RUN` the call.
 
 - alert: CurfewRunLost
   expr: |-

@@ -30,6 +30,16 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 {{- end -}}
 
+{{/* For the spec of an admission policy's binding. */}}
+{{- define "curfew.ownNamespaces" -}}
+  {{- with .Values.namespaces }}
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+  {{- end }}
+{{- end -}}
+
 {{/* The operator's --config file. */}}
 {{- define "curfew.config" -}}
 {{- $gateway := dict "image" (include "curfew.image" .) "imagePullPolicy" .Values.image.pullPolicy -}}
@@ -42,6 +52,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $prices := deepCopy .Values.prices -}}
 {{- range $prices }}{{ include "curfew.tidy" (list "prices" .) }}{{ end -}}
 {{- $config := dict "gateway" $gateway "policy" $policy "prices" $prices -}}
+{{- $_ := set $config "namesAreVouched" .Values.admissionPolicy.enabled -}}
 {{- if (.Values.relay).enabled -}}
 {{- $relay := dict "namespace" .Release.Namespace "service" (printf "%s-relay" (include "curfew.name" .)) -}}
 {{- $_ := set $relay "labels" (include "curfew.relaySelector" . | fromYaml) -}}

@@ -78,10 +78,5 @@ metadata:
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
-  {{- with .Values.namespaces }}
-  matchResources:
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
-  {{- end }}
+  {{- include "curfew.ownNamespaces" . }}
 {{- end }}

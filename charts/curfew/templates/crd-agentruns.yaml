@@ -39,6 +39,10 @@ spec:
     - name: In-flight
       type: integer
       jsonPath: .status.usage.inFlight
+    - name: Approvals
+      type: integer
+      jsonPath: .status.pendingApprovalCount
+      priority: 1
     - name: Tokens
       type: integer
       jsonPath: .status.usage.tokens
@@ -2419,6 +2423,7 @@ spec:
                       - Held
                       - Released
                       - Extended
+                      - Lowered
                       - Approved
                       - Denied
                       - Applied
@@ -2430,11 +2435,14 @@ spec:
                     by:
                       description: Who did it, if the API server vouched for that name.
                       type: string
+                    id:
+                      description: What the annotations `by.curfew.dev/` and `call.curfew.dev/` know it by.
+                      type: string
                     call:
                       description: The call that was answered.
                       type: integer
                     text:
-                      description: The reason that was given, or the limits that were asked for.
+                      description: The reason that was given, or the new limits.
                       type: string
                   required:
                   - action
@@ -2723,6 +2731,45 @@ spec:
                         description: 'After a disruption: its deadline, which this run keeps.'
                         type: string
                         format: date-time
+                      resolved:
+                        description: What people had said of its cut writes.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            action:
+                              description: What was done. `Applied` and `NotApplied` are a person's word on a cut write.
+                              type: string
+                              enum:
+                              - Created
+                              - Stopped
+                              - Held
+                              - Released
+                              - Extended
+                              - Lowered
+                              - Approved
+                              - Denied
+                              - Applied
+                              - NotApplied
+                            time:
+                              description: When Curfew saw it.
+                              type: string
+                              format: date-time
+                            by:
+                              description: Who did it, if the API server vouched for that name.
+                              type: string
+                            id:
+                              description: What the annotations `by.curfew.dev/` and `call.curfew.dev/` know it by.
+                              type: string
+                            call:
+                              description: The call that was answered.
+                              type: integer
+                            text:
+                              description: The reason that was given, or the new limits.
+                              type: string
+                          required:
+                          - action
+                          - time
                       unrenewed:
                         description: 'Only if this run has a command of its own: the limits that the agent has spent, and
                           will need anew.'

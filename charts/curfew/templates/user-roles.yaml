@@ -31,6 +31,17 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: {{ include "curfew.name" . }}-approver
+  labels: {{- include "curfew.labels" . | nindent 4 }}
+rules:
+  # Approve, deny and resolve calls. An answer is an annotation, and the admission policy asks for the verb.
+  - apiGroups: [curfew.dev]
+    resources: [agentruns]
+    verbs: [get, list, watch, patch, approve]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: {{ include "curfew.name" . }}-editor
   labels:
     {{- include "curfew.labels" . | nindent 4 }}
@@ -38,8 +49,8 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
     {{- end }}
 rules:
-  # Start, extend, stop and delete runs. Their status stays the operator's alone.
+  # Start, extend, stop and delete runs, and answer their calls. Their status stays the operator's alone.
   - apiGroups: [curfew.dev]
     resources: [agentruns]
-    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection, approve]
 {{- end }}

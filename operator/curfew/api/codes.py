@@ -173,6 +173,7 @@ class ActionKind(Code):
     HELD = "Held"
     RELEASED = "Released"
     EXTENDED = "Extended"
+    LOWERED = "Lowered"
     APPROVED = "Approved"
     DENIED = "Denied"
     # A person's word on a cut write.

@@ -34,6 +34,8 @@ class Config(Model):
     gateway: GatewayDefaults = GatewayDefaults()
     policy: PolicySpec | None = None
     prices: list[Price] = []
+    # Whether an admission policy sees to it that a name on a run is the writer's own.
+    names_are_vouched: bool = False
 
 
 def read_config(file: BinaryIO) -> Config:

@@ -13,9 +13,11 @@ import msgspec
 from pydantic import TypeAdapter
 
 from curfew.api.codes import Phase, Reason
+from curfew.api.people import answers_in, names_in
 from curfew.api.resources.base import Duration
 from curfew.api.resources.status import QuotaRef, RunStatus
 from curfew.api.wire.amounts import Amount, Ceilings
+from curfew.api.wire.answers import Answers
 from curfew.api.wire.orders import HOLD_ANNOTATION, MAX_STOP_TEXT_BYTES, STOP_ANNOTATION, EditedLimits
 from curfew.api.wire.plan import Parent, RunLimits
 from curfew.api.wire.state import Cause, GatewayState, Grant
@@ -47,6 +49,9 @@ class RunView(msgspec.Struct, kw_only=True):
     labels: dict[str, str] = {}
     stop: str | None = None
     hold: str | None = None
+    answers: Answers | None = None
+    # By act: who did it.
+    names: dict[str, str] = {}
     asked: AskedLimits = msgspec.field(default_factory=AskedLimits)
     parent_name: str | None = None
     resumes: str | None = None
@@ -87,7 +92,7 @@ class RunView(msgspec.Struct, kw_only=True):
         return Reason(self.status.reason or Reason.RUN_ENDED)
 
 
-def view_run(run: Raw) -> RunView:
+def view_run(run: Raw, *, names_are_vouched: bool = False) -> RunView:
     metadata, spec = run["metadata"], run["spec"]
     status = RunStatus.model_validate(run.get("status", {}))
     hold, budget = metadata.get("annotations", {}).get(HOLD_ANNOTATION), spec.get("budget", {})
@@ -106,6 +111,8 @@ def view_run(run: Raw) -> RunView:
         stop=metadata.get("annotations", {}).get(STOP_ANNOTATION),
         parent_name=spec.get("parentRef", {}).get("name"),
         resumes=spec.get("resumeFrom", {}).get("name"),
+        answers=answers_in(metadata.get("annotations", {})),
+        names=names_in(metadata.get("annotations", {})) if names_are_vouched else {},
         request=request,
         owner_uid=owner_uid,
         hold=hold and hold[:MAX_STOP_TEXT_BYTES],

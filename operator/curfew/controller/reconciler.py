@@ -56,7 +56,7 @@ class _Pace:
 
 class Reconciler:
     def __init__(self, kube: Kube, config: Config, gateways: aiohttp.ClientSession, *, is_cluster_wide: bool) -> None:
-        self.world = World(self._wake)
+        self.world = World(self._wake, names_are_vouched=config.names_are_vouched)
         self.quotas = QuotaKeeper(kube, self.world, now, is_cluster_wide=is_cluster_wide)
         self._queue = WorkQueue(self._work_on)
         self.metrics = Metrics(lambda: len(self._queue), lambda: list(self.world.quotas.by_id.values()))

@@ -8,7 +8,7 @@ from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import RunStatus, Usage
 from curfew.api.wire.plan import RunLimits
 from curfew.api.wire.state import Cause
-from curfew.controller import edits
+from curfew.controller import edits, people
 from curfew.controller.chains import succession
 from curfew.controller.facts import Facts
 from curfew.controller.observe.pod_view import Obstacle
@@ -67,7 +67,9 @@ def write(facts: Facts, wanted: RunStatus, now: datetime, priority: Priority | N
     current = facts.run.status
     if facts.run.gone:
         return None
-    wanted = _changed(with_totals(wanted), observed_generation=facts.run.generation)
+    wanted = _changed(
+        with_totals(people.with_their_actions(wanted, facts, now)), observed_generation=facts.run.generation
+    )
     if wanted.as_json() == current.as_json():
         return None
     if not wanted.phase.is_final:
@@ -83,8 +85,15 @@ def _priority(current: RunStatus, wanted: RunStatus) -> Priority:
         return Priority.START
     if (bool(wanted.chain), wanted.resumed_by) != (bool(current.chain), current.resumed_by):
         return Priority.START
+    # A call waits for a person, or for the record of their answer.
+    if wanted.pending_approvals != current.pending_approvals or _answers(wanted) != _answers(current):
+        return Priority.START
     # Someone waits to hear what became of an edit.
     return Priority.START if _verdicts(wanted) != _verdicts(current) else Priority.ROUTINE
+
+
+def _answers(status: RunStatus) -> list[str | None]:
+    return [one.id for one in status.actions or () if one.call]
 
 
 def _verdicts(status: RunStatus) -> list[tuple[str, str]]:

@@ -42,7 +42,7 @@ def _row(run: _Json, now: datetime) -> tuple[str, ...]:
         metadata["name"],
         metadata["uid"].partition("-")[0],
         status.get("phase", Phase.PENDING),
-        shown(status.get("reason") or "-"),
+        shown(status.get("reason") or ("NeedsApproval" if status.get("pendingApprovals") else "-")),
         doubt + spent("costUSD", lambda dollars: cents_text(Decimal(str(dollars)))),
         spent("tokens"),
         spent("toolCalls"),

@@ -7,11 +7,12 @@ import click
 from curfew.api.codes import OWN_FAILURE, TemplateKind
 from curfew.api.resources.manifest import ManifestError, read_manifests, validate
 from curfew.api.resources.run import AgentRun
-from curfew.kube import RUNS, Json, KubeError, connect
+from curfew.kube import Json, KubeError, connect
 from curfew.rules.spec.templates import merged
 from curfew.submit.follow import RunFollower, tell
 from curfew.submit.from_template import kind_named, run_from
 from curfew.submit.logs import show_what_was_printed
+from curfew.submit.signing import create_signed
 
 
 async def submit(
@@ -29,7 +30,7 @@ async def submit(
             if wait:
                 # Before the run exists, so that no signal can leave it behind.
                 follower.catch_signals()
-            created = await kube.create(RUNS, namespace, body, strict=True)
+            created = await create_signed(kube, namespace, body)
             if not (wait and isinstance(source, str)):
                 click.echo(created["metadata"]["name"])
             code = await follower.follow(created) if wait else 0

@@ -5,11 +5,13 @@ from contextlib import suppress
 from http import HTTPStatus
 
 from curfew.api.codes import Phase
+from curfew.api.people import budget_act
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import Condition, RunStatus
 from curfew.kube import RUNS, ApiError, Json, Kube
 from curfew.rules.run.conclusion import BUDGET_IN_FORCE
 from curfew.rules.spec.limits import Rejection, extended
+from curfew.submit.signing import signed
 
 _POLL_INTERVAL = 0.2
 PATIENCE = 60
@@ -44,8 +46,9 @@ async def _edit(kube: Kube, namespace: str, name: str, more: Budget, exceeds_tem
         if exceeds_template and "templateRef" in run["spec"] and not corrections:
             spec["templateRef"] = {"exceedBudget": True}
         try:
-            version = {"resourceVersion": run["metadata"]["resourceVersion"]}
-            edited = await kube.patch(RUNS, namespace, name, {"metadata": version, "spec": spec})
+            by = {} if corrections else await signed(kube, budget_act(run["metadata"]["generation"] + 1))
+            metadata = {"resourceVersion": run["metadata"]["resourceVersion"], "annotations": by}
+            edited = await kube.patch(RUNS, namespace, name, {"metadata": metadata, "spec": spec})
             if not corrections:
                 return run, edited
         except ApiError as error:

@@ -10,10 +10,10 @@ import click
 
 from curfew.api.resources.status import RunStatus
 from curfew.api.text import printable
-from curfew.api.wire.orders import STOP_ANNOTATION
 from curfew.kube import RUNS, ApiError, Json, Kube, KubeError
 from curfew.rules.run.exit_codes import SIGNALLED, exit_code, summary_lines
 from curfew.step_summary import add_step_summary
+from curfew.submit.stop import annotate_stop
 
 _RETRY_SECONDS = 1
 # An API server may be away, or refuse all while it starts. The run keeps its ceiling either way.
@@ -76,12 +76,17 @@ class RunFollower:
     async def _follow_one(self, run: Json) -> Json | None:
         """Returns the run that goes on from it, with a version from before that was made."""
         name, shown, ended_at = run["metadata"]["name"], None, None
-        self.last = RunStatus()
+        self.last, asked = RunStatus(), set[str]()
         async for version, status in self._statuses(run):
             self.last = status
             if (status.phase, status.reason) != shown:
                 shown = status.phase, status.reason
                 tell(": ".join(filter(None, (name, status.phase, status.reason, status.message))))
+            for call in status.pending_approvals or ():
+                if call.id not in asked:
+                    asked.add(call.id)
+                    where = f"{name} {call.call} -n {run['metadata']['namespace']}"
+                    tell(f"{name}: call {call.call} waits for `curfew approve {where}`: {call.summary}")
             if not status.phase.is_final:
                 continue
             if not ended_at:
@@ -130,12 +135,11 @@ class RunFollower:
     async def _stop(self) -> None:
         caught = self._caught
         assert caught
-        namespace, name, uid = (self._current["metadata"][key] for key in ("namespace", "name", "uid"))
+        name = self._current["metadata"]["name"]
         tell(f"{name}: stopping it on {caught.name}; send that again to leave without waiting")
-        stop = {"metadata": {"uid": uid, "annotations": {STOP_ANNOTATION: f"curfew submit got {caught.name}"}}}
         for failures in range(1, _MAX_REFUSALS + 1):
             try:
-                await self._kube.patch(RUNS, namespace, name, stop)
+                await annotate_stop(self._kube, self._current, f"curfew submit got {caught.name}")
                 break
             except KubeError as error:
                 if failures == _MAX_REFUSALS:

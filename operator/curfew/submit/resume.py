@@ -16,6 +16,7 @@ from curfew.rules.run.chains import successor_name
 from curfew.rules.spec.resuming import CannotResume, Resumption, link_to
 from curfew.submit.follow import RunFollower
 from curfew.submit.logs import show_what_was_printed
+from curfew.submit.signing import create_signed
 
 # For the operator's word on the new run.
 _PATIENCE = 10
@@ -48,7 +49,7 @@ async def _create(kube: Kube, namespace: str, name: str, wanted: Resumption) -> 
     chain = link_to(earlier, validate(AgentRun, body, "the new run"), successor).chain
     while True:
         try:
-            return await kube.create(RUNS, namespace, body, strict=True)
+            return await create_signed(kube, namespace, body)
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 raise

@@ -43,6 +43,7 @@ def _run_definition() -> Schema:
         _column("Reason", "string", ".status.reason"),
         _column("Calls", "integer", ".status.usage.toolCalls"),
         _column("In-flight", "integer", ".status.usage.inFlight"),
+        _column("Approvals", "integer", ".status.pendingApprovalCount", wide=True),
         _column("Tokens", "integer", ".status.usage.tokens"),
         _column("USD", "number", ".status.usage.costUSD"),
         # As a date, kubectl would print a time in the future as <invalid>.

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from curfew.api.codes import ActionKind, Phase
 from curfew.api.resources.base import Count, Dollars, Duration, Model
 from curfew.api.resources.budget import Budget
+from curfew.api.text import clip
 from curfew.api.wire.amounts import Amount
 
 # What the CRDs take. A provider may report more, and a status that is refused would leave its run unfinished.
@@ -99,7 +100,11 @@ class UnresolvedCall(StatusModel):
 
     @property
     def target(self) -> str:
-        return f"{self.method} {self.url}" if self.url else f"{self.server}/{self.tool or self.method}"
+        return _target(self)
+
+    @property
+    def summary(self) -> str:
+        return f"{self.target} ({self.outcome}; side effect {self.side_effect})"
 
 
 class PendingApproval(StatusModel):
@@ -124,7 +129,15 @@ class PendingApproval(StatusModel):
 
     @property
     def target(self) -> str:
-        return f"{self.method} {self.url}" if self.url else f"{self.server}/{self.tool or self.method}"
+        return _target(self)
+
+    @property
+    def summary(self) -> str:
+        return clip(f"{self.target} {self.arguments}".rstrip(), 300)
+
+
+def _target(call: UnresolvedCall | PendingApproval) -> str:
+    return f"{call.method} {call.url}" if call.url else f"{call.server}/{call.tool or call.method}"
 
 
 class Action(StatusModel):
@@ -134,10 +147,12 @@ class Action(StatusModel):
     """When Curfew saw it."""
     by: str | None = None
     """Who did it, if the API server vouched for that name."""
+    id: str | None = None
+    """What the annotations `by.curfew.dev/` and `call.curfew.dev/` know it by."""
     call: int | None = None
     """The call that was answered."""
     text: str | None = None
-    """The reason that was given, or the limits that were asked for."""
+    """The reason that was given, or the new limits."""
 
 
 class Report(StatusModel):
@@ -190,6 +205,8 @@ class Previous(StatusModel):
     """What this run gets, where it writes no limit of its own."""
     deadline: datetime | None = None
     """After a disruption: its deadline, which this run keeps."""
+    resolved: list[Action] | None = None
+    """What people had said of its cut writes."""
     unrenewed: Budget | None = None
     """Only if this run has a command of its own: the limits that the agent has spent, and will need anew."""
 

@@ -4,7 +4,8 @@ A gateway reports running totals, and only their growth is counted. For a run th
 process started, the first totals seen are the baseline: a restart may miss counts, but never repeats any.
 """
 
-from collections import defaultdict
+import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -23,7 +24,7 @@ from prometheus_client import (
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from curfew.api.codes import RUN_REASONS, Clock, Reason
+from curfew.api.codes import RUN_REASONS, Clock, Reason, SideEffect
 from curfew.api.resources.status import RunStatus
 from curfew.api.text import clip, printable
 from curfew.api.wire.state import DURATION_BUCKETS, Durations, GatewayState, Tallies, Totals
@@ -46,6 +47,9 @@ _STOP_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 # Stops that reach a gateway through the controller. It sees deadlines and spent budgets for itself.
 _ORDERED_STOPS = (Reason.STOP_REQUESTED, Reason.PARENT_ENDED)
 
+# A deleted run's writes can be resolved no more. They stay this long, so that an alert sees them.
+_DELETED_WRITES_SECONDS = 15 * 60
+
 _Code = TypeVar("_Code", Clock, Reason)
 
 
@@ -63,6 +67,9 @@ class _Run:
     version: int = -1
     stopped_at: datetime | None = None
     stop_timed: bool = False
+    # Its shares of two gauges.
+    approvals: int = 0
+    writes: int = 0
 
 
 class Metrics:
@@ -87,6 +94,16 @@ class Metrics:
                 (HELD, "held", "Runs whose calls wait for a raise or a release."),
             )
         }
+        self._approvals = Gauge(
+            "curfew_pending_approvals", "Calls that wait for a person.", ("namespace",), registry=registry
+        )
+        self._writes = Gauge(
+            "curfew_unresolved_writes",
+            "Cut calls of finished runs that may have written, until a person resolves them.",
+            ("namespace",),
+            registry=registry,
+        )
+        self._deleted_writes = deque[tuple[float, str, int]]()
         self._finished = counter("runs_finished", "Runs that finished.", "phase", "reason")
         self._timeouts = counter("call_timeouts", "Calls that a clock ended.", "clock")
         self._cancellations = counter("call_cancellations", "Calls cancelled by the agent or the run's end.", "reason")
@@ -112,6 +129,9 @@ class Metrics:
         ProcessCollector(registry=registry)
 
     def render(self) -> bytes:
+        while self._deleted_writes and self._deleted_writes[0][0] < time.monotonic():
+            _, namespace, writes = self._deleted_writes.popleft()
+            self._writes.labels(namespace).dec(writes)
         return generate_latest(self._registry)
 
     def run_seen(self, uid: str, namespace: str, status: RunStatus | None) -> None:
@@ -121,6 +141,7 @@ class Metrics:
         if run is None:
             run = self._runs[uid] = _Run(self._namespace(namespace), bool(status.pod_uid), status.phase.is_final)
         elif run.finished:
+            self._count_needs(run, status)
             return
         elif status.phase.is_final:
             run.finished, run.usage, run.tallies = True, None, None
@@ -128,6 +149,7 @@ class Metrics:
             # Only now, since a late answer can still settle a side effect while the run lives.
             self._unknown.labels(run.namespace).inc(max(0, status.usage.unknown_side_effects) if status.usage else 0)
         self._move(run, (run.namespace, status.phase.value, self._reasons.label(status.reason or "")))
+        self._count_needs(run, status)
         holding = (one for one in status.conditions if one.type in self._in_condition and one.status == "True")
         self._mark(run, () if run.finished else ((one.type, self._reasons.label(one.reason)) for one in holding))
 
@@ -136,7 +158,13 @@ class Metrics:
             self._move(run, None)
             self._mark(run, ())
             # Deleting a live run is its end too, and leaves no status to tell of such calls.
-            self._unknown.labels(run.namespace).inc(max(0, run.usage.unknown_side_effects) if run.usage else 0)
+            self._unknown.labels(run.namespace).inc(
+                unknown := max(0, run.usage.unknown_side_effects) if run.usage else 0
+            )
+            self._writes.labels(run.namespace).inc(unknown)
+            self._approvals.labels(run.namespace).dec(run.approvals)
+            if writes := run.writes + unknown:
+                self._deleted_writes.append((time.monotonic() + _DELETED_WRITES_SECONDS, run.namespace, writes))
 
     def stop_ordered(self, uid: str, now: datetime) -> None:
         """Start the clock from a stop to its cancellation. Only the first call for a run counts."""
@@ -179,6 +207,16 @@ class Metrics:
         for reason in RUN_REASONS:
             self._finished.labels(label, final_phase(reason).value, self._reasons.label(reason.value))
         return label
+
+    def _count_needs(self, run: _Run, status: RunStatus) -> None:
+        cuts = status.unresolved_calls if run.finished else None
+        approvals, writes = (
+            status.pending_approval_count or 0,
+            sum(one.side_effect == SideEffect.UNKNOWN for one in cuts or ()),
+        )
+        self._approvals.labels(run.namespace).inc(approvals - run.approvals)
+        self._writes.labels(run.namespace).inc(writes - run.writes)
+        run.approvals, run.writes = approvals, writes
 
     def _move(self, run: _Run, labels: tuple[str, str, str] | None) -> None:
         if run.labels:

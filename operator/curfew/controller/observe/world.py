@@ -64,9 +64,9 @@ class Entry:
 
 
 class World:
-    def __init__(self, wake: Callable[[Entry], None] = lambda entry: None) -> None:
+    def __init__(self, wake: Callable[[Entry], None] = lambda entry: None, *, names_are_vouched: bool = False) -> None:
         """`wake` is given each run whose facts may have changed, and must lead to a `look` at it."""
-        self._wake = wake
+        self._wake, self._names_are_vouched = wake, names_are_vouched
         self.runs_seen = 0
         self.quotas = KnownQuotas(self.enqueue)
         self.entries: dict[str, Entry] = {}
@@ -90,7 +90,7 @@ class World:
         # The answer to a write overtakes the watch, which then brings older versions.
         is_newer = entry.run and int(metadata["resourceVersion"]) > entry.run.version and not entry.run.gone
         if entry.run is None or is_newer or (gone and entry.run.missing_since):
-            run = entry.run = view_run(raw)
+            run = entry.run = view_run(raw, names_are_vouched=self._names_are_vouched)
             entry.namespace, entry.name = run.namespace, run.name
             namesake = self._by_name.get((run.namespace, run.name))
             if namesake is None or namesake.run is None or namesake.run.version < run.version:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from curfew.api.codes import SideEffect
+from curfew.api.codes import ActionKind, SideEffect
 from curfew.api.resources.base import API_VERSION
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.manifest import problems
@@ -22,6 +22,7 @@ from curfew.api.wire.orders import STOP_ANNOTATION
 from curfew.api.wire.plan import Parent, ResumePlan
 from curfew.api.wire.state import MAX_UNRESOLVED_CALLS
 from curfew.rules.run import chains
+from curfew.rules.run.actions import resolutions
 from curfew.rules.run.conclusion import is_confirmed
 from curfew.rules.run.next_commands import FLAGS
 from curfew.rules.spec.limits import Rejection
@@ -124,6 +125,7 @@ def link_to(earlier: AgentRun, run: AgentRun, successor: RunStatus | None) -> Li
         ending=chain.previous.ending if chain.previous and only_looked else chains.ending_sentence(name, status),
         usage=chain.usage,
         budget=_default_budget(status, has_time="timeout" not in chains.spent_limits(status)),
+        resolved=list(resolutions(status).values()) or None,
         unrenewed=Budget.model_construct(**sizes) if source.command else None,
         deadline=status.deadline if source.after_disruption else None,
     )
@@ -192,7 +194,13 @@ def plan_resume(spec: RunSpec, link: Link | None) -> ResumePlan | None:
     for call in calls:
         effect = "it did take effect" if call.side_effect == SideEffect.APPLIED else "it may have taken effect"
         lines.append(f"- {call.tool or call.target} (call {call.call} of {call.run}): {effect}")
+    resolved = {one.call: one.action is ActionKind.APPLIED for one in previous.resolved or () if one.call}
+    for number, is_applied in list(resolved.items())[-MAX_UNRESOLVED_CALLS:]:
+        effect = "did take effect" if is_applied else "changed nothing"
+        lines.append(f"Call {number} of {previous.name} was cut, and a person has found that it {effect}.")
     return ResumePlan(
+        previous=previous.name,
+        resolutions=resolved,
         first=Parent(name=link.chain.first, uid=link.chain.first_uid),
         notice="\n".join(lines),
         input=spec.input,
