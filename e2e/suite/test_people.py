@@ -87,7 +87,7 @@ def test_a_finished_runs_write_is_resolved_and_what_was_seen_stays(namespace, ha
     assert (status["unresolvedCalls"], who(status)[-1]) == ([], ("NotApplied", "bo"))
     assert "already resolved as NotApplied" in bo("resolve", "run", number, "--applied", *where).stderr
     told = " ".join(ada("timeline", "run", *where).stdout.split())
-    assert "the server never said how it ended" in told and "bo found that it changed nothing" in told, told
+    assert "Cancelled (StopRequested) after" in told and "bo found that it changed nothing" in told, told
 
 
 def test_nobody_writes_anothers_name_or_claims_what_they_did_not_do(namespace, start, people):

@@ -15,6 +15,9 @@ class PromptCluster:
     def __init__(self, sim):
         self._sim, self.patch = sim, sim.api.patch
 
+    async def create(self, *review):
+        return {"status": {"userInfo": {"username": "ada"}}}
+
     async def get(self, *address):
         self._sim.settle()
         for pod in self._sim.pods():

@@ -44,7 +44,7 @@ def pass_on_answers(facts: Facts) -> WritePod | None:
         },
         resolutions={
             call: Resolution(is_applied=one.action is ActionKind.APPLIED, by=one.by)
-            for call, one in resolutions(status).items()
+            for call, one in resolutions(status.actions).items()
         },
     )
     told = pod.notes.answers or Answers()

@@ -10,6 +10,7 @@ from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import BudgetChanged, RunHeld
 from curfew.reports.marks import Mark
 from curfew.reports.timeline import Timeline, TimelineCall, TimelineRun
+from curfew.rules.run.actions import resolutions
 
 _LINE_FIELDS = ("event", "v", "seq", "time", "namespace", "run", "runUID")
 
@@ -27,6 +28,8 @@ def json_text(document: object) -> str:
 
 def _run(run: TimelineRun) -> dict[str, Any]:
     history, (reason, message) = run.history, run.cause
+    said = resolutions(history.actions)
+    unresolved = [cut for cut in run.unresolved if cut.call not in said]
     return {
         "namespace": history.namespace,
         "run": history.name,
@@ -42,8 +45,10 @@ def _run(run: TimelineRun) -> dict[str, Any]:
         "usage": run.spent.in_full(),
         "report": run.report,
         "output": run.output,
-        "unresolvedCalls": run.unresolved,
-        "unresolvedCallCount": len(run.unresolved) + run.unlisted,
+        "unresolvedCalls": unresolved,
+        "unresolvedCallCount": len(unresolved) + run.unlisted,
+        "pendingApprovals": [call.as_json() for call in run.waiting],
+        "actions": [action.as_json() for action in history.actions],
         "calls": [_call(call) for call in run.calls],
         "holds": [_mark(mark) | {"resumed": mark.is_resumed} for mark in run.marks if isinstance(mark.line, RunHeld)],
         "budgetChanges": [_mark(mark) for mark in run.marks if isinstance(mark.line, BudgetChanged)],

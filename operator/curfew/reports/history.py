@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import reduce
 from itertools import pairwise
 
-from curfew.api.resources.status import RunStatus
+from curfew.api.resources.status import Action, RunStatus
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.ledger import (
     BudgetChanged,
@@ -84,6 +84,10 @@ class RunHistory:
         """The last that was in force."""
         lines = [line for line in (self.started, *self.changes) if isinstance(line, RunStarted | BudgetChanged)]
         return max(lines, key=lambda line: line.seq).budget if lines else None
+
+    @property
+    def actions(self) -> list[Action]:
+        return (self.status and self.status.actions) or []
 
     @property
     def is_over(self) -> bool:

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from itertools import count, takewhile
 from xml.etree.ElementTree import Element
 
+from curfew.api.text import printable
 from curfew.api.wire.ledger import CallPhase
 from curfew.reports import story
 from curfew.reports.folding import MAX_MARK_ROWS, MAX_SHARE_ROWS, MAX_UNRESOLVED_ROWS, Fold, rows
 from curfew.reports.marks import Mark
 from curfew.reports.markup import document, facts, section, tag
-from curfew.reports.timeline import Timeline, TimelineCall, TimelineRun
+from curfew.reports.timeline import Timeline, TimelineCall, TimelineRun, Unresolved
 from curfew.reports.wording import call_name, count_text, shown, span_text
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -31,9 +32,11 @@ def timeline_parts(timeline: Timeline) -> list[Element]:
     return [
         _header(timeline),
         *(tag("p", "warning", warning) for warning in timeline.warnings),
+        *_waiting(timeline),
         *_unresolved(timeline),
         *_answer(timeline.root),
         _Waterfall(timeline).section(),
+        *_people(timeline),
         *_shares(timeline),
     ]
 
@@ -60,22 +63,47 @@ def _answer(run: TimelineRun) -> Iterator[Element]:
         yield section("Answer", tag("p", "answer", "\n".join(lines)))
 
 
-def _unresolved(timeline: Timeline) -> Iterator[Element]:
-    items = []
-    for item in timeline.unresolved():
-        verdict, tone = story.verdict(item)
-        where = story.whereabouts(item, timeline)
-        how, *recorded = story.evidence(item)
-        cells = (
-            tag("span", f"badge {tone}", verdict),
-            tag("strong", "", f"#{item.cut.call} {call_name(item.cut)}{where}"),
-            tag("div", "", tag("span", "", how), *(tag("code", "", value) for value in recorded)),
+def _waiting(timeline: Timeline) -> Iterator[Element]:
+    items = [
+        tag(
+            "div",
+            "unresolved",
+            tag("span", "badge open", "needs approval"),
+            tag("strong", "", f"#{call.call} {printable(call.target)}{story.whereabouts(run, timeline)}"),
+            tag("p", "answer", "\n".join(story.request_lines(call))),
         )
-        items.append(tag("div", "unresolved", *cells))
+        for run in timeline.runs
+        for call in run.waiting
+    ]
+    if items:
+        yield section("Waiting for approval", *items)
+
+
+def _unresolved(timeline: Timeline) -> Iterator[Element]:
+    items = [_cut(item, timeline) for item in timeline.unresolved()]
     if unlisted := sum(run.unlisted for run in timeline.runs):
         items.append(tag("p", "quiet", f"and {count_text(unlisted, 'call')} whose ledger lines are missing"))
     if items:
         yield section("Unresolved calls", *_first(items, MAX_UNRESOLVED_ROWS))
+    if items := [_cut(item, timeline) for item in timeline.resolved()]:
+        yield section("Resolved by a person", *_first(items, MAX_UNRESOLVED_ROWS))
+
+
+def _cut(item: Unresolved, timeline: Timeline) -> Element:
+    verdict, tone = story.verdict(item)
+    how, *recorded = story.evidence(item)
+    cells = (
+        tag("span", f"badge {tone}", verdict),
+        tag("strong", "", f"#{item.cut.call} {call_name(item.cut)}{story.whereabouts(item.run, timeline)}"),
+        tag("div", "", tag("span", "", how), *(tag("code", "", value) for value in recorded)),
+    )
+    return tag("div", "unresolved", *cells)
+
+
+def _people(timeline: Timeline) -> Iterator[Element]:
+    told = (story.action_row(action, run, timeline) for action, run in timeline.actions())
+    if items := [tag("p", "", tag("span", "quiet", f"{time} "), done) for time, done in told]:
+        yield section("Who did what", *_first(items, MAX_MARK_ROWS))
 
 
 def _shares(timeline: Timeline) -> Iterator[Element]:

@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Literal
 
-from curfew.api.codes import Clock, Outcome, Reason, SideEffect, Work
+from curfew.api.codes import ActionKind, Clock, Outcome, Reason, SideEffect, Work
+from curfew.api.resources.status import Action, PendingApproval
 from curfew.api.text import INCOMPLETE, cost_text, dollar_text, duration_text, printable
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.base import encode
@@ -48,6 +49,7 @@ _WORK = {
     Work.STOPPED: "the server said that it stopped",
     Work.UNKNOWN: "the server never said how it ended",
 }
+_RESOLVED = {ActionKind.APPLIED: "Resolved as applied", ActionKind.NOT_APPLIED: "Resolved as not applied"}
 _MAX_PHASES_TOLD = 3
 _LEAST_SHARE_TOLD = 0.05
 
@@ -113,8 +115,22 @@ def chain_note(timeline: Timeline) -> str | None:
     return f"one of a chain of {count} runs, which come to {spending(total)}{missing}" if count > 1 else None
 
 
-def whereabouts(item: Unresolved, timeline: Timeline) -> str:
-    return "" if item.run is timeline.root else f" in {shown(item.run.history.name)}"
+def whereabouts(run: TimelineRun, timeline: Timeline) -> str:
+    return "" if run is timeline.root else f" in {shown(run.history.name)}"
+
+
+def request_lines(call: PendingApproval) -> list[str]:
+    """All of the arguments, since they are what a person approves."""
+    arguments = [printable(line) for line in call.arguments.split("\n") if line]
+    return [*arguments, f"waits since {time_text(call.since)}, and is denied at {time_text(call.deadline)}"]
+
+
+def action_row(action: Action, run: TimelineRun, timeline: Timeline) -> tuple[str, str]:
+    """When, and what was done by whom."""
+    call, by = f"#{action.call} " if action.call else "", f" by {shown(action.by)}" if action.by else ""
+    done = _RESOLVED.get(action.action, action.action)
+    text = f": {shown(action.text)}" if action.text else ""
+    return time_text(action.time), f"{call}{done}{by}{whereabouts(run, timeline)}{text}"
 
 
 def answer_lines(run: TimelineRun) -> list[str]:
@@ -223,7 +239,10 @@ def _recorded(call: TimelineCall) -> list[str]:
 
 
 def verdict(item: Unresolved) -> tuple[str, Tone]:
-    return _VERDICTS[item.side_effect]
+    if not (said := item.said):
+        return _VERDICTS[item.side_effect]
+    effect = "took effect" if said.action is ActionKind.APPLIED else "changed nothing"
+    return f"{shown(said.by or 'a person')} found that it {effect}", "refused"
 
 
 def evidence(item: Unresolved) -> list[str]:

@@ -7,10 +7,11 @@ from typing import TypeVar
 from rich.console import Console
 from rich.text import Text
 
+from curfew.api.text import printable
 from curfew.reports import story
 from curfew.reports.folding import MAX_MARK_ROWS, MAX_ROWS, MAX_SHARE_ROWS, MAX_UNRESOLVED_ROWS, Fold, rows
 from curfew.reports.marks import Mark
-from curfew.reports.timeline import Timeline, TimelineCall, TimelineRun
+from curfew.reports.timeline import Timeline, TimelineCall, TimelineRun, Unresolved
 from curfew.reports.wording import call_name, count_text, shown, span_text
 
 _STYLES: dict[story.Tone, str] = {
@@ -35,10 +36,13 @@ def draw(timeline: Timeline, console: Console, *, everything: bool = False) -> N
     drawing = _Drawing(timeline, console.width, everything)
     for section in (
         drawing.head,
+        drawing.waiting,
         drawing.unresolved,
+        drawing.resolved,
         drawing.answer,
         drawing.waterfall,
         drawing.marks,
+        drawing.people,
         drawing.children,
         drawing.shares,
     ):
@@ -69,21 +73,45 @@ class _Drawing:
         yield from map(Text, filter(None, (*story.run_notes(run), story.chain_note(self._timeline))))
         yield Text("   ").join(Text.assemble((f"{label} ", "dim"), value) for label, value in story.run_facts(run))
 
+    def waiting(self) -> Iterator[Text]:
+        calls = [(call, run) for run in self._timeline.runs for call in run.waiting]
+        if calls:
+            yield _heading("Waiting for approval")
+        for call, run in calls:
+            yield Text(f"  #{call.call} {printable(call.target)}{story.whereabouts(run, self._timeline)}", "cyan")
+            yield from (Text(f"      {line}") for line in story.request_lines(call))
+
     def unresolved(self) -> Iterator[Text]:
         items = self._timeline.unresolved()
         unlisted = sum(run.unlisted for run in self._timeline.runs)
         if items or unlisted:
             yield _heading("Unresolved calls")
+        yield from self._cuts(items)
+        if unlisted:
+            yield Text(f"  and {count_text(unlisted, 'call')} whose ledger lines are missing")
+
+    def resolved(self) -> Iterator[Text]:
+        if items := self._timeline.resolved():
+            yield _heading("Resolved by a person")
+            yield from self._cuts(items)
+
+    def people(self) -> Iterator[Text]:
+        if actions := self._timeline.actions():
+            yield _heading("Who did what")
+        for action, run in self._first(actions, MAX_ROWS):
+            time, done = story.action_row(action, run, self._timeline)
+            yield Text.assemble((f"  {time}  ", "dim"), done)
+        yield from self._rest(actions, MAX_ROWS)
+
+    def _cuts(self, items: list[Unresolved]) -> Iterator[Text]:
         for item in self._first(items, MAX_UNRESOLVED_ROWS):
             verdict, tone = story.verdict(item)
-            where = story.whereabouts(item, self._timeline)
+            where = story.whereabouts(item.run, self._timeline)
             yield Text.assemble(
                 f"  #{item.cut.call} {call_name(item.cut)}{where}  ", (verdict, f"bold {_STYLES[tone]}")
             )
             yield from (Text(f"      {line}") for line in story.evidence(item))
         yield from self._rest(items, MAX_UNRESOLVED_ROWS)
-        if unlisted:
-            yield Text(f"  and {count_text(unlisted, 'call')} whose ledger lines are missing")
 
     def answer(self) -> Iterator[Text]:
         if lines := story.answer_lines(self._timeline.root):

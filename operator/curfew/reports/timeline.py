@@ -9,6 +9,8 @@ from typing import Any
 import msgspec
 
 from curfew.api.codes import Outcome, SideEffect
+from curfew.api.people import CREATED
+from curfew.api.resources.status import Action, PendingApproval
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.ledger import CallEnded, CallStarted
 from curfew.api.wire.state import AgentReport, CutCall
@@ -16,6 +18,7 @@ from curfew.reports.family import chain, tree
 from curfew.reports.history import Histories, RunHistory
 from curfew.reports.marks import Mark, marks
 from curfew.reports.wording import group_name
+from curfew.rules.run.actions import resolutions
 from curfew.rules.run.run_state import is_unresolved, summary
 from curfew.rules.run.spending import is_tool_call, spent_on
 
@@ -83,6 +86,11 @@ class TimelineRun:
         return self.history.status.output if self.history.status else None
 
     @property
+    def waiting(self) -> list[PendingApproval]:
+        status = self.history.status
+        return (status.pending_approvals or []) if status and self.history.is_live else []
+
+    @property
     def unlisted(self) -> int:
         """Unresolved calls that the run counted, but whose lines are missing."""
         counts = [source.unresolved_call_count or 0 for source in (self.history.ended, self.history.status) if source]
@@ -96,6 +104,8 @@ class Unresolved:
     cut: CutCall | CallStarted
     # None where the ledger has no line of it.
     call: TimelineCall | None
+    # A person's word on it, which changes nothing of what was seen.
+    said: Action | None = None
 
     @property
     def side_effect(self) -> SideEffect:
@@ -140,10 +150,22 @@ class Timeline:
 
     def unresolved(self) -> list[Unresolved]:
         """Of the whole tree, unknown side effects first."""
+        return [item for item in self._cuts() if not item.said]
+
+    def resolved(self) -> list[Unresolved]:
+        return [item for item in self._cuts() if item.said]
+
+    def actions(self) -> list[tuple[Action, TimelineRun]]:
+        """Of the whole tree, in order. The operator makes children, and no person."""
+        done = [(one, run) for run in self.runs for one in run.history.actions if not run.depth or one.id != CREATED]
+        return sorted(done, key=lambda pair: pair[0].time)
+
+    def _cuts(self) -> list[Unresolved]:
         found = []
         for run in self.runs:
             calls = {call.line.call: call for call in run.calls}
-            found += [Unresolved(run, cut, calls.get(cut.call)) for cut in run.unresolved]
+            said = resolutions(run.history.actions)
+            found += [Unresolved(run, cut, calls.get(cut.call), said.get(cut.call)) for cut in run.unresolved]
             if not run.history.is_live:
                 unended = (
                     call for call in run.calls if not call.outcome and (is_tool_call(call.line) or call.line.url)

@@ -12,6 +12,7 @@ from curfew.api.resources.status import RunStatus
 from curfew.api.text import printable
 from curfew.kube import RUNS, ApiError, Json, Kube, KubeError
 from curfew.rules.run.exit_codes import SIGNALLED, exit_code, summary_lines
+from curfew.rules.run.next_commands import RunCommands
 from curfew.step_summary import add_step_summary
 from curfew.submit.stop import annotate_stop
 
@@ -85,8 +86,8 @@ class RunFollower:
             for call in status.pending_approvals or ():
                 if call.id not in asked:
                     asked.add(call.id)
-                    where = f"{name} {call.call} -n {run['metadata']['namespace']}"
-                    tell(f"{name}: call {call.call} waits for `curfew approve {where}`: {call.summary}")
+                    command = RunCommands(name, run["metadata"]["namespace"]).approve(call.call)
+                    tell(f"{name}: call {call.call} waits for `{command}`: {call.summary}")
             if not status.phase.is_final:
                 continue
             if not ended_at:

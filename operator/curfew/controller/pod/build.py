@@ -6,11 +6,12 @@ from math import ceil
 
 from curfew.api.labels import AGENT_ANNOTATION, RUN_LABEL
 from curfew.api.resources.run import AgentRun
+from curfew.api.text import literal
 from curfew.api.wire.plan import Plan
 from curfew.controller.config import GatewayDefaults
 from curfew.controller.decide import active_deadline_seconds
 from curfew.controller.pod import annotations, aws_defaults
-from curfew.controller.pod.containers import NO_TOKEN_VOLUME, literal
+from curfew.controller.pod.containers import NO_TOKEN_VOLUME
 from curfew.controller.pod.fence import FENCED_LABEL, RelayAccess, fenced
 from curfew.controller.pod.gateway_container import AGENT_FILES_MOUNT, GATEWAY_ADDRESS, gateway_parts
 from curfew.controller.pod.identity import skip_lists

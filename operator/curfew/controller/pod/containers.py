@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from curfew.api.resources.values import EnvVar
+from curfew.api.text import literal
 from curfew.controller.config import GatewayDefaults
 from curfew.kube import Json
 
@@ -30,11 +31,6 @@ def from_gateway_image(name: str, defaults: GatewayDefaults, pod_spec: Json) -> 
         security["runAsUser"] = _IMAGE_USER
     container = {"name": name, "image": defaults.image, "securityContext": security}
     return container | ({"imagePullPolicy": defaults.image_pull_policy} if defaults.image_pull_policy else {})
-
-
-def literal(text: str) -> str:
-    """Text for a command or a variable, in which the kubelet would otherwise expand `$(NAME)`."""
-    return text.replace("$", "$$")
 
 
 def environment(variables: Iterable[EnvVar]) -> list[Json]:

@@ -5,12 +5,13 @@ from itertools import groupby
 from curfew.api.labels import GATEWAY_CONTAINER
 from curfew.api.resources.run import GatewayOptions, RunSpec
 from curfew.api.resources.values import EnvVar
+from curfew.api.text import literal
 from curfew.api.wire.base import encode
 from curfew.api.wire.orders import ENDING_FILE
 from curfew.api.wire.plan import PLAN_VARIABLE, Plan, SecretKey
 from curfew.controller.config import GatewayDefaults
 from curfew.controller.pod.annotations import STATE_PORT
-from curfew.controller.pod.containers import NO_TOKEN_MOUNT, environment, from_gateway_image, literal, merged_resources
+from curfew.controller.pod.containers import NO_TOKEN_MOUNT, environment, from_gateway_image, merged_resources
 from curfew.controller.pod.identity import token_sources
 from curfew.controller.pod.stdio_containers import contained_servers, pipes_volume
 from curfew.controller.pod.workspace import HANDOVER_FOLDER, gateway_mount

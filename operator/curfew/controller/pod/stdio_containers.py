@@ -5,13 +5,13 @@ from importlib.resources import files
 
 from curfew.api.resources.run import RunSpec
 from curfew.api.resources.servers import Stdio
+from curfew.api.text import literal
 from curfew.controller.config import GatewayDefaults
 from curfew.controller.pod.containers import (
     NO_TOKEN_MOUNT,
     UNPRIVILEGED,
     environment,
     from_gateway_image,
-    literal,
     merged_resources,
 )
 from curfew.kube import Json

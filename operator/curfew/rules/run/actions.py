@@ -64,7 +64,7 @@ def cut_write(status: RunStatus, call: int | None) -> UnresolvedCall:
     listed = status.unresolved_calls or []
     if found := next((one for one in listed if one.call == call), None):
         return found
-    if call and (said := resolutions(status).get(call)):
+    if call and (said := resolutions(status.actions).get(call)):
         raise Rejection(f"call {call} is already resolved as {said.action}")
     others = [f"call {call} is not unresolved. These are:", *map(_line, listed)]
     raise Rejection("\n".join(others) if listed else "it has no unresolved call")
@@ -74,15 +74,15 @@ def _line(call: PendingApproval | UnresolvedCall) -> str:
     return printable(f"  {call.call}: {call.summary}")
 
 
-def resolutions(status: RunStatus) -> dict[int, Action]:
+def resolutions(actions: Iterable[Action] | None) -> dict[int, Action]:
     """By call."""
-    said = (one for one in status.actions or () if one.action in (ActionKind.APPLIED, ActionKind.NOT_APPLIED))
+    said = (one for one in actions or () if one.action in (ActionKind.APPLIED, ActionKind.NOT_APPLIED))
     return {one.call: one for one in said if one.call is not None}
 
 
 def without_resolved(status: RunStatus) -> RunStatus:
     """A live gateway leaves them out itself, once it has heard."""
-    resolved, listed = resolutions(status), status.unresolved_calls or []
+    resolved, listed = resolutions(status.actions), status.unresolved_calls or []
     if len(left := [one for one in listed if one.call not in resolved]) == len(listed):
         return status
     count = max(len(left), (status.unresolved_call_count or 0) - len(listed) + len(left))

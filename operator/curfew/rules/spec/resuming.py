@@ -125,7 +125,7 @@ def link_to(earlier: AgentRun, run: AgentRun, successor: RunStatus | None) -> Li
         ending=chain.previous.ending if chain.previous and only_looked else chains.ending_sentence(name, status),
         usage=chain.usage,
         budget=_default_budget(status, has_time="timeout" not in chains.spent_limits(status)),
-        resolved=list(resolutions(status).values()) or None,
+        resolved=list(resolutions(status.actions).values()) or None,
         unrenewed=Budget.model_construct(**sizes) if source.command else None,
         deadline=status.deadline if source.after_disruption else None,
     )
