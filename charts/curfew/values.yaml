@@ -82,6 +82,17 @@ archive:
   databaseURL: {}
   # How long a finished run's calls are kept. Its totals stay. Empty means for ever.
   retention: 90d
+  # A shorter ttlAfterFinished waits this long, so that the archive sees the run even if it was restarting.
+  keepFinishedRuns: 5m
+  # A second pod, the door, through which a team reads its own namespace and no other.
+  members:
+    enabled: false
+    # Who may reach the door. What they read there is decided in each namespace.
+    groups: [system:authenticated]
+    resources:
+      requests: {cpu: 10m, memory: 96Mi}
+      limits: {cpu: "1", memory: 512Mi}
+    podAnnotations: {}
   volume:
     size: 10Gi
     # Empty means the cluster's default class.

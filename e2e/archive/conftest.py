@@ -24,6 +24,10 @@ from tests.support.postgres import Postgres
 CURFEW = sys.executable, "-m", "curfew"
 
 
+def is_whole(document):
+    return document["finished"] and not document["warnings"]
+
+
 class Commands:
     """`curfew`, with the cluster's kubeconfig and some options for every command."""
 

@@ -8,7 +8,7 @@ from urllib.request import urlopen
 import pytest
 
 from curfew.api.labels import GATEWAY_CONTAINER, RUN_LABEL
-from e2e.archive.conftest import Archive, Commands
+from e2e.archive.conftest import Archive, Commands, is_whole
 from e2e.clusters.standin import rotate_log
 from e2e.clusters.workloads import Run
 from tests.support.polling import until
@@ -29,10 +29,6 @@ ASK_THRICE = f"""
         url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
         urlopen(Request(url, json.dumps(body).encode(), {{"Content-Type": "application/json"}})).read()
 """
-
-
-def is_whole(document):
-    return document["finished"] and not document["warnings"]
 
 
 def more_calls(run):
@@ -201,7 +197,10 @@ async def test_usage_agrees_with_the_provider_s_bill_and_the_quotas_over_trees_t
 
     async with MockProvider() as mock:
         await asyncio.to_thread(campaign, mock.entries()[:1])
-    usage = archive.curfew.json("usage", "--since", "1d", "--by", "label:team,model")
+    for team in "search", "ads":
+        namespace.wait("agentrunquotas", team, lambda quota: not quota["status"].get("running"))
+    question = "usage", "--since", "1d", "--by", "label:team,model"
+    usage = archive.curfew.json(*question, holds=lambda document: not document["quotaDifferences"])
     billed = {("search", GPT): mock.cost_usd * 3 / 4, ("ads", GPT): mock.cost_usd / 4}
     assert {(row["label:team"], row["model"]): Decimal(str(row["costUSD"])) for row in usage["rows"]} == billed
     assert (usage["total"]["tokens"], usage["total"]["estimatedCostUSD"], usage["warnings"]) == (mock.tokens, 0, [])
@@ -212,3 +211,17 @@ async def test_usage_agrees_with_the_provider_s_bill_and_the_quotas_over_trees_t
         assert (spent["costUSD"], spent["tokens"]) == (row["costUSD"], row["tokens"])
     with urlopen(archive.url) as page:
         assert page.read().decode().partition("<h2>Quotas")[2].count("$100.00") == 2
+
+    def unseen(providers):
+        create("unseen", ASK_THRICE, providers, 1, {"team": "search"}, ttlAfterFinished="0s")
+        namespace.wait_gone("agentruns", "unseen")
+
+    archive.stop()
+    async with MockProvider() as mock:
+        await asyncio.to_thread(unseen, mock.entries()[:1])
+    archive.start()
+    usage = archive.curfew.json(*question, holds=lambda document: document["quotaDifferences"])
+    assert {(one["name"], Decimal(str(one["unexplainedUSD"]))) for one in usage["quotaDifferences"]} == {
+        ("search", mock.cost_usd)
+    }
+    assert "that the archive never saw" in usage["warnings"][0]

@@ -22,7 +22,7 @@ from curfew.api.wire.base import encode
 from curfew.archive.collect.updates import Update
 from curfew.archive.database import Database
 from curfew.archive.questions import Scope, UsageQuestion
-from curfew.archive.schema import LineRow, RunRow, Table
+from curfew.archive.schema import LineRow, QuotaCount, RunRow, Table
 from curfew.archive.usage_report import FOCUS_DIMENSIONS
 from curfew.archive.writer import MAX_BATCH, store
 from curfew.reports.reader import LedgerReader
@@ -86,6 +86,8 @@ def multiply(database: Database, times: int, *, is_postgres: bool) -> str:
     for copy in range(1, times):
         with database.writing() as session:
             for table in Table.metadata.sorted_tables:
+                if table is QuotaCount.__table__:
+                    continue
                 first = table.c.id if "id" in table.c else table.c.run_id
                 copies = select(*(_copied(column, copy) for column in table.c)).where(first <= STORED)
                 session.execute(table.insert().from_select(list(table.c), copies))
@@ -99,7 +101,7 @@ def multiply(database: Database, times: int, *, is_postgres: bool) -> str:
 def _copied(column: ColumnElement, copy: int) -> ColumnElement:
     if column.name in ("id", "run_id", "root_id"):
         return column + copy * STORED
-    if column.name in ("booked", "created", "started", "last_time", "time"):
+    if column.name in ("booked", "quarter", "created", "started", "last_time", "time"):
         return column + copy * SHIFT
     return column + f"-{copy}" if column.name in ("uid", "parent_uid") else column
 

@@ -29,6 +29,7 @@ def seen(name="research", *, at=0, labels=None, namespace="team", template=None,
     metadata = {"name": name, "uid": f"{name}-uid", "namespace": namespace, "creationTimestamp": time, "labels": labels}
     status = {"phase": "Succeeded", "startTime": time, "parentUID": parent and f"{parent}-uid"} | status
     status |= {} if cost is None else {"usage": {"costUSD": cost}}
+    status["labels"] = status.pop("counted", None)
     spec = {"templateRef": {"name": template}} if template else {}
     return Sighting.of({"metadata": metadata, "spec": spec, "status": status})
 

@@ -60,6 +60,11 @@ def test_a_newer_archive_is_refused_untouched(archive):
     assert contents(archive) == before
 
 
+def test_an_old_sqlite_is_named_with_what_is_needed(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
+    assert "need 3.32 or newer" in curfew("archive", "--database", tmp_path / "archive.db").stderr
+
+
 def test_a_reader_makes_no_archive(location):
     assert "no archive" in curfew("usage", "--database", location).stderr
     assert not Path(location).exists()

@@ -91,6 +91,35 @@ def test_new_labels_move_nothing_once_the_run_has_started(archive):
     assert archive.costs("label:team") == {"search": 1}
 
 
+def test_the_labels_in_a_status_are_the_only_ones_that_count(archive):
+    archive.add(seen("a", phase="Pending", labels={"team": "ads"}))
+    archive.add(seen("a", labels={"team": "ads"}, counted={"team": "search"}, cost=1))
+    archive.add(seen("b", labels={"team": "ads"}, counted={}, cost=2))
+    assert archive.costs("label:team") == {"search": 1, "": 2}
+
+
+def test_a_root_s_log_alone_has_what_its_ended_children_spent(archive):
+    root = Ledger().model_call(costUSD=1).end(usage={"costUSD": 1}, childrenUsage={"costUSD": 2})
+    archive.add(root)
+    assert (archive.costs("model"), timeline(root)["usage"]["costUSD"]) == ({"small": 1, "(not itemised)": 2}, 3)
+    archive.add(spender(child_ledger("child", "research"), 2))
+    assert archive.costs("model") == {"small": 3}
+
+
+def test_a_sub_agent_with_no_log_is_warned_of_until_that_is_imported(archive):
+    root = Ledger().call("coder", taskId="coder-researchuid-7").call("export", taskId="job-7").end()
+    archive.add(root)
+    assert "1 run started sub-agents whose ledgers are missing" in archive.usage()["warnings"][0]
+    assert "1 sub-agent, such as coder-researchuid-7" in timeline(root)["warnings"][0]
+    archive.add(child := spender(child_ledger("coder-researchuid-7", "research"), 2))
+    assert archive.usage()["warnings"] == timeline(f"{root}{child}")["warnings"] == []
+
+
+def test_one_namespace_s_answer_has_no_run_of_another(archive):
+    archive.add(seen("root"), seen("child", parent="root", namespace="other"))
+    assert archive.json("timeline", "root", "-n", "team")["descendants"] == []
+
+
 def test_retention_drops_old_calls_and_keeps_totals_even_if_the_lines_come_again(archive):
     old = spender(Ledger("old"), 1, 2)
     archive.add(old, Ledger("new").model_call(at=7200, costUSD=4), Ledger("live").call(), seen("live", phase="Running"))

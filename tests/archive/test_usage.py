@@ -23,10 +23,11 @@ FOCUS_MANDATORY = """
 @pytest.fixture
 def month(archive):
     first = Ledger("a").model_call("big", costUSD=2, inputTokens=900, outputTokens=100).call("pay", costUSD=0.25)
-    second = Ledger("b").model_call(costUSD=0.5, estimated=True).model_call("new", inputTokens=7, unpriced=True)
+    second = Ledger("b", at=86_400).model_call(at=86_400, costUSD=0.5, estimated=True)
+    second.model_call("new", at=86_400, inputTokens=7, unpriced=True)
     archive.add(
         first.call(outcome="Refused").end(),
-        second.end(),
+        second.end(86_460),
         seen("a", labels={"team": "search"}, template="coder"),
         seen("b", at=86_400, labels={"team": "ads"}),
     )
@@ -80,6 +81,23 @@ def test_days_turn_at_midnight_in_the_zone_across_daylight_saving(archive):
     assert archive.costs("day", "--time-zone", "Europe/Berlin") == days
 
 
+def test_a_call_counts_on_the_day_when_it_ended_in_any_zone(archive):
+    ledger = Ledger()
+    # Midnight in Kathmandu is at 18:15.
+    for minute, cost in (18 * 60 + 14, 1), (18 * 60 + 15, 2), (24 * 60, 4):
+        ledger.model_call(at=minute * 60 - 30, took=31, costUSD=cost)
+    archive.add(ledger, seen())
+    assert archive.costs("day") == {"2030-01-01": 3, "2030-01-02": 4}
+    assert archive.costs("day", "--time-zone", "Asia/Kathmandu") == {"2030-01-01": 1, "2030-01-02": 6}
+    assert archive.costs("model", "--since", "2030-01-02") == {"small": 4}
+
+
+def test_what_is_not_itemised_moves_with_its_tree_s_start(archive):
+    archive.add(seen("child", at=86_400, parent="root", cost=2))
+    archive.add(seen("root", cost=2))
+    assert archive.costs("day") == {"2030-01-01": 2}
+
+
 def test_many_tiny_charges_add_up_exactly(archive):
     ledger = Ledger()
     for _ in range(1000):
@@ -117,6 +135,17 @@ def test_focus_has_the_mandatory_columns_and_the_same_total(month):
         "Tags": '{"team": "search"}',
     }.items() <= charges[0].items()
     assert month.curfew("usage", *args, "-n", "nobody").stdout.strip().split(",") == list(charges[0])
+
+
+def test_focus_keeps_names_as_they_are_and_has_no_placeholder(archive):
+    archive.add(Ledger().call("Bash", started={"server": "@agent"}), seen(usage={"costUSD": 2, "toolCalls": 4}))
+    charges = rows(archive.curfew("usage", "--since", "2030", "-o", "focus"))
+    assert [
+        [row[name] for name in ("ProviderName", "ServiceName", "ConsumedQuantity", "ConsumedUnit")] for row in charges
+    ] == [
+        ["Curfew", "Agent runs", "3", "Requests"],
+        ["@agent", "@agent/Bash", "1", "Requests"],
+    ]
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,8 @@ class Operator(Reconciler):
         """By run, the steps that are due and that nothing will bring about."""
         world, now = self.world, self._api.now
         woken = (one for one, pace in self._paces.items() if not (pace.put_off or world.unknown_relatives(one)))
-        return {entry.name: step for entry in woken if (step := decide(world.facts(entry, now), now).step)}
+        steps = {entry.name: decide(world.facts(entry, now), now, self._least_ttl).step for entry in woken}
+        return {name: step for name, step in steps.items() if step}
 
     def is_round_due(self):
         self.look()

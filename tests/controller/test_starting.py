@@ -112,6 +112,16 @@ def test_a_ttl_counts_from_the_end(sim):
     assert sim.api.now == START + timedelta(minutes=61)
 
 
+@pytest.mark.parametrize(("ttl", "minutes"), [("0s", 5), ("1h", 60)])
+def test_a_short_ttl_leaves_the_archive_time_to_restart(sim, ttl, minutes):
+    sim.config.keep_finished_runs = 300
+    sim.restart_operator()
+    sim.running(ttlAfterFinished=ttl).end()
+    assert "DeleteRun" not in sim.settle()
+    assert sim.until_woken() == ["DeleteRun"]
+    assert sim.api.now == START + timedelta(minutes=minutes)
+
+
 def test_a_bug_in_building_the_pod_is_called_curfews_own_and_the_run_still_ends(sim, caplog):
     with patch("curfew.controller.admission.build_pod", side_effect=KeyError("name")):
         sim.create()

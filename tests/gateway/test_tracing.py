@@ -1,9 +1,14 @@
 import socket
 
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
+from curfew.api.codes import ModelAPI
+from curfew.api.wire.plan import ProviderPlan
+from curfew.gateway.tracing import operation_name, provider_name
 from tests.support.client import has, text_of
 from tests.support.waiting import until
 
@@ -41,6 +46,24 @@ async def test_a_call_is_a_span_under_the_agents_trace_and_the_tool_is_under_tha
     }
     assert has({attribute.key: attribute.value.string_value for attribute in span.attributes}, **expected)
     assert "4111-1111" not in str(span)
+
+
+@pytest.mark.parametrize(
+    ("api", "url", "endpoint", "provider", "operation"),
+    [
+        ("OpenAI", "https://api.openai.com/v1", "responses", "openai", "chat"),
+        ("OpenAI", "https://ours.openai.azure.com/openai/v1", "embeddings", "azure.ai.openai", "embeddings"),
+        ("Anthropic", "https://us-east5-aiplatform.googleapis.com", "rawPredict", "gcp.vertex_ai", "chat"),
+        ("Gemini", "https://generativelanguage.googleapis.com", "batchEmbedContents", "gcp.gemini", "embeddings"),
+        ("Gemini", "https://proxy.example", "streamGenerateContent", "gcp.gen_ai", "generate_content"),
+        ("Bedrock", "https://proxy.example", "converse", "aws.bedrock", "chat"),
+    ],
+)
+def test_providers_and_operations_have_the_conventions_names(api, url, endpoint, provider, operation):
+    plan = ProviderPlan(name="models", api=ModelAPI(api), url=url, timeout=1)
+    assert (provider_name(plan), operation_name(endpoint)) == (provider, operation)
+    assert provider in {name.value for name in gen_ai_attributes.GenAiProviderNameValues}
+    assert operation in {name.value for name in gen_ai_attributes.GenAiOperationNameValues}
 
 
 async def test_a_collector_that_hangs_holds_up_neither_calls_nor_the_exit(run, server):

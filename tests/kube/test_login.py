@@ -103,6 +103,13 @@ async def test_the_environment_s_proxy_is_used_unless_no_proxy_covers_the_server
     assert [request.raw_path.startswith("http://") for request in api.requests] == [True, False]
 
 
+async def test_a_socks_proxy_is_named_and_its_password_is_not(api):
+    api.configure({"token": "plain"}, **{"proxy-url": "socks5://me:hunter2@127.0.0.1:1"})
+    with pytest.raises(KubeError, match=r"SOCKS proxy.*kubectl proxy") as raised:
+        await create()
+    assert ("hunter2" in str(raised.value), api.requests) == (False, [])
+
+
 async def test_a_throttled_write_is_sent_again_but_not_for_ever(api):
     api.throttled = 2
     assert await create() == {"echo": '{"kind":"AgentRun"}'}

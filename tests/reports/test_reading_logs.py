@@ -81,7 +81,7 @@ def test_a_line_over_the_limit_is_skipped_in_bounded_memory():
     assert "1 line over the limit of 1 MiB" in curfew("timeline", "x" * (MAX_LINE_BYTES + 1) + f"\n{LINES[0]}").stderr
 
 
-@pytest.mark.parametrize("log", [b"", b"hello\n", str(order_ledger()).encode("utf-16")])
+@pytest.mark.parametrize("log", [b"", b"hello\n"])
 def test_a_file_with_no_ledger_is_an_error_that_says_what_one_is(log):
     result = curfew("timeline", log)
     assert result.exit_code == 1

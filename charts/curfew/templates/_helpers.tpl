@@ -53,6 +53,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- range $prices }}{{ include "curfew.tidy" (list "prices" .) }}{{ end -}}
 {{- $config := dict "gateway" $gateway "policy" $policy "prices" $prices -}}
 {{- $_ := set $config "namesAreVouched" .Values.admissionPolicy.enabled -}}
+{{- if (.Values.archive).enabled -}}
+{{- $_ := set $config "keepFinishedRuns" (.Values.archive.keepFinishedRuns | default "5m") -}}
+{{- end -}}
 {{- if (.Values.relay).enabled -}}
 {{- $relay := dict "namespace" .Release.Namespace "service" (printf "%s-relay" (include "curfew.name" .)) -}}
 {{- $_ := set $relay "labels" (include "curfew.relaySelector" . | fromYaml) -}}

@@ -104,10 +104,10 @@ rules:
   - apiGroups: [curfew.dev]
     resources: [agentruns, agentruntemplates]
     verbs: [list, watch]
-  # Show quotas on the page.
+  # Show quotas on the page, and hold reports against their counts.
   - apiGroups: [curfew.dev]
     resources: [agentrunquotas, clusteragentrunquotas]
-    verbs: [list]
+    verbs: [list, watch]
   # Learn when a gateway has a log, and read the ledger there. RBAC cannot narrow this to runs' pods.
   - apiGroups: [""]
     resources: [pods]
@@ -123,7 +123,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
 {{- end }}
-{{- if .Values.userRoles.create }}
+{{- if or .Values.userRoles.create ($archive.members).enabled }}
 ---
 # For `curfew usage` and `curfew ui`. Whoever is bound to it reads the runs of every team.
 apiVersion: rbac.authorization.k8s.io/v1

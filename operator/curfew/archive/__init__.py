@@ -2,7 +2,8 @@
 
 `collector` and `follower` read the cluster, and `writer` stores what they read. `usage` and `runs` answer the
 `questions` that commands ask through `access`, and `ui` draws the page. With no cluster, `local_runs` reads the
-records of `curfew run`. Only PostgreSQL needs the extra `curfew[archive]`.
+records of `curfew run`. A team asks about its own namespace through the `door`. Only PostgreSQL needs
+the extra `curfew[archive]`.
 """
 
 from curfew.reports import ReportError
@@ -14,3 +15,7 @@ class ArchiveError(ReportError):
 
 class NoArchive(ArchiveError):
     """The cluster has none, or none that this user may read."""
+
+
+class NotAReader(NoArchive):
+    """This user may not read the whole archive."""

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from curfew.api.wire.base import Wire, encode
-from curfew.archive import ArchiveError
+from curfew.api.wire.base import encode
+from curfew.archive import ArchiveError, NotAReader
 from curfew.archive.questions import RunsQuestion, StoredRun, UsageQuestion, UsageTable
 from curfew.local.records.store import Store
 from curfew.reports.wording import shown
@@ -48,7 +49,8 @@ class Access:
 
     def usage(self, question: UsageQuestion) -> UsageTable:
         if not self.database:
-            return asyncio.run(self._ask("usage", question, UsageTable))
+            table, table_namespace = asyncio.run(self._ask("/ask/usage", question, UsageTable))
+            return msgspec.structs.replace(table, narrowed_to=table_namespace)
         with self.opened() as database, database.reading() as session:
             from curfew.archive.usage import usage
 
@@ -56,24 +58,32 @@ class Access:
 
     def runs(self, question: RunsQuestion) -> list[StoredRun]:
         if not self.database:
-            return asyncio.run(self._ask("runs", question, list[StoredRun]))
+            return asyncio.run(self._ask("/ask/runs", question, list[StoredRun]))[0]
         with self.opened() as database, database.reading() as session:
             from curfew.archive.runs import stored_runs
 
             return stored_runs(session, question)
 
-    async def _ask(self, path: str, question: Wire, answer: type[_Answer]) -> _Answer:
-        import aiohttp
+    async def _ask(
+        self, path: str, question: UsageQuestion | RunsQuestion, kind: type[_Answer]
+    ) -> tuple[_Answer, str | None]:
+        """With the namespace that the question was narrowed to, if it named none and the user may not read all."""
+        from curfew.archive.port import archive_tunnel, post, post_as_member
+        from curfew.kube import KubeError, connect
 
-        from curfew.archive.port import forwarded
-
+        narrowed_to = None
         try:
-            async with (
-                forwarded(self.context, self.namespace) as url,
-                aiohttp.request("POST", f"{url}/ask/{path}", data=encode(question)) as response,
-            ):
-                if not response.ok:
-                    raise ArchiveError(shown(await response.text()))
-                return msgspec.json.decode(await response.read(), type=answer)
-        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
-            raise ArchiveError(f"the archive did not answer: {shown(str(error)) or 'no answer in time'}") from error
+            async with connect(self.context) as kube:
+                try:
+                    status, answer = await post(await archive_tunnel(kube, self.namespace), path, encode(question))
+                except NotAReader:
+                    namespace = question.namespace or (narrowed_to := kube.namespace)
+                    body = encode(question.about(namespace))
+                    status, answer = await post_as_member(kube, self.namespace, namespace, path, body)
+            if status != HTTPStatus.OK:
+                raise ArchiveError(shown(answer.decode(errors="replace")))
+            return msgspec.json.decode(answer, type=kind), narrowed_to
+        except KubeError as error:
+            raise ArchiveError(str(error)) from error
+        except msgspec.DecodeError as error:
+            raise ArchiveError(f"the archive's answer cannot be read: {shown(str(error))}") from error

@@ -23,13 +23,11 @@ def is_among(session: Session, key: InstrumentedAttribute[Any], values: Collecti
     return key == any_(literal(list(values), postgresql.ARRAY(key.type, dimensions=1)))
 
 
-def add_new(session: Session, table: type[Table], rows: Rows) -> list[tuple[Any, ...]]:
-    """Leaves out the rows whose primary keys are there, and returns the keys of the others."""
-    if not rows:
-        return []
-    insert, parameters = _insert(session, table, rows)
-    statement = insert.on_conflict_do_nothing().returning(*insert.table.primary_key)
-    return [tuple(key) for key in session.connection().execute(statement, parameters)]
+def add_new(session: Session, table: type[Table], rows: Rows) -> None:
+    """Leaves out the rows whose primary keys are there."""
+    if rows:
+        insert, parameters = _insert(session, table, rows)
+        session.connection().execute(insert.on_conflict_do_nothing(), parameters)
 
 
 def merge(

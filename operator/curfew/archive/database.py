@@ -1,5 +1,6 @@
 """Opens the archive's database, on SQLite or PostgreSQL, and brings its schema up to date."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -19,6 +20,8 @@ from curfew.archive import ArchiveError
 VERSION_TABLE = "curfew_schema"
 
 _EXAMPLES = "give a file, as in archive.db, or a URL, as in postgresql://user:password@host/curfew"
+# An older one takes too few parameters in a statement.
+_OLDEST_SQLITE = 3, 32
 _WRITERS_LOCK = int.from_bytes(b"curfew")
 # A server that vanishes must become an error that is retried, not a wait without end.
 _POSTGRES_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "30", "tcp_user_timeout": "60000"}
@@ -33,6 +36,11 @@ class Database:
     def __init__(self, location: str | Path) -> None:
         url = URL.create("sqlite", database=str(location)) if isinstance(location, Path) else _url(location)
         self._file = Path(url.database or "") if url.drivername == "sqlite" else None
+        if self._file and sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise ArchiveError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and reports need 3.32 or newer. "
+                "Install Curfew with a Python that brings its own, as those of uv and conda do."
+            )
         # Never the URL, which may hold a password.
         self.name = printable(str(self._file or f"{url.host or 'localhost'}/{url.database or ''}"))
         options = {"timeout": 30, "isolation_level": None} if self._file else {}

@@ -1,21 +1,31 @@
-"""The way to a cluster's archive. It listens on its pod's loopback, so the right to forward a port is the way in."""
+"""The way to a cluster's archive. It listens on its pod's loopback, so the right to forward a port is the way in.
+
+Who lacks that right may still ask about one namespace, at the `door`.
+"""
 
 import asyncio
 import logging
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
 
 import aiohttp
 
-from curfew.archive import ArchiveError, NoArchive
+from curfew.archive import ArchiveError, NoArchive, NotAReader
 from curfew.kube import PODS, ApiError, Kube, KubeError, connect
 from curfew.kube.forwarding import relay
 from curfew.reports.wording import shown
 
 # As the chart has them.
 _LABELS = "app.kubernetes.io/name=curfew-archive"
+_DOOR = "curfew-archive-door-0"
 _PORT = 8080
+MEMBER, AUDIENCE = "curfew-archive-member", "curfew-archive"
+_TOKEN_SECONDS = 600
+
+_SILENCE_SECONDS = 300
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +35,7 @@ async def forwarded(context: str | None, namespace: str, port: int = 0) -> Async
     """A URL on this machine's loopback. Each connection finds the pod anew, so the URL outlives a restart."""
     try:
         async with connect(context) as kube:
-            await (await _tunnel(kube, namespace)).close()
+            await (await archive_tunnel(kube, namespace)).close()
             connections: set[asyncio.Task[None]] = set()
 
             def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -46,13 +56,69 @@ async def forwarded(context: str | None, namespace: str, port: int = 0) -> Async
 async def _pass_on(kube: Kube, namespace: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with closing(writer), suppress(ConnectionError):
         try:
-            async with await _tunnel(kube, namespace) as tunnel:
+            async with await archive_tunnel(kube, namespace) as tunnel:
                 await relay(tunnel, reader, writer)
         except (ArchiveError, KubeError) as error:
             _log.warning("%s", error)
 
 
-async def _tunnel(kube: Kube, namespace: str) -> aiohttp.ClientWebSocketResponse:
+async def post(
+    tunnel: aiohttp.ClientWebSocketResponse, path: str, body: bytes, token: str | None = None
+) -> tuple[int, bytes]:
+    """One request, after which the tunnel is closed. It opens no port, which others could use meanwhile."""
+    near, far = socket.socketpair()
+
+    def exchange() -> tuple[int, bytes]:
+        with closing(HTTPConnection("localhost")) as connection:
+            connection.sock = near
+            near.settimeout(_SILENCE_SECONDS)
+            connection.request("POST", path, body, {"Authorization": f"Bearer {token}"} if token else {})
+            response = connection.getresponse()
+            return response.status, response.read()
+
+    async def pass_on() -> None:
+        with closing(writer), suppress(ConnectionError):
+            await relay(tunnel, reader, writer)
+
+    async with tunnel:
+        reader, writer = await asyncio.open_connection(sock=far)
+        passing = asyncio.create_task(pass_on())
+        try:
+            return await asyncio.to_thread(exchange)
+        except (OSError, HTTPException) as error:
+            raise ArchiveError(f"the archive did not answer: {shown(str(error))}") from error
+        finally:
+            passing.cancel()
+
+
+async def post_as_member(
+    kube: Kube, archive_namespace: str, namespace: str, path: str, body: bytes
+) -> tuple[int, bytes]:
+    try:
+        token = await kube.token(namespace, MEMBER, AUDIENCE, _TOKEN_SECONDS)
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            raise NoArchive(
+                f"the archive knows a namespace's members by an account that {shown(namespace)} lacks; ask an admin "
+                f"to run: kubectl create serviceaccount {MEMBER} -n {shown(namespace)}"
+            ) from error
+        if error.status == HTTPStatus.FORBIDDEN:
+            raise NoArchive(
+                f"you may not read the archive of namespace {shown(namespace)}. Name yours with -n, or ask for the "
+                f"role {MEMBER} there. To read all namespaces, ask for the role curfew-archive-reader"
+            ) from error
+        raise
+    try:
+        tunnel = await kube.tunnel(archive_namespace, _DOOR, _PORT)
+    except ApiError as error:
+        raise ArchiveError(
+            f"cannot reach the pod {_DOOR} in namespace {shown(archive_namespace)}: {error}. It needs the chart's "
+            "archive.members.enabled; or give --archive-namespace"
+        ) from error
+    return await post(tunnel, path, body, token)
+
+
+async def archive_tunnel(kube: Kube, namespace: str) -> aiohttp.ClientWebSocketResponse:
     where = f"in namespace {shown(namespace)}"
     try:
         pods = [pod async for pod in kube.list(PODS, namespace, _LABELS)]
@@ -66,6 +132,6 @@ async def _tunnel(kube: Kube, namespace: str) -> aiohttp.ClientWebSocketResponse
                 return await kube.tunnel(namespace, pod["metadata"]["name"], _PORT)
     except ApiError as error:
         if error.status == HTTPStatus.FORBIDDEN:
-            raise NoArchive(f"you may not read the archive {where}; ask for the role curfew-archive-reader") from error
+            raise NotAReader(f"you may not read the archive {where}; ask for the role curfew-archive-reader") from error
         raise
     raise ArchiveError(f"the archive {where} is not ready; see `kubectl describe pod -n {namespace} -l {_LABELS}`")

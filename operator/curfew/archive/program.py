@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
+from itertools import islice
 from typing import BinaryIO
 
 from curfew.api.wire.ledger import Record
@@ -17,11 +18,11 @@ from curfew.archive.database import Database
 from curfew.archive.server import Present, serving
 from curfew.archive.writer import MAX_BATCH, prune, runs_in_cluster, store
 from curfew.kube import CLUSTER_QUOTAS, QUOTAS, ApiError, Json, Kube, KubeError, connect
+from curfew.reports.exports import read_export
 from curfew.reports.history import Histories
 from curfew.reports.reader import LedgerReader
 from curfew.reports.wording import count_text, shown
 
-_CHUNK_BYTES = 256 * 1024
 _PRUNING_INTERVAL = timedelta(minutes=10)
 _LAST_WRITE_SECONDS = 5
 _QUOTAS_SECONDS = 3
@@ -84,22 +85,23 @@ async def _keep_pruning(database: Database, retention: timedelta) -> None:
 
 def import_ledgers(database: Database, files: Iterable[tuple[str, BinaryIO]]) -> tuple[str, list[str]]:
     """Returns what was done, and warnings."""
-    batch: list[Record] = []
     reading, uids, lines, fresh = Histories(), set(), 0, 0
-    for name, file in files:
-        reader = LedgerReader(batch.append)
-        while True:
-            if chunk := file.read(_CHUNK_BYTES):
-                reader.feed(chunk)
-            else:
-                reading.finish_file(shown(name), reader)
-            if len(batch) >= MAX_BATCH or not chunk:
-                uids |= {record.run_uid for record in batch}
-                lines, fresh = lines + len(batch), fresh + store(database, batch)
-                batch.clear()
-            if not chunk:
-                break
+    records = _records_in(files, reading)
+    while batch := list(islice(records, MAX_BATCH)):
+        uids |= {record.run_uid for record in batch}
+        lines, fresh = lines + len(batch), fresh + store(database, batch)
     if not lines:
         raise reading.nothing_found()
     done = f"Read {count_text(lines, 'line')} of {count_text(len(uids), 'run')}; {fresh:,} of them are new."
     return done, reading.warnings
+
+
+def _records_in(files: Iterable[tuple[str, BinaryIO]], reading: Histories) -> Iterator[Record]:
+    records: list[Record] = []
+    for name, file in files:
+        reader = LedgerReader(records.append)
+        for _ in read_export(shown(name), file, reader):
+            yield from records
+            records.clear()
+        reading.finish_file(shown(name), reader)
+    yield from records

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from decimal import Decimal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
@@ -26,7 +27,7 @@ _TERM = re.compile(
 
 
 class Scope(Wire, kw_only=True):
-    """Which runs. A run goes by the start and the labels of its tree's root."""
+    """Which runs, and when. A run goes by the labels of its tree's root."""
 
     since: datetime | None = None
     until: datetime | None = None
@@ -43,6 +44,13 @@ class UsageQuestion(Wire, kw_only=True):
     by: list[str]
     time_zone: str = "UTC"
 
+    @property
+    def namespace(self) -> str | None:
+        return self.scope.namespace
+
+    def about(self, namespace: str) -> "UsageQuestion":
+        return msgspec.structs.replace(self, scope=msgspec.structs.replace(self.scope, namespace=namespace))
+
 
 class UsageRow(Wire, kw_only=True):
     # One for each of `by`; empty where it does not apply.
@@ -50,9 +58,36 @@ class UsageRow(Wire, kw_only=True):
     spent: Amount
 
 
+class QuotaDifference(Wire, kw_only=True):
+    """In dollars: counted = billed + assumed - unfinished - earlier + unexplained."""
+
+    # Empty for a cluster's quota.
+    namespace: str
+    name: str
+    since: datetime
+    until: datetime
+    counted_usd: Decimal
+    # For the calls that its runs made in that period.
+    billed_usd: Decimal
+    assumed_usd: Decimal
+    # By runs that are live, or were at the period's end.
+    unfinished_usd: Decimal
+    # By runs that count in the earlier period that admitted them.
+    earlier_usd: Decimal
+    unexplained_usd: Decimal
+
+    @property
+    def quota(self) -> str:
+        return f"AgentRunQuota {self.namespace}/{self.name}" if self.namespace else f"ClusterAgentRunQuota {self.name}"
+
+
 class UsageTable(Wire, kw_only=True):
     rows: list[UsageRow]
     runs_lacking_lines: int
+    runs_lacking_children: int = 0
+    differences: list[QuotaDifference] = []
+    # The one namespace that it covers, where all were asked for.
+    narrowed_to: str | None = None
 
     @property
     def total(self) -> Amount:
@@ -66,6 +101,9 @@ class RunsQuestion(Wire, kw_only=True):
     # On a run's own labels.
     selector: str | None = None
     with_descendants: bool = False
+
+    def about(self, namespace: str) -> "RunsQuestion":
+        return msgspec.structs.replace(self, namespace=namespace)
 
 
 class StoredRun(Wire, kw_only=True):

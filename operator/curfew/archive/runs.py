@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from curfew.archive.questions import RunsQuestion, StoredRun
 from curfew.archive.schema import LineRow, RunRow, Status
-from curfew.archive.usage import labelled
+from curfew.archive.scopes import labelled
 from curfew.archive.writer import DELETED
 
 # Of the runs that a selector matches, the newest.
@@ -32,6 +32,8 @@ def stored_runs(session: Session, question: RunsQuestion, max_lines: int = MAX_L
             children[run.parent_uid].append(run)
         for run in runs:
             runs += (child for child in children[run.uid] if child.id not in asked_for)
+    # An imported ledger may name any run as its parent, and the asker may have the right to one namespace only.
+    runs = [run for run in runs if not question.namespace or run.namespace == question.namespace]
     ledgers = _ledgers(session, runs, max_lines)
     is_among_them = Status.run_id.in_([run.id for run in runs])
     statuses = {status.run_id: status.body for status in session.scalars(select(Status).where(is_among_them))}

@@ -17,6 +17,16 @@ from curfew.api.wire.base import Wire
 
 # Dollars are stored in billionths, so that sums are exact.
 _NANO = 10**9
+_QUARTER_SECONDS = 900
+
+
+def quarter_of(time: float) -> int:
+    """The start of its quarter of an hour. In every time zone, midnight is one."""
+    return int(time) // _QUARTER_SECONDS * _QUARTER_SECONDS
+
+
+def dollars(column: float) -> Decimal:
+    return Decimal(round(column)) / _NANO
 
 
 def to_columns(spent: Amount) -> dict[str, float]:
@@ -35,8 +45,8 @@ def from_columns(values: Sequence[float | None]) -> Amount:
     return Amount(
         tool_calls=tool_calls,
         tokens=tokens,
-        cost_usd=Decimal(cost) / _NANO,
-        estimated_cost_usd=Decimal(estimated) / _NANO,
+        cost_usd=dollars(cost),
+        estimated_cost_usd=dollars(estimated),
         unpriced_calls=unpriced,
     )
 
@@ -62,8 +72,10 @@ class Accounts(Wire, kw_only=True):
     # The run's own, by its `call.ended` lines and by its `run.ended`.
     itemised: Amount = msgspec.field(default_factory=Amount)
     final_report: Amount = msgspec.field(default_factory=Amount, name="lastWord")
-    # With its descendants', by its status.
+    # With its descendants', by its status or its `run.ended`.
     reported: Amount = msgspec.field(default_factory=Amount)
+    # How many sub-agents its lines name.
+    sub_agents: int = 0
     # The run's own that no stored line explains.
     rest: Amount = msgspec.field(default_factory=Amount)
     # With its descendants', by all of them.
@@ -88,7 +100,7 @@ class RunRow(Amounts, Table):
     created: Mapped[float]
     started: Mapped[float | None]
     last_time: Mapped[float]
-    # When its root started: as under a quota, a whole tree counts in one period.
+    # When its root started.
     booked: Mapped[int] = mapped_column(BigInteger, default=0)
     phase: Mapped[str] = mapped_column(default="")
     reason: Mapped[str] = mapped_column(default="")
@@ -104,6 +116,8 @@ class RunRow(Amounts, Table):
     # Its log has nothing more to give.
     is_read: Mapped[bool] = mapped_column(default=False)
     is_pruned: Mapped[bool] = mapped_column(default=False)
+    # It started sub-agents that the archive lacks, and has no status that counts them.
+    lacks_children: Mapped[bool] = mapped_column(default=False)
     # `Accounts.total`, to sort by.
     total_cost_usd: Mapped[float] = mapped_column(default=0)
     cost_limit_usd: Mapped[float | None]
@@ -125,7 +139,6 @@ class RunRow(Amounts, Table):
         return or_(cls.line_count < cls.last_seq, and_(ran, not_(cls.is_live), not_(cls.has_final_report)))
 
 
-# Sums over charges need no more of a run than this.
 Index("ix_runs_booked", RunRow.booked, RunRow.root_id, RunRow.namespace, RunRow.template)
 
 
@@ -162,12 +175,42 @@ Index("ix_lines_spending", LineRow.time, LineRow.run_id, LineRow.cost_usd)
 
 
 class Charge(Amounts, Table):
-    """What a run spent on one model or tool. With no server, model or tool, it is `Accounts.rest`."""
+    """What a run spent on one model or tool in a quarter of an hour.
+
+    With no server, model or tool, it is `Accounts.rest`, which counts when the run is `booked`.
+    """
 
     __tablename__ = "charges"
     __table_args__ = ({"sqlite_with_rowid": False},)
 
+    quarter: Mapped[int] = mapped_column(BigInteger, primary_key=True)
     run_id: Mapped[int] = mapped_column(ForeignKey(RunRow.id), primary_key=True)
     server: Mapped[str] = mapped_column(primary_key=True)
     model: Mapped[str] = mapped_column(primary_key=True)
     tool: Mapped[str] = mapped_column(primary_key=True)
+
+
+class RunQuota(Table):
+    """A quota that counts a run. A cluster's quota has an empty namespace."""
+
+    __tablename__ = "run_quotas"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    run_id: Mapped[int] = mapped_column(ForeignKey(RunRow.id), primary_key=True)
+    namespace: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+
+
+class QuotaCount(Table):
+    """The last that a quota said of one period. The quota itself forgets a period at its end."""
+
+    __tablename__ = "quota_counts"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    since: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    namespace: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    period: Mapped[str] = mapped_column(primary_key=True)
+    until: Mapped[int] = mapped_column(BigInteger)
+    cost_usd: Mapped[float]
+    assumed_cost_usd: Mapped[float]

@@ -1,4 +1,4 @@
-"""Where the money went: sums over runs, or over their charges."""
+"""Where the money went: sums over charges, each on the day when its call ended."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,22 +6,11 @@ from datetime import datetime, tzinfo
 from operator import add
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Integer,
-    Select,
-    SQLColumnExpression,
-    and_,
-    bindparam,
-    exists,
-    func,
-    not_,
-    select,
-    text,
-)
+from sqlalchemy import Integer, Select, and_, bindparam, func, select, text
 from sqlalchemy.orm import Session, aliased
 
 from curfew.archive.dates import around
+from curfew.archive.differences import quota_differences
 from curfew.archive.questions import (
     LABEL_PREFIX,
     NOT_ITEMISED,
@@ -30,24 +19,21 @@ from curfew.archive.questions import (
     UsageRow,
     UsageTable,
     dimensions,
-    requirements,
     time_zone,
 )
-from curfew.archive.schema import AMOUNTS, Charge, Label, RunRow, from_columns
+from curfew.archive.schema import AMOUNTS, Charge, Label, RunRow, from_columns, quarter_of
+from curfew.archive.scopes import in_scope
 from curfew.reports import ReportError
 
 MAX_ROWS = 50_000
 
 _OF_CHARGES = ("model", "tool", "server")
-_IS_ON_THE_DAY = RunRow.booked >= bindparam("start"), RunRow.booked < bindparam("end")
-# A day's runs were stored close together. Not told so, PostgreSQL reads all charges and labels for each day.
+_IS_ON_THE_DAY = Charge.quarter >= bindparam("start"), Charge.quarter < bindparam("end")
+# A day's runs were stored close together. Not told so, PostgreSQL reads all runs and labels for each day.
 # `+ 0` keeps it from looking for each of these in the order of its own index.
-_ID_BOUNDS = select(
-    func.min(RunRow.id + 0).label("first"),
-    func.max(RunRow.id + 0).label("last"),
-    func.min(RunRow.root_id + 0).label("first_root"),
-    func.max(RunRow.root_id + 0).label("last_root"),
-).where(*_IS_ON_THE_DAY)
+_OF_THE_DAY = select(func.min(Charge.run_id + 0), func.max(Charge.run_id + 0)).where(*_IS_ON_THE_DAY)
+_IS_NEAR = RunRow.id.between(bindparam("first", type_=Integer), bindparam("last", type_=Integer))
+_THEIR_ROOTS = select(func.min(RunRow.root_id + 0), func.max(RunRow.root_id + 0)).where(_IS_NEAR)
 _ROOTS = bindparam("first_root", type_=Integer), bindparam("last_root", type_=Integer)
 
 
@@ -65,7 +51,8 @@ def usage(session: Session, question: UsageQuestion) -> UsageTable:
     with _grouping_by_hash(session):
         for day, start, end in _days(session, scope, time_zone(question.time_zone)):
             bounds = {"start": start, "end": end}
-            bounds |= session.connection().execute(_ID_BOUNDS, bounds).one()._asdict()
+            bounds["first"], bounds["last"] = session.connection().execute(_OF_THE_DAY, bounds).one()
+            bounds["first_root"], bounds["last_root"] = session.connection().execute(_THEIR_ROOTS, bounds).one()
             for row in session.connection().execute(query, bounds):
                 amounts, found = row[: len(AMOUNTS)], dict(zip(names, row[len(AMOUNTS) :], strict=True), day=day)
                 if any(amounts):
@@ -75,27 +62,10 @@ def usage(session: Session, question: UsageQuestion) -> UsageTable:
                 raise ReportError(f"that makes over {MAX_ROWS:,} rows; take a shorter period, or group by less")
     rows = [UsageRow(keys=list(keys), spent=from_columns(amounts)) for keys, amounts in sums.items()]
     rows.sort(key=lambda row: (row.keys[by.index("day")] if "day" in by else "", -row.spent.cost_usd, row.keys))
-    lacking = session.scalar(select(func.count()).select_from(RunRow).where(RunRow.lacks_lines, *in_scope(scope)))
-    return UsageTable(rows=rows, runs_lacking_lines=lacking or 0)
-
-
-def in_scope(scope: Scope, *label_is_near: ColumnElement[bool]) -> list[ColumnElement[bool]]:
-    where = labelled(scope.selector, RunRow.root_id, *label_is_near)
-    where += [RunRow.booked >= int(scope.since.timestamp())] if scope.since else []
-    where += [RunRow.booked < int(scope.until.timestamp())] if scope.until else []
-    where += [RunRow.namespace == scope.namespace] if scope.namespace else []
-    return where
-
-
-def labelled(
-    selector: str | None, run_id: SQLColumnExpression[int], *is_near: ColumnElement[bool]
-) -> list[ColumnElement[bool]]:
-    where: list[ColumnElement[bool]] = []
-    for one in requirements(selector or ""):
-        has_it = exists().where(Label.key == one.key, Label.run_id == run_id, *is_near)
-        has_it = has_it if one.values is None else has_it.where(Label.value.in_(one.values))
-        where.append(not_(has_it) if one.is_negated else has_it)
-    return where
+    lacking = select(func.count().filter(RunRow.lacks_lines), func.count().filter(RunRow.lacks_children))
+    lines, children = session.execute(lacking.where(*in_scope(scope))).one()
+    differences = quota_differences(session, scope)
+    return UsageTable(rows=rows, runs_lacking_lines=lines, runs_lacking_children=children, differences=differences)
 
 
 @contextmanager
@@ -111,12 +81,9 @@ def _grouping_by_hash(session: Session) -> Iterator[None]:
 
 def _sums(by: list[str]) -> tuple[Select[Any], list[str]]:
     """A query for the amounts and then for the columns that `_key` needs; and the names of those."""
-    is_itemised = any(name in _OF_CHARGES for name in by)
-    query: Select[Any] = select(*(func.sum((Charge if is_itemised else RunRow).__table__.c[name]) for name in AMOUNTS))
-    if is_itemised:
-        is_near = Charge.run_id.between(bindparam("first"), bindparam("last"))
-        query = query.select_from(RunRow).join(Charge, and_(Charge.run_id == RunRow.id, is_near))
-    keys = [Charge.server] if is_itemised else []
+    query: Select[Any] = select(*(func.sum(Charge.__table__.c[name]) for name in AMOUNTS))
+    query = query.select_from(Charge).join(RunRow, and_(RunRow.id == Charge.run_id, _IS_NEAR))
+    keys = [Charge.server] if any(name in _OF_CHARGES for name in by) else []
     keys += (column for column in (RunRow.namespace, RunRow.template, Charge.model, Charge.tool) if column.key in by)
     query = query.add_columns(*keys).group_by(*keys)
     labels = [name for name in by if name.startswith(LABEL_PREFIX)]
@@ -137,11 +104,12 @@ def _key(dimension: str, found: dict[str, str | None]) -> str:
 
 
 def _days(session: Session, scope: Scope, zone: tzinfo) -> Iterator[tuple[str, int, int]]:
-    """Each day that has runs: its date, and the part of it that is in the scope's period."""
-    start, until = (int(time.timestamp()) if time else None for time in (scope.since, scope.until))
+    """Each day that has charges: its date, and the part of it that is in the scope's period."""
+    start = quarter_of(scope.since.timestamp()) if scope.since else None
+    until = int(scope.until.timestamp()) if scope.until else None
     while True:
         start = session.scalar(
-            select(func.min(RunRow.booked)).where(*[RunRow.booked >= start] if start is not None else [])
+            select(func.min(Charge.quarter)).where(*[Charge.quarter >= start] if start is not None else [])
         )
         if start is None or (until is not None and start >= until):
             return

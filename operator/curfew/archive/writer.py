@@ -14,12 +14,24 @@ from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import CallEnded, Record, RunEnded, RunStarted
 from curfew.archive import bulk
-from curfew.archive.collect.updates import Gone, Read, Sighting, Update
+from curfew.archive.collect.updates import Count, Gone, Read, Sighting, Update
 from curfew.archive.database import Database
-from curfew.archive.schema import Accounts, Charge, Label, LineRow, RunRow, Status, to_columns
+from curfew.archive.schema import (
+    Accounts,
+    Charge,
+    Label,
+    LineRow,
+    QuotaCount,
+    RunQuota,
+    RunRow,
+    Status,
+    quarter_of,
+    to_columns,
+)
 from curfew.reports.wording import shown
 from curfew.rules.run.conclusion import HELD, final_phase
 from curfew.rules.run.spending import spent_on
+from curfew.rules.run.trees import sub_agent_of
 
 # A database takes only so many parameters in a statement.
 MAX_BATCH = 2000
@@ -34,6 +46,23 @@ def store(database: Database, updates: Sequence[Update]) -> int:
     """In one transaction. Returns how many lines were new."""
     with database.writing() as session:
         return _Batch(session).store(updates)
+
+
+def store_counts(database: Database, counts: Iterable[Count]) -> None:
+    rows = [
+        {
+            "since": int(count.of_period.since.timestamp()),
+            "namespace": count.namespace,
+            "name": count.name,
+            "period": count.of_period.period.value,
+            "until": int(count.of_period.resets_at.timestamp()),
+            "cost_usd": to_columns(Amount.of(count.of_period.spent))["cost_usd"],
+            "assumed_cost_usd": to_columns(Amount.of(count.of_period.assumed))["cost_usd"],
+        }
+        for count in counts
+    ]
+    with database.writing() as session:
+        bulk.merge(session, QuotaCount, rows, lambda stored, given: given)
 
 
 def runs_in_cluster(database: Database, namespace: str | None) -> dict[str, bool]:
@@ -61,10 +90,11 @@ class _Batch:
         session.autoflush = False
         self._runs: dict[str, RunRow] = {}
         self._accounts: dict[str, Accounts] = {}
-        # What is to be added, by run, server, model and tool.
-        self._charges: defaultdict[tuple[int, str, str, str], Amount] = defaultdict(Amount)
+        # What is to be added, by quarter, run, server, model and tool.
+        self._charges: defaultdict[tuple[int, int, str, str, str], Amount] = defaultdict(Amount)
         self._statuses: dict[int, str] = {}
         self._labels: dict[int, dict[str, str]] = {}
+        self._quotas: list[dict[str, object]] = []
 
     def store(self, updates: Sequence[Update]) -> int:
         uids = [shown(item.run_uid) for item in updates]
@@ -111,6 +141,9 @@ class _Batch:
         # As under a quota, a run cannot move its spending to another team by changing its labels.
         if not run.has_status or run.phase == Phase.PENDING:
             self._labels[run.id] = sighting.labels
+        for quota in status.quotas or ():
+            namespace = run.namespace if quota.kind == "AgentRunQuota" else ""
+            self._quotas.append({"run_id": run.id, "namespace": namespace, "name": quota.name})
         self._statuses[run.id] = encode(status.as_json()).decode()
         run.template, run.parent_uid = sighting.template, status.parent_uid
         run.chain_uid = status.chain.first_uid if status.chain and status.chain.previous else None
@@ -129,6 +162,14 @@ class _Batch:
     def _insert_lines(self, records: list[tuple[RunRow, Record]]) -> list[tuple[RunRow, Record]]:
         """Returns those that the archive did not have."""
         by_key = {(run.id, record.seq): (run, record) for run, record in records}
+        doubtful = defaultdict(list)
+        for run, record in records:
+            if record.seq <= run.last_seq:
+                doubtful[run.id].append(record.seq)
+        for run_id, seqs in doubtful.items():
+            stored = select(LineRow.seq).where(LineRow.run_id == run_id, self._is_among(LineRow.seq, seqs))
+            for seq in self._session.scalars(stored):
+                del by_key[run_id, seq]
         rows = [
             {
                 "run_id": run_id,
@@ -139,7 +180,8 @@ class _Batch:
             }
             for (run_id, seq), (_, record) in by_key.items()
         ]
-        return [by_key[key] for key in bulk.add_new(self._session, LineRow, rows)]
+        bulk.add_new(self._session, LineRow, rows)
+        return list(by_key.values())
 
     def _note_line(self, run: RunRow, record: Record) -> None:
         time, accounts = record.time.timestamp(), self._accounts_of(run)
@@ -149,12 +191,15 @@ class _Batch:
             case CallEnded() if (spent := spent_on(record)) != _NOTHING:
                 name = shown(record.tool or record.model or record.method, 200)
                 model, tool = (name, "") if record.kind is Kind.MODEL else ("", name)
-                self._charges[run.id, shown(record.server, 200), model, tool] += spent
+                self._charges[quarter_of(time), run.id, shown(record.server, 200), model, tool] += spent
                 accounts.itemised += spent
             case RunEnded():
                 run.has_final_report = True
                 run.unresolved_writes = _writes(call.side_effect for call in record.unresolved_calls)
                 accounts.final_report = _NOTHING + (record.usage or _NOTHING)
+                if record.children_usage:
+                    accounts.reported = accounts.reported.at_least(accounts.final_report + record.children_usage)
+        accounts.sub_agents += isinstance(record, CallEnded) and bool(sub_agent_of(record))
         if not run.has_status:
             run.created = min(run.created, time)
             _stand_in_for_status(run, record)
@@ -185,16 +230,18 @@ class _Batch:
                 tree += (child for child in children[run.uid] if child.uid not in done)
             below: defaultdict[str | None, Amount] = defaultdict(Amount)
             for run in reversed(tree):
-                run.root_id, run.booked = root.id, int(root.started or root.created)
-                below[run.parent_uid] += self._settle(run, below[run.uid])
+                run.root_id = root.id
+                run.lacks_children = not run.has_status and self._accounts_of(run).sub_agents > len(children[run.uid])
+                below[run.parent_uid] += self._settle(run, below[run.uid], int(root.started or root.created))
 
-    def _settle(self, run: RunRow, below: Amount) -> Amount:
+    def _settle(self, run: RunRow, below: Amount, booked: int) -> Amount:
         """Returns what the run and its descendants spent. What only its status knows is booked as its own."""
         accounts = self._accounts_of(run)
         own = accounts.itemised.at_least(accounts.final_report).at_least(accounts.reported - below)
-        if (rest := own - accounts.itemised) != accounts.rest:
-            self._charges[run.id, "", "", ""] += rest - accounts.rest
-        accounts.rest, accounts.total = rest, own + below
+        rest = own - accounts.itemised
+        self._charges[quarter_of(run.booked), run.id, "", "", ""] -= accounts.rest
+        self._charges[quarter_of(booked), run.id, "", "", ""] += rest
+        run.booked, accounts.rest, accounts.total = booked, rest, own + below
         for name, amount in to_columns(own).items():
             setattr(run, name, amount)
         run.total_cost_usd, run.accounts_json = float(accounts.total.cost_usd), encode(accounts).decode()
@@ -211,9 +258,11 @@ class _Batch:
             for key, value in labels.items()
         ]
         bulk.add_new(self._session, Label, labels)
+        bulk.add_new(self._session, RunQuota, self._quotas)
         charges = [
-            {"run_id": run_id, "server": server, "model": model, "tool": tool, **to_columns(spent)}
-            for (run_id, server, model, tool), spent in self._charges.items()
+            {"quarter": quarter, "run_id": run_id, "server": server, "model": model, "tool": tool, **to_columns(spent)}
+            for (quarter, run_id, server, model, tool), spent in self._charges.items()
+            if spent != _NOTHING
         ]
         bulk.merge(self._session, Charge, charges, add)
 

@@ -24,6 +24,7 @@ _SUBCOMMANDS = (
     "ui",
     "operator",
     "archive",
+    "door",
     "gateway",
     "relay",
 )

@@ -21,7 +21,7 @@ _FORMATS = {"csv": usage_report.usage_csv, "json": usage_report.usage_json, "foc
     metavar="LIST",
     help=f"What to group by: {', '.join(DIMENSIONS)} or label:KEY, with commas. Default: namespace.",
 )
-@click.option("-n", "--namespace", metavar="NS", help="Only this namespace. Default: all.")
+@click.option("-n", "--namespace", metavar="NS", help="Only this namespace. Default: all, if you may read all.")
 @click.option("-l", "--selector", metavar="LABELS", help="Only the trees whose root this label selector matches.")
 @click.option("--time-zone", "zone", metavar="ZONE", default="UTC", show_default=True, help="Where days end.")
 @click.option("-o", "--output", type=click.Choice(["table", *_FORMATS]), default="table", help="The format.")
@@ -38,7 +38,8 @@ def command(
 ) -> None:
     """Say where the money went, from the archive or from the records of local runs.
 
-    A tree of runs counts once, on the day when its root started and under its root's labels, as it does in a quota.
+    A call counts on the day when it ended, under the labels of its tree's root. Where a quota has another count, a
+    warning says by how much and why.
     """
     with errors_shown():
         start, end = period(since, until, datetime.now(time_zone(zone)))
@@ -53,4 +54,4 @@ def command(
         console.print(usage_report.usage_table(question, usage))
     else:
         click.echo(_FORMATS[output](question, usage).rstrip("\n"))
-    warn(usage_report.warnings(usage))
+    warn(usage_report.warnings(usage, time_zone(zone)))

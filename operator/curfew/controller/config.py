@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import BinaryIO
 
-from curfew.api.resources.base import Model
+from curfew.api.resources.base import Duration, Model
 from curfew.api.resources.manifest import read_documents, validate
 from curfew.api.resources.policy import PolicySpec
 from curfew.api.resources.providers import Price
@@ -36,6 +36,8 @@ class Config(Model):
     prices: list[Price] = []
     # Whether an admission policy sees to it that a name on a run is the writer's own.
     names_are_vouched: bool = False
+    # The least `ttlAfterFinished`. An archive that restarts has that long to see a run.
+    keep_finished_runs: Duration = 0
 
 
 def read_config(file: BinaryIO) -> Config:

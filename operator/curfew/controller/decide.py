@@ -27,12 +27,12 @@ _QUEUEING_SLACK_SECONDS = 3
 _RETRY_LEAST, _RETRY_MOST = timedelta(seconds=1), timedelta(seconds=15)
 
 
-def decide(facts: Facts, now: datetime) -> Decision:
+def decide(facts: Facts, now: datetime, least_ttl: timedelta = timedelta()) -> Decision:
     run, pod, stray = facts.run, facts.pod, facts.stray
     if stray:
         return Decision(DeletePod(stray.uid, stray.version))
     if run.status.phase.is_final:
-        return _after_the_end(facts, now)
+        return _after_the_end(facts, now, least_ttl)
     if cause := causes.first_cause(facts, now):
         return tear_down(facts, cause, now)
 
@@ -91,7 +91,7 @@ def _next_attempt(facts: Facts) -> datetime | None:
     return attempt.time + min(max((attempt.time - created) / 4, _RETRY_LEAST), _RETRY_MOST)
 
 
-def _after_the_end(facts: Facts, now: datetime) -> Decision:
+def _after_the_end(facts: Facts, now: datetime, least_ttl: timedelta) -> Decision:
     run, pod = facts.run, facts.pod
     if pod and pod.is_gated and not pod.is_over:
         return Decision(DeletePod(pod.uid, pod.version))
@@ -101,7 +101,8 @@ def _after_the_end(facts: Facts, now: datetime) -> Decision:
         return Decision(MakeSuccessor())
     # Its quotas must first have read what it spent, its parent what it answered, and its successor all of it.
     is_needed = reservations.has_reservations(facts) or (facts.parent and facts.parent.awaits_answer) or is_awaited
-    if run.expiry and run.expiry <= now and not is_needed:
+    expiry = run.expiry and max(run.expiry, (run.status.completion_time or run.expiry) + least_ttl)
+    if expiry and expiry <= now and not is_needed:
         return Decision(DeleteRun())
     # Its children end after it, and what they spent still counts as its own.
-    return Decision(child_budgets.write(facts) or status.write(facts, status.after_the_end(facts), now), run.expiry)
+    return Decision(child_budgets.write(facts) or status.write(facts, status.after_the_end(facts), now), expiry)

@@ -63,6 +63,7 @@ class Reconciler:
         self._announcer = Announcer(kube)
         self._actions = Actions(kube, config, self.world, self._announcer, self.quotas)
         self._listener = GatewayListener(gateways, self._gateway_heard)
+        self._least_ttl = timedelta(seconds=config.keep_finished_runs)
         self._paces: dict[Entry, _Pace] = {}
         self._alarms: dict[Entry, asyncio.TimerHandle] = {}
         self._suspects: set[Entry] = set()
@@ -114,7 +115,7 @@ class Reconciler:
         if not self._to_read(entry):
             facts = self.world.look(entry, moment)
             self._spread(entry, facts, pace)
-            step, wake_at = decide(facts, moment)
+            step, wake_at = decide(facts, moment, self._least_ttl)
             priority = step.priority if step else None
             if isinstance(step, WritePod) and step.notes.stop is not None:
                 self.metrics.stop_ordered(entry.uid, moment)
@@ -169,7 +170,7 @@ class Reconciler:
             if unread := self._to_read(entry):
                 for one in unread:
                     await self._read(one)
-            elif step := decide(facts := self.world.facts(entry, now()), now()).step:
+            elif step := decide(facts := self.world.facts(entry, now()), now(), self._least_ttl).step:
                 await self._take(step, entry, facts, pace)
             pace.failures, pace.refusals, pace.put_off = 0, 0, None
         except Exception as error:

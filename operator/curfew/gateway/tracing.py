@@ -1,6 +1,7 @@
 """A span for each call, by OpenTelemetry's MCP and GenAI conventions. Imported only when `OTEL_*` asks for it."""
 
 import threading
+from fnmatch import fnmatchcase
 
 import requests
 from opentelemetry.context import Context
@@ -12,13 +13,30 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from yarl import URL
 
-from curfew.api.codes import Kind, Outcome
+from curfew.api.codes import Kind, ModelAPI, Outcome
 from curfew.api.text import printable
 from curfew.api.wire.ledger import CallEnded, CallStarted
-from curfew.api.wire.plan import HttpPlan, Plan
+from curfew.api.wire.plan import HttpPlan, Plan, ProviderPlan
 from curfew.rules.call.admission import CallRequest
 
 _W3C = TraceContextTextMapPropagator()
+# The conventions' names for providers: by a host's name where that tells, else by the API.
+_PROVIDERS_BY_HOST = {
+    "*.openai.azure.com": "azure.ai.openai",
+    "*.cognitiveservices.azure.com": "azure.ai.openai",
+    "*.ai.azure.com": "azure.ai.inference",
+    "bedrock*.amazonaws.com": "aws.bedrock",
+    "bedrock*.api.aws": "aws.bedrock",
+    "*aiplatform.*googleapis.com": "gcp.vertex_ai",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "api.anthropic.com": "anthropic",
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.perplexity.ai": "perplexity",
+    "api.x.ai": "x_ai",
+}
+_PROVIDERS_BY_API = {ModelAPI.BEDROCK: "aws.bedrock", ModelAPI.GEMINI: "gcp.gen_ai"}
 
 
 class CallSpan:
@@ -58,7 +76,7 @@ class Tracer:
             BatchSpanProcessor(OTLPSpanExporter(session=_through(proxy) if proxy else None))
         )
         self._tracer = self._provider.get_tracer("curfew")
-        self._apis = {provider.name: provider.api.lower() for provider in plan.providers}
+        self._providers = {provider.name: provider_name(provider) for provider in plan.providers}
         self._hosts = {(Kind.MODEL, provider.name): URL(provider.url).host for provider in plan.providers}
         for server in plan.servers:
             if isinstance(server.link, HttpPlan):
@@ -79,11 +97,11 @@ class Tracer:
         elif request.url:
             name, attributes = request.method, {"http.request.method": request.method, "url.full": request.url}
         else:
-            operation = ("embeddings" if "embeddings" in request.method else "chat") if request.price else None
+            operation = operation_name(request.method) if request.price else None
             name = f"{operation or request.method} {request.model or ''}"
             attributes = {
                 "gen_ai.operation.name": operation,
-                "gen_ai.provider.name": self._apis[request.server],
+                "gen_ai.provider.name": self._providers[request.server],
                 "gen_ai.request.model": request.model,
             }
         parent = _W3C.extract(request.trace or {}, Context())
@@ -101,6 +119,18 @@ class Tracer:
         flusher = threading.Thread(target=self._provider.force_flush, daemon=True)
         flusher.start()
         flusher.join(timeout)
+
+
+def provider_name(provider: ProviderPlan) -> str:
+    host = URL(provider.url).host or ""
+    by_host = (name for pattern, name in _PROVIDERS_BY_HOST.items() if fnmatchcase(host, pattern))
+    return next(by_host, _PROVIDERS_BY_API.get(provider.api, provider.api.lower()))
+
+
+def operation_name(endpoint: str) -> str:
+    if "embed" in endpoint.lower():
+        return "embeddings"
+    return "generate_content" if "generatecontent" in endpoint.lower() else "chat"
 
 
 def _through(proxy: URL) -> requests.Session:

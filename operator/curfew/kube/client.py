@@ -53,6 +53,7 @@ CLAIMS = Resource("v1", "persistentvolumeclaims")
 SERVICES = Resource("v1", "services")
 NETWORK_POLICIES = Resource("networking.k8s.io/v1", "networkpolicies")
 EVENTS = Resource("v1", "events")
+_ACCOUNTS = Resource("v1", "serviceaccounts")
 
 
 class Kube:
@@ -88,6 +89,12 @@ class Kube:
     async def delete(self, resource: Resource, namespace: str, name: str, **preconditions: str) -> Json:
         """The preconditions are `uid` and `resourceVersion`."""
         return await self._call("DELETE", resource.path(namespace, name), {"preconditions": preconditions})
+
+    async def token(self, namespace: str, account: str, audience: str, seconds: int) -> str:
+        """A service account's."""
+        spec = {"audiences": [audience], "expirationSeconds": seconds}
+        answer = await self._call("POST", _ACCOUNTS.path(namespace, account, "token"), {"spec": spec})
+        return str(answer["status"]["token"])
 
     def watch(self, resource: Resource, namespace: str, name: str, since: str) -> AsyncIterator[tuple[str, Json]]:
         """One object's changes after a resourceVersion, as (type, object). Ends within a minute."""

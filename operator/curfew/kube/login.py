@@ -52,6 +52,11 @@ class Login:
             raise KubeError(f"cannot log in to the cluster: {str(error).splitlines()[0]}") from error
         except (TypeError, KeyError) as error:
             raise KubeError(f"cannot log in to the cluster: {files} is no kubeconfig") from error
+        if str(self._settings.proxy).lower().startswith("socks"):
+            raise KubeError(
+                "the cluster's proxy is a SOCKS proxy, and Curfew needs an http:// or https:// one. Or run "
+                "`kubectl proxy`, and use a kubeconfig whose server is the address that it prints"
+            )
 
     def session(self, *middlewares: Middleware) -> aiohttp.ClientSession:
         """A session whose requests are signed with the current token."""

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 from curfew.reports import ReportError
+from curfew.reports.exports import read_export
 from curfew.reports.family import chain
 from curfew.reports.history import Histories, RunHistory
 from curfew.reports.reader import LedgerReader
 from curfew.reports.wording import shown, time_text
 
-_CHUNK_BYTES = 256 * 1024
 _MAX_RUNS_NAMED = 10
 
 
@@ -18,8 +18,8 @@ def read_files(files: Iterable[tuple[str, BinaryIO]]) -> Histories:
     histories = Histories()
     for name, file in files:
         reader = LedgerReader(histories.add)
-        while chunk := file.read(_CHUNK_BYTES):
-            reader.feed(chunk)
+        for _ in read_export(shown(name), file, reader):
+            pass
         histories.finish_file(shown(name), reader)
     if not histories.runs:
         raise histories.nothing_found()

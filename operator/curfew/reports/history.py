@@ -144,13 +144,15 @@ class Histories:
             self.warnings.append(f"{name}: holds no ledger line")
 
     def nothing_found(self) -> ReportError:
-        hint = "A ledger is UTF-8 text with a JSON object on each line. Unpack an archive; split an array with jq."
+        hint = "A ledger is the log of the container curfew-gateway. Export it as UTF-8 text or JSON, not as CSV."
         return ReportError("\n".join([*self.warnings, hint]))
 
     def finish_reading(self, source: str, reader: LedgerReader) -> None:
         reader.end_line()
         if reader.damaged_lines:
             self.warnings.append(f"{source}: skipped {count_text(reader.damaged_lines, 'cut or damaged ledger line')}")
+        if reader.is_cut:
+            self.warnings.append(f"{source}: is cut or damaged, and was read only up to there")
         if reader.oversized_lines:
             lines = count_text(reader.oversized_lines, "line")
             self.warnings.append(f"{source}: skipped {lines} over the limit of {MAX_LINE_BYTES // 2**20} MiB")

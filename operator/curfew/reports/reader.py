@@ -18,7 +18,8 @@ MAX_LINE_BYTES = 1024 * 1024
 _EVENT = re.compile(r'"event\\*"\s*:\s*\\*"(?:run|call|budget)\.')
 # A prefix may hold braces of its own, as Loki's labels do.
 _MAX_BRACES_TRIED = 4
-_MAX_WRAPPING_DEPTH = 4
+# Loki's answer has its lines under six objects and arrays.
+_MAX_WRAPPING_DEPTH = 10
 _MAX_RECORDED_DEPTH = 16
 _MAX_MILLISECONDS = 10**11
 _MAX_COUNT = 2**63 - 1
@@ -40,6 +41,8 @@ class LedgerReader:
         self.records = 0
         self.damaged_lines = 0
         self.oversized_lines = 0
+        # A packed file or a JSON document could not be read to its end.
+        self.is_cut = False
 
     def feed(self, chunk: bytes) -> None:
         *ends, rest = chunk.split(b"\n")
@@ -56,13 +59,23 @@ class LedgerReader:
             self._read(text)
         self._line.clear()
 
+    def read_value(self, value: Any) -> None:
+        """Takes decoded JSON."""
+        for record in _within(value, _MAX_WRAPPING_DEPTH):
+            self._hand_on(record)
+
     def _extend(self, part: bytes) -> None:
         self._line += part[: MAX_LINE_BYTES + 1 - len(self._line)]
 
     def _read(self, text: str) -> None:
         if self._verbatim and not text.startswith("{"):
             return
-        record = _bare(text) or (None if self._verbatim else _within(text, _MAX_WRAPPING_DEPTH))
+        record = _bare(text)
+        found = [record] if record or self._verbatim else list(_within(text, _MAX_WRAPPING_DEPTH))
+        for one in found or [None]:
+            self._hand_on(one)
+
+    def _hand_on(self, record: Record | None) -> None:
         if not record or not _is_plausible(record):
             self.damaged_lines += 1
             return
@@ -80,19 +93,19 @@ def _bare(text: str | bytes) -> Record | None:
     return record
 
 
-def _within(value: Any, depth: int) -> Record | None:
-    """The record behind a prefix, or in any field of a log store's object."""
-    if isinstance(value, str) and _EVENT.search(value):
-        value = next(_objects_in(value), None)
-    if not isinstance(value, dict) or depth < 0:
-        return None
-    if "runUID" in value and "event" in value:
+def _within(value: Any, depth: int) -> Iterator[Record | None]:
+    """The records behind a prefix, or anywhere in a log store's object. None is one that is damaged."""
+    if isinstance(value, str) and _EVENT.search(value) and (value := next(_objects_in(value), None)) is None:
+        yield None
+    elif isinstance(value, dict) and "runUID" in value and "event" in value:
         # Never look inside a ledger line: what a tool had recorded could pass for another.
         try:
-            return _bare(encode(value))
+            yield _bare(encode(value))
         except _UNREADABLE:
-            return None
-    return next(filter(None, (_within(field, depth - 1) for field in value.values())), None)
+            yield None
+    elif isinstance(value, dict | list) and depth:
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _within(part, depth - 1)
 
 
 def _objects_in(text: str) -> Iterator[Any]:
@@ -126,6 +139,9 @@ def _is_plausible(record: Record) -> bool:
             dollars.append(record.budget.cost_usd if record.budget else None)
         case RunEnded():
             dollars += (record.usage.cost_usd, record.usage.estimated_cost_usd) if record.usage else ()
+            if below := record.children_usage:
+                dollars += below.cost_usd, below.estimated_cost_usd
+                counts += below.tool_calls, below.tokens, below.unpriced_calls
         case CallStarted():
             milliseconds += record.timeout_ms, record.idle_timeout_ms
             dollars.append(record.fee_usd)

@@ -1,7 +1,7 @@
 """A run's calls on one time axis, and what they add up to. The terminal, the page and the JSON all draw on it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -17,10 +17,11 @@ from curfew.api.wire.state import AgentReport, CutCall
 from curfew.reports.family import chain, tree
 from curfew.reports.history import Histories, RunHistory
 from curfew.reports.marks import Mark, marks
-from curfew.reports.wording import group_name
+from curfew.reports.wording import count_text, group_name, shown
 from curfew.rules.run.actions import resolutions
 from curfew.rules.run.run_state import is_unresolved, summary
 from curfew.rules.run.spending import is_tool_call, spent_on
+from curfew.rules.run.trees import sub_agent_of
 
 _MILLISECOND = timedelta(milliseconds=1)
 _DOUBT_ORDER = (SideEffect.UNKNOWN, SideEffect.APPLIED, SideEffect.NONE)
@@ -196,7 +197,19 @@ def build_timeline(histories: Histories, root: RunHistory, now: datetime) -> Tim
         trees.append(_tree(histories, link, now, start_ms))
     [asked_for] = (runs[0] for runs in trees if runs[0].history is root)
     warnings = (warning for runs in trees for run in runs for warning in run.history.warnings())
-    return Timeline(asked_for, trees, [*histories.warnings, *warnings])
+    return Timeline(asked_for, trees, [*histories.warnings, *warnings, *_absent_sub_agents(trees)])
+
+
+def _absent_sub_agents(trees: list[list[TimelineRun]]) -> Iterator[str]:
+    histories = [run.history for runs in trees for run in runs]
+    names = {history.name for history in histories}
+    # A status counts them anyway.
+    for history in (one for one in histories if not one.status):
+        if absent := set(filter(None, map(sub_agent_of, history.endings().values()))) - names:
+            yield (
+                f"{shown(history.name)}: no ledger was found for {count_text(len(absent), 'sub-agent')}, such as "
+                f"{shown(min(absent))}, so its total may be too low"
+            )
 
 
 def _tree(histories: Histories, root: RunHistory, now: datetime, start_ms: float) -> list[TimelineRun]:
@@ -207,6 +220,8 @@ def _tree(histories: Histories, root: RunHistory, now: datetime, start_ms: float
     by_uid = {run.history.uid: run for run in runs}
     for run in reversed(runs):
         reported = run.history.status.spent if run.history.status else Amount()
+        if (ended := run.history.ended) and ended.usage and ended.children_usage:
+            reported = reported.at_least(ended.children_usage + ended.usage)
         run.spent = run.spent.at_least(reported).at_least(run.history.archived)
         if run.depth and run.history.parent_uid:
             by_uid[run.history.parent_uid].spent += run.spent

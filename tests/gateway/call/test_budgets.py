@@ -85,3 +85,5 @@ async def test_a_call_waits_on_its_own_clock_for_what_a_child_holds(run, server)
     gateway.annotate({"curfew.dev/children": json.dumps({"spent": {"toolCalls": 1}})})
     assert text_of(await patient) == "done"
     assert has(ending_of(await agent.call()), reason="ToolCallsExhausted")
+    await gateway.terminate()
+    assert gateway.ledger()[-1]["childrenUsage"] == {"toolCalls": 1}

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from curfew.api.codes import Clock, Kind, Outcome, Reason, SideEffect, Work
-from curfew.api.wire.amounts import Ceilings
+from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.base import Wire
 from curfew.api.wire.plan import Parent
 from curfew.api.wire.state import AgentReport, CutCall, Totals
@@ -46,6 +46,7 @@ class RunEnded(Line, kw_only=True, tag="run.ended"):
     usage: Annotated[
         Totals | None, _doc("The run's own totals, without its children's. `incomplete` if model calls went unseen.")
     ] = None
+    children_usage: Annotated[Amount | None, _doc("What the children that had ended by then had spent.")] = None
     unresolved_calls: Annotated[
         list[CutCall], _doc("Calls cut by the run's end, and cut calls that wrote or may have; 20 at most.")
     ]

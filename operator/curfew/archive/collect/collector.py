@@ -1,4 +1,4 @@
-"""Watches runs and their pods, and sets a follower on each gateway's log as soon as it has one."""
+"""Watches quotas, runs and their pods, and sets a follower on each gateway's log as soon as it has one."""
 
 import asyncio
 import logging
@@ -8,8 +8,8 @@ from dataclasses import replace
 from curfew.api.labels import RUN_LABEL
 from curfew.archive.collect.follower import Follower, GatewayPod
 from curfew.archive.collect.inbox import Inbox
-from curfew.archive.collect.updates import Gone, Read, Sighting
-from curfew.kube import PODS, RUNS, TEMPLATES, Json, Kube, KubeError, Resource
+from curfew.archive.collect.updates import Count, Gone, Read, Sighting
+from curfew.kube import CLUSTER_QUOTAS, PODS, QUOTAS, RUNS, TEMPLATES, Json, Kube, KubeError, Resource
 
 _OLD_LOGS_AT_ONCE = 8
 _RETRY_SECONDS = 1
@@ -43,6 +43,8 @@ class Collector:
             await self._has_tried_templates.wait()
             self._tasks.create_task(self._keep_watching(RUNS, "", self._run_seen, self._run_gone, self._runs))
             self._tasks.create_task(self._keep_watching(PODS, RUN_LABEL, self._pod_seen, self._pod_gone, set()))
+            for quotas in [QUOTAS] if self._namespace else [QUOTAS, CLUSTER_QUOTAS]:
+                self._tasks.create_task(self._keep_watching(quotas, "", self._quota_seen, lambda _: None, set()))
 
     async def _keep_watching(
         self,
@@ -80,15 +82,24 @@ class Collector:
         metadata = body["metadata"]
         self._template_labels[metadata["namespace"], metadata["name"]] = metadata.get("labels", {})
 
+    def _quota_seen(self, body: Json) -> None:
+        try:
+            for count in Count.all_of(body):
+                self._inbox.put(count)
+        except ValueError:
+            _log.warning("quota %(name)s: its status cannot be read; upgrade the archive", body["metadata"])
+
     def _run_seen(self, body: Json) -> None:
         try:
             sighting = Sighting.of(body)
         except ValueError:
             _log.warning("%(namespace)s/%(name)s: its status cannot be read; upgrade the archive", body["metadata"])
             return
-        # As for a quota, a template's users cannot leave out or change its labels.
-        labels = sighting.labels | self._template_labels.get((sighting.namespace, sighting.template), {})
-        self._inbox.put(replace(sighting, labels=labels))
+        if sighting.status.labels is None:
+            # An older operator admitted it, whose quotas went by its template's labels too.
+            of_template = self._template_labels.get((sighting.namespace, sighting.template), {})
+            sighting = replace(sighting, labels=sighting.labels | of_template)
+        self._inbox.put(sighting)
         if (pod_uid := sighting.status.pod_uid) and sighting.run_uid not in self._followed:
             self._owners[pod_uid] = sighting.run_uid
             self._follow(pod_uid)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from curfew.api.wire.ledger import Record
 from curfew.archive import ArchiveError
-from curfew.archive.collect.updates import Gone, Read, Sighting, Update
+from curfew.archive.collect.updates import Count, Gone, Read, Sighting, Update
 from curfew.archive.database import Database
-from curfew.archive.writer import MAX_BATCH, store
+from curfew.archive.writer import MAX_BATCH, store, store_counts
 
 # Past this, logs are read no further, and their lines wait on the nodes.
 MAX_WAITING = 20_000
@@ -24,12 +24,15 @@ class Inbox:
         self._waiting: list[Update] = []
         # By UID. A run's newest makes the others needless, so an outage holds one for each run.
         self._sightings: dict[str, Sighting] = {}
+        self._counts: dict[object, Count] = {}
         self._has_room = asyncio.Event()
         # Why nothing is being stored.
         self.trouble: str | None = None
 
-    def put(self, update: Sighting | Gone | Read) -> None:
-        if isinstance(update, Sighting):
+    def put(self, update: Sighting | Gone | Read | Count) -> None:
+        if isinstance(update, Count):
+            self._counts[update.key] = update
+        elif isinstance(update, Sighting):
             self._sightings[update.run_uid] = update
         else:
             self._waiting += filter(None, (self._sightings.pop(update.run_uid, None), update))
@@ -46,11 +49,14 @@ class Inbox:
             await asyncio.sleep(_GATHERING_SECONDS)
 
     async def store_all(self) -> None:
-        while self._waiting or self._sightings:
+        while self._waiting or self._sightings or self._counts:
             sightings = list(self._sightings.values())[:MAX_BATCH]
             others = self._waiting[:MAX_BATCH]
+            counts = list(self._counts.values())
             try:
                 await asyncio.to_thread(store, self._database, [*others, *sightings])
+                if counts:
+                    await asyncio.to_thread(store_counts, self._database, counts)
             except ArchiveError as error:
                 if self.trouble != str(error):
                     _log.warning("%s; trying on", error)
@@ -64,6 +70,9 @@ class Inbox:
             for sighting in sightings:
                 if self._sightings.get(sighting.run_uid) is sighting:
                     del self._sightings[sighting.run_uid]
+            for count in counts:
+                if self._counts[count.key] is count:
+                    del self._counts[count.key]
             self._has_room.set()
             if len(others) < MAX_BATCH and len(sightings) < MAX_BATCH:
                 return

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
+from curfew.api.resources.quota import PeriodCount, QuotaStatus
 from curfew.api.resources.status import RunStatus
 from curfew.api.wire.ledger import Record
 
@@ -29,7 +30,7 @@ class Sighting:
             metadata["namespace"],
             metadata["name"],
             datetime.fromisoformat(metadata["creationTimestamp"]),
-            metadata.get("labels") or {},
+            metadata.get("labels") or {} if status.get("labels") is None else status["labels"],
             body["spec"].get("templateRef", {}).get("name", ""),
             RunStatus.model_validate(status | {"inherited": None}),
         )
@@ -47,6 +48,26 @@ class Read:
     """The run's log has nothing more to give."""
 
     run_uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    """What a quota has counted in one period. A cluster's quota has an empty namespace."""
+
+    namespace: str
+    name: str
+    of_period: PeriodCount
+
+    @classmethod
+    def all_of(cls, body: dict[str, Any]) -> list[Self]:
+        """Raises ValueError."""
+        metadata, status = body["metadata"], QuotaStatus.model_validate((body.get("status") or {}) | {"holds": {}})
+        counts = *status.limits, *status.other_periods
+        return [cls(metadata.get("namespace", ""), metadata["name"], count) for count in counts]
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.namespace, self.name, self.of_period.period, self.of_period.since
 
 
 Update = Record | Sighting | Gone | Read

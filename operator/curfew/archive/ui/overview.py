@@ -13,11 +13,12 @@ from sqlalchemy.orm import Session
 from curfew.archive.dates import period_text
 from curfew.archive.questions import LABEL_PREFIX, Scope, UsageQuestion, dimensions, time_zone
 from curfew.archive.schema import Label, LineRow, RunRow
+from curfew.archive.scopes import in_scope
 from curfew.archive.ui.chart import spend_chart
 from curfew.archive.ui.filters import HELD, IS_HELD, UNRESOLVED, Filters
 from curfew.archive.ui.frame import Cell, go_on_command, meter, page, run_url, stop_command, table, warning
 from curfew.archive.ui.quotas import quotas_section
-from curfew.archive.usage import in_scope, usage
+from curfew.archive.usage import usage
 from curfew.archive.usage_report import warnings
 from curfew.reports import ReportError
 from curfew.reports.markup import facts, section, tag
@@ -148,7 +149,7 @@ class _Overview:
             raise ReportError("the chart is by day and one thing more, such as namespace, model or label:team")
         zone, group = self.filters.zone or "UTC", by[0].removeprefix(LABEL_PREFIX)
         found = usage(self.session, UsageQuestion(scope=self.scope, by=["day", *by], time_zone=zone))
-        notes = [period_text(self.scope.since, self.scope.until, time_zone(zone)), *warnings(found)]
+        notes = [period_text(self.scope.since, self.scope.until, time_zone(zone)), *warnings(found, time_zone(zone))]
         if unpriced := found.total.unpriced_calls:
             notes.append(f"the cost leaves out {count_text(unpriced, 'call')} to models with no known price")
         drawing = spend_chart(found, group.capitalize()) if found.rows else tag("p", "quiet", "Nothing was spent.")

@@ -339,6 +339,7 @@ class Calls:
                 reason=reason,
                 message=message,
                 usage=run_state.usage,
+                children_usage=run_state.shares.spent,
                 unresolved_calls=run_state.unresolved_calls(),
                 unresolved_call_count=run_state.unresolved_count,
                 report=run_state.report,

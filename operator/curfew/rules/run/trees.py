@@ -8,6 +8,7 @@ from curfew.api.resources.manifest import problems
 from curfew.api.resources.run import AgentRun
 from curfew.api.resources.status import RunStatus
 from curfew.api.text import clip
+from curfew.api.wire.ledger import CallEnded
 from curfew.api.wire.plan import RunLimits
 from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, Answer, Request, SubAgentOutcome
 from curfew.rules.run.causes import stop_message
@@ -33,7 +34,7 @@ def sub_agent_run(parent: RunLimits, namespace: str | None, number: int, request
     """Its name follows from the request, so that a second try makes no second run. Raises Rejection."""
     if request.cancelled is not None:
         raise Rejection("the call was cancelled")
-    name = f"{request.template[:30].rstrip('-')}-{parent.run_uid.replace('-', '')[:12]}-{number}"
+    name = f"{request.template[:30].rstrip('-')}{_mark_of(parent.run_uid)}-{number}"
     kind = {"kind": TemplateKind.CLUSTER} if request.template in parent.cluster_templates else {}
     spec = {
         "templateRef": {"name": request.template, **kind},
@@ -53,6 +54,16 @@ def sub_agent_run(parent: RunLimits, namespace: str | None, number: int, request
 def progress_of(status: RunStatus) -> str:
     detail = usage_line(status.usage) if status.usage else status.reason
     return clip(f"{status.phase}: {detail}" if detail else status.phase, 120)
+
+
+def sub_agent_of(line: CallEnded) -> str | None:
+    """The name of the run that was made for the call, if any."""
+    start, _, number = (line.task_id or "").rpartition("-")
+    return line.task_id if number.isdecimal() and start.endswith(_mark_of(line.run_uid)) else None
+
+
+def _mark_of(parent_uid: str) -> str:
+    return f"-{parent_uid.replace('-', '')[:12]}"
 
 
 def answer_of(name: str, status: RunStatus) -> Answer:
