@@ -272,6 +272,19 @@ spec:
                         allowDuringWrapUp:
                           description: Lets the tool run in the `wrapUp` time before the deadline.
                           type: boolean
+                        approval:
+                          description: With `Required`, each call waits until a person has approved it.
+                          type: string
+                          enum:
+                          - Required
+                        approvalTimeout:
+                          description: 'How long a call waits for that, before it is refused. Default: until the run''s deadline.'
+                          type: string
+                          maxLength: 24
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                            rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                              >= duration('1ms') && duration(self) <= duration('720h')
                       required:
                       - name
                       x-kubernetes-validations:
@@ -660,6 +673,20 @@ spec:
                           allowDuringWrapUp:
                             description: Lets the tool run in the `wrapUp` time before the deadline.
                             type: boolean
+                          approval:
+                            description: With `Required`, each call waits until a person has approved it.
+                            type: string
+                            enum:
+                            - Required
+                          approvalTimeout:
+                            description: 'How long a call waits for that, before it is refused. Default: until the run''s
+                              deadline.'
+                            type: string
+                            maxLength: 24
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                              rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                                >= duration('1ms') && duration(self) <= duration('720h')
                         required:
                         - name
                         x-kubernetes-validations:
@@ -1356,6 +1383,21 @@ spec:
                         allowDuringWrapUp:
                           description: Lets it work in the `wrapUp` time before the deadline.
                           type: boolean
+                        approval:
+                          description: With `Required`, each request that matches waits for a person's approval, even if an
+                            earlier entry applies.
+                          type: string
+                          enum:
+                          - Required
+                        approvalTimeout:
+                          description: 'How long a request waits for that, before it is refused. Default: until the run''s
+                            deadline.'
+                          type: string
+                          maxLength: 24
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 500ms, 30s or 1h30m, from 1ms to 720h; a day is 24h
+                            rule: self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') && duration(self)
+                              >= duration('1ms') && duration(self) <= duration('720h')
                       required:
                       - url
                       x-kubernetes-validations:

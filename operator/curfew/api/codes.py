@@ -71,6 +71,10 @@ class Reason(Code):
     GATEWAY_RESTARTED = "GatewayRestarted"
     BAD_ANSWER = "BadAnswer"
     SERVER_ERROR = "ServerError"
+    DENIED = "Denied"
+    APPROVAL_TIMEOUT = "ApprovalTimeout"
+    # It needs approval, and nobody could be shown all of it.
+    CANNOT_BE_SHOWN = "CannotBeShown"
 
 
 RUN_REASONS = (
@@ -136,6 +140,10 @@ class Semantics(StrEnum):
     READ_ONLY = "ReadOnly"
     IDEMPOTENT = "Idempotent"
     NON_IDEMPOTENT = "NonIdempotent"
+
+
+class ApprovalMode(StrEnum):
+    REQUIRED = "Required"
 
 
 class OnExhausted(StrEnum):

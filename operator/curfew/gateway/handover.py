@@ -11,6 +11,7 @@ from curfew.api.codes import Reason
 from curfew.api.wire.handover import Handover
 from curfew.files import replace_file
 from curfew.gateway.call import Calls
+from curfew.rules.call.guard import with_resolutions
 from curfew.rules.run.entries import TookOver
 
 # So that a busy run does not wait for its disk all the time.
@@ -63,7 +64,9 @@ class HandoverFile:
             why = "the run before could not hand over all its writes in doubt; check those in its ledger"
             self._calls.stop(Reason.REJECTED, f"{why}, and resume this run with --force")
             return False
-        self._calls.recorder.write(TookOver(handover=left or Handover()))
+        left = left or Handover()
+        left.writes = list(with_resolutions(left.writes, resume.previous, resume.resolutions))
+        self._calls.recorder.write(TookOver(handover=left))
         return True
 
     def _current(self) -> Handover:

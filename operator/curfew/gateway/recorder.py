@@ -16,11 +16,21 @@ from curfew.api.wire.plan import Plan
 from curfew.gateway.journal import Journal
 from curfew.gateway.line_writer import LineWriter
 from curfew.rules.call.endings import Stamp
-from curfew.rules.run.entries import ChildRequestsChanged, Ended, Entry, Move, Opened, OutputGiven, Progressed, Shares
+from curfew.rules.run.entries import (
+    ChildRequestsChanged,
+    Ended,
+    Entry,
+    Move,
+    OfPeople,
+    Opened,
+    OutputGiven,
+    Progressed,
+    Shares,
+)
 
 # How long a change of mere usage is kept from watchers, so that a busy run wakes the controller once a second.
 _USAGE_DELAY = 1.0
-_URGENT = frozenset((*get_args(Move), Shares, ChildRequestsChanged, OutputGiven))
+_URGENT = frozenset((*get_args(Move), *get_args(OfPeople), Shares, ChildRequestsChanged, OutputGiven))
 
 
 class Recorder:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from curfew.api.codes import Semantics
+from curfew.api.codes import ApprovalMode, Semantics
 from curfew.api.resources.base import PORT, Count, Model, Rule, Timeout, named_list, text_like
 from curfew.api.resources.values import Header, SecretSource
 
@@ -46,6 +46,10 @@ class NetworkEntry(Model):
     """How many requests or tunnels may match this entry in the run. 0 forbids what it matches."""
     allow_during_wrap_up: Annotated[bool, Field(strict=True)] = False
     """Lets it work in the `wrapUp` time before the deadline."""
+    approval: ApprovalMode | None = None
+    """With `Required`, each request that matches waits for a person's approval, even if an earlier entry applies."""
+    approval_timeout: Timeout | None = None
+    """How long a request waits for that, before it is refused. Default: until the run's deadline."""
 
     rules = (
         Rule(

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 
-from curfew.api.codes import Semantics, TemplateKind, Transport
+from curfew.api.codes import ApprovalMode, Semantics, TemplateKind, Transport
 from curfew.api.resources.base import Count, Dollars, Label, Model, Rule, Timeout, Url, named_list, text_like
 from curfew.api.resources.template import VolumeMount
 from curfew.api.resources.values import EnvVar, Header, SecretSource
@@ -38,6 +38,10 @@ class Tool(Model):
     """What each call adds to the run's cost."""
     allow_during_wrap_up: Annotated[bool, Field(strict=True)] = False
     """Lets the tool run in the `wrapUp` time before the deadline."""
+    approval: ApprovalMode | None = None
+    """With `Required`, each call waits until a person has approved it."""
+    approval_timeout: Timeout | None = None
+    """How long a call waits for that, before it is refused. Default: until the run's deadline."""
 
     rules = (
         Rule(

@@ -13,6 +13,8 @@ from curfew.api.wire.base import Wire
 
 # Only so many are listed at a time, the oldest first. The others are listed as these are answered.
 MAX_LISTED_APPROVALS = 20
+# Of one call's arguments, as they are shown. A call with more is refused, since nobody could approve all of it.
+MAX_SHOWN_BYTES = 4096
 
 
 class WaitingCall(Wire, kw_only=True):

@@ -100,10 +100,20 @@ class CallStarted(CallLine, kw_only=True, tag="call.started"):
 
 
 class CallWaiting(CallStarted, kw_only=True, tag="call.waiting"):
-    """A call has arrived, and waits for a hold to end or for room in the budget.
+    """A call has arrived, and waits for a hold to end, for room in the budget, or for approval.
 
     It has the fields of `call.started`, which follows when the wait is over.
     """
+
+    needs_approval: Annotated[bool, _doc("True where it waits for a person.")] = False
+
+
+class CallAnswered(CallLine, kw_only=True, tag="call.answered"):
+    """A person has approved or denied a call that waited for that."""
+
+    approved: Annotated[bool, _doc("Which of the two. An approved call may still be refused by a limit.")]
+    by: Annotated[str | None, _doc("Who, if the API server vouched for that name.")] = None
+    message: Annotated[str | None, _doc("The reason that they gave.")] = None
 
 
 class CallPhase(Wire, kw_only=True):
@@ -146,6 +156,12 @@ class CallSettled(CallResult, kw_only=True, tag="call.settled"):
     """What was learned after the ending. It never changes `outcome`."""
 
 
-Record = (
-    RunStarted | CallWaiting | CallStarted | CallEnded | CallSettled | BudgetChanged | RunHeld | RunResumed | RunEnded
-)
+class CallResolved(CallLine, kw_only=True, tag="call.resolved"):
+    """A person's word on a cut call. Its `sideEffect` stays what the server was seen to do."""
+
+    applied: Annotated[bool, _doc("Whether they say that it took effect.")]
+    by: Annotated[str | None, _doc("Who, if the API server vouched for that name.")] = None
+
+
+_OfCalls = CallWaiting | CallAnswered | CallStarted | CallEnded | CallSettled | CallResolved
+Record = RunStarted | _OfCalls | BudgetChanged | RunHeld | RunResumed | RunEnded

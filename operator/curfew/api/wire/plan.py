@@ -63,6 +63,11 @@ class RunsPlan(Wire, kw_only=True, tag="runs"):
     templates: list[str]
 
 
+class ApprovalPlan(Wire, kw_only=True):
+    # None is until the run's deadline.
+    timeout: float | None = None
+
+
 class ToolPlan(Wire, kw_only=True):
     name: str
     # Only a built-in tool may have none.
@@ -74,6 +79,7 @@ class ToolPlan(Wire, kw_only=True):
     max_calls: int | None = None
     cost_per_call_usd: Decimal = Decimal(0)
     allow_during_wrap_up: bool = False
+    approval: ApprovalPlan | None = None
 
 
 class ServerPlan(Wire, kw_only=True):
@@ -181,6 +187,7 @@ class NetworkEntryPlan(Wire, kw_only=True):
     semantics: Semantics | None = None
     max_calls: int | None = None
     allow_during_wrap_up: bool = False
+    approval: ApprovalPlan | None = None
     # It asks nothing of a request, so its host may be tunnelled.
     is_plain: bool = False
 

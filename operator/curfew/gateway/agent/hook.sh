@@ -1,6 +1,8 @@
 # Hands a hook's input to the gateway, and prints the answer. Arguments: HOST PORT PATH EXIT_CODE_ON_FAILURE
 # The agent's image need not have curl.
 LC_ALL=C
+# An agent runs the tool if its hook dies of a signal.
+trap 'echo "Curfew: the hook was ended, so the tool may not run." >&2; exit "$4"' HUP INT TERM
 input=$(cat)
 trap '' PIPE
 if { exec 3<>"/dev/tcp/$1/$2"; } 2>/dev/null; then

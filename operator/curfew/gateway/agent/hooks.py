@@ -34,6 +34,8 @@ from curfew.gateway.buffers import Buffers
 from curfew.gateway.call import Calls
 from curfew.gateway.faults import Fault
 from curfew.rules.call.admission import MAX_CALLS_IN_FLIGHT, CallRequest
+from curfew.rules.call.questions import read_json
+from curfew.rules.call.tool_entries import asks_about_commands
 
 _NO_RESULT = "the agent reported no result"
 
@@ -71,7 +73,7 @@ class Hooks:
         self.launch, self._bypass = Launch(preset, calls, buffers, self._conversations), BypassWatch(preset, calls)
         self._unhooked = Traffic(agent, calls)
         self._jobs = Jobs(calls, self._warn_once)
-        self._tickets = Tickets(preset, self._jobs)
+        self._tickets = Tickets(preset, self._jobs, are_required=asks_about_commands(agent, preset.shell_tool))
         self._live_work = LiveWork(preset.folder)
         # A file, so that a restarted gateway knows it too.
         self._proof_of_hooks = preset.folder / "hooked"
@@ -137,7 +139,7 @@ class Hooks:
             self._remember(hook.id, _Hooked(use, hook.maker, scripts, self._models_id(hook)))
         use = self._hooked[hook.id].use
         try:
-            if await use.call.admitted() and hook.command_key and not use.command:
+            if await self._tickets.admitted(use, hook) and hook.command_key and not use.command:
                 await self._tickets.issue(use, hook)
         except asyncio.CancelledError:
             use.abandon("the agent stopped waiting for the call to be admitted")
@@ -151,6 +153,7 @@ class Hooks:
         request = request_for(self._agent, hook.id, hook.tool, hook.arguments, command=hook.command)
         assert request.entry
         request.timeout = request.entry.timeout or math.inf
+        request.show(lambda: read_json(hook.arguments))
         if hook.command_key:
             request.idle_timeout = request.entry.idle_timeout
         if hook.tool in self._preset.read_only:
@@ -237,6 +240,9 @@ class Hooks:
         self._bypass.tool_asked_for(call_id, name)
         if not self._hooks_work:
             self._warn_of_missing_hooks("the model asks for tools, and no hook has been called")
+            if any(entry.approval for entry in self._agent.tools):
+                why = f"the hooks of the preset {self._agent.preset} do not work. {self._preset.hooks_need}"
+                self._calls.stop(Reason.GATEWAY_BYPASSED, f"no tool can wait for approval, since {why}")
             return self._unhooked.began(call_id, name, arguments)
         if len(self._asked) >= MAX_AWAITED:
             del self._asked[next(iter(self._asked))]
@@ -256,6 +262,9 @@ class Hooks:
             # The second hook comes first, unless the tool failed or was denied.
             use = hooked.use
             if not (call_id in (id, hooked.models_id) or is_left_by_its_scripts) or use.is_running_a_command:
+                continue
+            # A script may hand the turn back to the model while its tool still waits.
+            if use.call.is_waiting:
                 continue
             if not use.has_run_a_command and self._preset.was_denied(result, is_error=is_error):
                 self._hooked.pop(id).use.denied()

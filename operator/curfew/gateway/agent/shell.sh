@@ -34,6 +34,7 @@ claim() {
       [[ $rest == "$first_key" ]] || are_several=yes
     fi
   done
+  [[ $first && -e $calls/../exact-keys ]] && return 2
   # Another hook has rewritten the command. Most put something before it; else it must be the only one that is due.
   [[ $best || ! $are_several ]] || return 2
   call=${best:-$first}
@@ -138,7 +139,10 @@ for ((tries = 0; tries < 40; tries++)); do
   claim
   case $? in
     0) break ;;
-    1) exec "$@" 2>&93 93>&- ;;
+    1)
+      [[ -e $calls/../tickets-required ]] && refuse 'some commands need approval in this run, and no hook let this one pass'
+      exec "$@" 2>&93 93>&-
+      ;;
     *) call=; sleep 0.05 ;;
   esac
 done

@@ -2,6 +2,10 @@
 
 Only Codex tells a command which call it belongs to. Under the others a wrapper knows its call by the command's text, so
 two calls with the same text must not wait for their commands at once.
+
+An agent may run a command although its hook has died. Where commands need approval, two files keep the wrapper from
+running that one: with `tickets-required` it runs none that has no ticket, and with `exact-keys` it takes no ticket
+of a command that another hook may have rewritten.
 """
 
 import asyncio
@@ -19,15 +23,36 @@ _RESTARTED = "Curfew: this command was not run, since the gateway restarted befo
 
 
 class Tickets:
-    def __init__(self, preset: Preset, jobs: Jobs) -> None:
+    def __init__(self, preset: Preset, jobs: Jobs, *, are_required: bool) -> None:
         self._preset, self._jobs = preset, jobs
         left = (left_by_a_restart(folder, _RESTARTED) for folder in list((preset.folder / "calls").iterdir()))
         self._left_over = list(filter(None, left))
         self._due = list(self._left_over)
+        # Commands whose hook waits for a person, or went away while it did.
+        self._unapproved: set[Use] = set()
+        self._exact_keys = preset.folder / "exact-keys"
+        if are_required:
+            (preset.folder / "tickets-required").touch()
 
     def turn_ended(self) -> None:
         while self._left_over:
             self._left_over.pop().close()
+        self._keep_unapproved({use for use in self._unapproved if use.call.is_waiting})
+
+    async def admitted(self, use: Use, hook: Before) -> bool:
+        if not (hook.command_key and use.call.request.question and use.call.is_waiting):
+            return await use.call.admitted()
+        self._keep_unapproved(self._unapproved | {use})
+        is_admitted = await use.call.admitted()
+        self._keep_unapproved(self._unapproved - {use})
+        return is_admitted
+
+    def _keep_unapproved(self, uses: set[Use]) -> None:
+        self._unapproved = uses
+        if uses:
+            self._exact_keys.touch()
+        else:
+            self._exact_keys.unlink(missing_ok=True)
 
     async def issue(self, use: Use, hook: Before) -> None:
         """Or refuse the call. Its clocks stand still until the command starts."""

@@ -58,7 +58,7 @@ class Call:
         self._on_cut: Callable[[], None] | None = on_cut
         self._on_end = on_end
         self._arrived = self._now()
-        self._clocks = Clocks.start(self._arrived, request.timeout, request.idle_timeout, self._cutoff)
+        self._clocks = Clocks.start(self._arrived, request.timeout, request.idle_timeout, self.cutoff)
         self._timer: asyncio.TimerHandle | None = None
         self._opened: Opened | None = None
         self._admission: asyncio.Event | None = None
@@ -79,13 +79,20 @@ class Call:
         return self.ending is not None and was_cut(self.ending)
 
     @property
+    def is_waiting(self) -> bool:
+        """Whether it is neither admitted nor ended."""
+        return self._opened is None
+
+    @property
     def time_left_ms(self) -> int:
         return max(1, int(self._clocks.time_left(self._now()) * 1000))
 
     # Admission
 
     def wait_for_room(self) -> None:
-        self._recorder.write(self._line(CallWaiting, admitted=False))
+        line = self._line(CallWaiting, admitted=False)
+        line.needs_approval = self.request.lacks_approval
+        self._recorder.write(line)
         self._admission = asyncio.Event()
         self.pause()
         self._wind()
@@ -205,11 +212,12 @@ class Call:
             self._wind()
 
     def follow_deadline(self) -> None:
-        self._clocks.run_deadline = self._cutoff
+        self._clocks.run_deadline = self.cutoff
         self._wind()
 
     @property
-    def _cutoff(self) -> float:
+    def cutoff(self) -> float:
+        """When the run has no more time for this call."""
         return self._deadline.instant - (self._deadline.wrap_up if self.request.ends_at_wrap_up else 0)
 
     def _wind(self) -> None:

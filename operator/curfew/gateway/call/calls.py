@@ -8,15 +8,15 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import asdict
-
 from curfew.api.codes import Clock, OnExhausted, Outcome, Reason
 from curfew.api.text import clip, printable
 from curfew.api.wire.amounts import Amount, Ceilings
+from curfew.api.wire.answers import Answers
 from curfew.api.wire.ledger import CallStarted, RunEnded, RunStarted
 from curfew.api.wire.orders import Children, EditedLimits
 from curfew.api.wire.plan import Plan
 from curfew.api.wire.state import MAX_OUTPUT_BYTES, MAX_WARNINGS, AgentReport, Cause, RunWarning
+from curfew.gateway.call.approvals import Approvals
 from curfew.gateway.call.budget import LiveBudget
 from curfew.gateway.call.call import Call
 from curfew.gateway.call.cancellations import Cancellations
@@ -26,7 +26,7 @@ from curfew.gateway.recorder import Recorder
 from curfew.gateway.tasks import Tasks
 from curfew.rules.bills.allowances import after_restart
 from curfew.rules.call import loops
-from curfew.rules.call.admission import CallRequest, Refusal, Wait, admit, is_looping
+from curfew.rules.call.admission import Ask, CallRequest, Refusal, Wait, admit, is_looping
 from curfew.rules.call.credentials import refusal_warning
 from curfew.rules.call.endings import ended_line
 from curfew.rules.call.evidence import Evidence
@@ -64,6 +64,10 @@ _LEAST_TIME_MS = 5000
 CancelOrphan = Callable[[entries.Opened, str], Coroutine[Any, Any, None]]
 
 
+def _has_time(call: Call) -> bool:
+    return call.time_left_ms >= min(_LEAST_TIME_MS, call.request.timeout * 100)
+
+
 class Calls:
     def __init__(
         self,
@@ -84,6 +88,7 @@ class Calls:
         self.closing = asyncio.Event()
         self._live: dict[Call, None] = {}
         self._waiting: dict[Call, None] = {}
+        self._approvals = Approvals(recorder, self.deadline)
         self._cancellations = Cancellations(tasks.group())
         self._listeners = tasks.group()
         self._children: Children | None = None
@@ -108,7 +113,8 @@ class Calls:
         for owed in run_state.owed.values():
             self.send_cancellation(cancel_orphan(owed.opened, owed.reason))
         for waiting in list(run_state.waiting.values()):
-            line = CallStarted(**{**asdict(waiting), **self.recorder.stamp()})
+            fields = {name: getattr(waiting, name) for name in CallStarted.__struct_fields__}
+            line = CallStarted(**{**fields, **self.recorder.stamp()})
             self.recorder.write(entries.Opened(line=line, charges=entries.Charges()))
         for opened in list(run_state.open.values()):
             message = self._end_orphan(opened)
@@ -136,7 +142,9 @@ class Calls:
         was_looping = is_looping(request, self.plan, self.run_state)
         self._live[call] = None
         self._idleness.note(change_in_flight=0 if request.is_observed else 1)
-        if isinstance(verdict, Wait):
+        if isinstance(verdict, Ask):
+            self._approvals.ask(call)
+        elif isinstance(verdict, Wait):
             self._waiting[call] = None
             call.wait_for_room()
             call.set_held(verdict.is_held)
@@ -151,18 +159,19 @@ class Calls:
         self.budget.check_nearness()
         return call
 
-    def _decide(self, request: CallRequest, *, in_flight: int) -> entries.Charges | Wait | Refusal:
+    def _decide(self, request: CallRequest, *, in_flight: int) -> entries.Charges | Wait | Ask | Refusal:
         is_late = self.deadline.is_wrapping_up
         verdict = admit(request, self.plan, self.run_state, in_flight=in_flight, wrapping_up=is_late)
         if isinstance(verdict, Refusal) and verdict.exhausts:
             # Should a hold begin, it stops the clocks of those that wait already.
             self._review_soon()
-            return self.budget.exhausted(request, verdict)
-        return verdict
+            verdict = self.budget.exhausted(request, verdict)
+        return Ask() if isinstance(verdict, Wait) and request.lacks_approval else verdict
 
     def _release(self, call: Call) -> None:
         del self._live[call]
         self._waiting.pop(call, None)
+        self._approvals.forget(call)
         self._idleness.note(change_in_flight=0 if call.request.is_observed else -1)
         self._note_result(call)
         if call.evidence.is_credential_refused and (warning := refusal_warning(self.plan, call.request)):
@@ -208,12 +217,18 @@ class Calls:
             self.budget.hold(Reason.HOLD_REQUESTED, hold_message(annotation))
         self._review()
 
+    def answer(self, answers: Answers) -> None:
+        self._approvals.resolve(answers.resolutions)
+        self._waiting |= dict.fromkeys(self._approvals.hear(answers.approvals))
+        self._review()
+
     def change_budget(self, limits: EditedLimits) -> None:
         if self.budget.change(limits):
             self.deadline.watch()
             self.budget.watch()
             for call in self._live:
                 call.follow_deadline()
+            self._approvals.follow_deadline()
             # What running children have reserved is as good as spent.
             self._exhaust_if_overrun(self.run_state.committed - self.run_state.reserved)
             self._review()
@@ -230,7 +245,7 @@ class Calls:
             call.set_held(isinstance(verdict, Wait) and verdict.is_held)
             if isinstance(verdict, Refusal):
                 call.cut(self._refuse(verdict))
-            elif not isinstance(verdict, Wait) and call.time_left_ms >= min(_LEAST_TIME_MS, call.request.timeout * 100):
+            elif isinstance(verdict, entries.Charges) and _has_time(call):
                 del self._waiting[call]
                 call.admit(verdict)
 
@@ -256,6 +271,7 @@ class Calls:
             self._drain(cause)
 
     def _drain(self, cause: Cause) -> None:
+        self._approvals.end_all(Ending(Outcome.REFUSED, *stop_sentence(cause)))
         # By a timer even with no time left, since the call that spent the budget is yet to be refused.
         self.deadline.at(self.deadline.now() + self._drain_time(cause), self.close)
 
@@ -319,8 +335,9 @@ class Calls:
         else:
             ending = Ending(Outcome.CANCELLED, reason, sentence)
         for call in list(self._live):
-            call.cut(ending)
-        self._closed = self.tasks.spawn(self._confirm_closed())
+            if not (call.is_waiting and call.request.lacks_approval):
+                call.cut(ending)
+        self._closed = self.tasks.spawn(self._confirm_closed(ending))
 
     async def finish(self) -> None:
         """Close, hear what the servers have to say to that, and write the last line."""
@@ -355,8 +372,10 @@ class Calls:
         self.recorder.write(entries.Caused(cause=Cause(reason=reason, message=message, time=datetime.now(UTC))))
         return self.condition.cause
 
-    async def _confirm_closed(self) -> None:
+    async def _confirm_closed(self, ending: Ending) -> None:
         await self._cancellations.tasks.wait(_CLOSING_TIMEOUT)
+        # Last, since no answer counts any more, and hundreds of endings would delay the cancellations.
+        self._approvals.end_all(ending)
         if self.condition.allows(entries.Closed):
             self.recorder.write(entries.Closed(time=datetime.now(UTC)))
 

@@ -1,5 +1,6 @@
-"""Forwards one HTTP request as a call. Only headers are changed, and bodies stream."""
+"""Forwards one HTTP request as a call. Only headers are changed, and bodies stream unless a person must see them."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from functools import partial
 from hashlib import blake2b
@@ -12,15 +13,18 @@ from yarl import URL
 
 from curfew.api.codes import Kind, Outcome, Reason, Semantics
 from curfew.api.wire.plan import NetworkEntryPlan
+from curfew.gateway.buffers import Lease
 from curfew.gateway.call import Calls
 from curfew.gateway.call.call import Call
 from curfew.gateway.faults import Fault, Unreachable
 from curfew.gateway.fence.passage import carry, explanation, unreachable
 from curfew.gateway.network import HOP_BY_HOP, Network, cause_of
 from curfew.rules.call import lifecycle
-from curfew.rules.call.admission import Refusal
+from curfew.rules.call.admission import CallRequest, Refusal
 from curfew.rules.call.lifecycle import COMPLETED, TOOL_ERROR, Ending, Event
-from curfew.rules.fence.entries import Fence, Match, request_for, semantics_of
+from curfew.rules.call.questions import CannotBeShown
+from curfew.rules.fence.entries import Fence, Match, request_for
+from curfew.rules.fence.shown_requests import EMPTY_PUSH, describe, is_push
 from curfew.rules.fence.urls import Place, place_of
 from curfew.tunnels import MAX_HEAD_BYTES, NoRoute
 
@@ -40,6 +44,7 @@ _AUTOMATIC = "Accept", "Accept-Encoding", "Content-Type", "User-Agent"
 class Requests:
     def __init__(self, fence: Fence, calls: Calls, network: Network) -> None:
         self._fence, self._calls, self._secrets = fence, calls, network.secrets
+        self._buffers = network.buffers
         gate = aiohttp.TraceConfig()
         gate.on_request_headers_sent.append(_ask_before_sending)
         # Apart, so that a glob never gets a connection that was made to a private address.
@@ -74,9 +79,22 @@ class Requests:
             verdict = Refusal(Reason.NOT_ALLOWED, f"its Host header does not name {place.authority}")
         if "Expect" in request.headers and isinstance(verdict, Match):
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        body, fingerprint = await _read_to_guard(request, url, place, verdict)
+        wanted = request_for(request.method, place, verdict)
+        with self._buffers.lease() as lease:
+            if isinstance(verdict, Match) and verdict.approval:
+                body = await _read_to_show(request, url, place, verdict.entry, wanted, lease)
+                if body == EMPTY_PUSH and is_push(request.method, place):
+                    return web.Response(content_type="application/x-git-receive-pack-result")
+            else:
+                body = await _read_to_guard(request, wanted)
+            if body is not None and len(body) <= MAX_GUARDED_BYTES and wanted.semantics is Semantics.NON_IDEMPOTENT:
+                wanted.fingerprint = blake2b(f"{request.method} {url}\n".encode() + body, digest_size=16).hexdigest()
+            return await self._carry(request, wanted, url, verdict, body)
+
+    async def _carry(
+        self, request: web.BaseRequest, wanted: CallRequest, url: URL, verdict: Match | Refusal, body: bytes | None
+    ) -> web.StreamResponse:
         response = web.StreamResponse()
-        wanted = request_for(request.method, place, verdict, fingerprint)
         wanted.trace = request.headers
         call = await carry(self._calls, wanted, partial(self._forward, request, url, verdict, body, response))
         if not response.prepared:
@@ -97,7 +115,11 @@ class Requests:
         assert isinstance(match, Match)
         headers = _without(request.headers, _NOT_SENT)
         headers.update(self._credentials(match.entry))
-        data = _upload(request, call) if body is None and request.body_exists else body
+        data: AsyncIterator[bytes] | bytes | None = body or None
+        if body is None and request.body_exists:
+            data = _upload(request.content.iter_any(), call)
+        elif body and len(body) > MAX_GUARDED_BYTES:
+            data = _upload(_slices(body), call)
         try:
             async with self._sessions[match.must_be_public].request(
                 request.method, url, headers=headers, data=data, allow_redirects=False, trace_request_ctx={"call": call}
@@ -151,20 +173,37 @@ def _destination(origin: Place | None, request: web.BaseRequest) -> tuple[URL, P
     return URL(place.origin + given.raw_path_qs, encoded=True), place, host
 
 
-async def _read_to_guard(
-    request: web.BaseRequest, url: URL, place: Place, verdict: Match | Refusal
-) -> tuple[bytes | None, str | None]:
-    """The body and the request's fingerprint, if it is a write that must not be repeated."""
+async def _read_to_guard(request: web.BaseRequest, wanted: CallRequest) -> bytes | None:
+    """The body, if it is a write that must not be repeated."""
     size = request.content_length if request.body_exists else 0
-    is_guarded = isinstance(verdict, Match) and semantics_of(request.method, place, verdict) is Semantics.NON_IDEMPOTENT
-    if not is_guarded or size is None or size > MAX_GUARDED_BYTES:
-        return None, None
-    body = await request.content.read()
-    return body, blake2b(f"{request.method} {url}\n".encode() + body, digest_size=16).hexdigest()
+    if wanted.refusal or wanted.semantics is not Semantics.NON_IDEMPOTENT or size is None or size > MAX_GUARDED_BYTES:
+        return None
+    return await request.content.read()
 
 
-async def _upload(request: web.BaseRequest, call: Call) -> AsyncIterator[bytes]:
-    async for chunk in request.content.iter_any():
+async def _read_to_show(
+    request: web.BaseRequest, url: URL, place: Place, entry: NetworkEntryPlan, wanted: CallRequest, lease: Lease
+) -> bytes | None:
+    """The whole body, so that the agent can change none of it once a person has seen it."""
+    headers = _without(request.headers, _NOT_SENT | {name.lower() for name in entry.headers}).items()
+    try:
+        body = await lease.read(request.content, request.content_length)
+        # In a thread, since the digest of a large pack would stall the clocks.
+        seen = await asyncio.to_thread(describe, str(url), headers, body, is_a_push=is_push(request.method, place))
+    except (Fault, CannotBeShown) as why:
+        wanted.cannot_be_shown(str(why))
+        return None
+    wanted.show(lambda: seen)
+    return body
+
+
+async def _slices(body: bytes) -> AsyncIterator[bytes]:
+    for start in range(0, len(body), MAX_GUARDED_BYTES):
+        yield body[start : start + MAX_GUARDED_BYTES]
+
+
+async def _upload(chunks: AsyncIterator[bytes], call: Call) -> AsyncIterator[bytes]:
+    async for chunk in chunks:
         call.traffic()
         yield chunk
 

@@ -16,11 +16,14 @@ from curfew.gateway.mcp.revisions import SERVER_INFO_KEY
 from curfew.gateway.mcp.upstreams.base import Addressing
 from curfew.rules.call.admission import CallRequest
 from curfew.rules.call.matching import best_match
+from curfew.rules.call.questions import read_json
 
 TIMEOUT_KEY = "dev.curfew/timeoutMs"
 TIMEOUT_HEADER = "Curfew-Timeout-Ms"
 MAX_RECORDED_BYTES = 256
 MAX_HINTED_TOOLS = 10_000
+# All that a call which needs approval may have. A server might act on anything else, which nobody was shown.
+_ENVELOPE, _PARAMS = {"jsonrpc", "id", "method", "params"}, {"name", "arguments", "task", "_meta"}
 
 # 1 and 1.0 are the same argument.
 _decode_arguments = msgspec.json.Decoder(float_hook=lambda text: _plain_number(float(text))).decode
@@ -51,6 +54,9 @@ class Catalog:
         )
         if request.method == "tools/call":
             self._describe_tool_call(wanted, request.params)
+            wanted.show(lambda: read_json(request.params.get("arguments", b"{}")))
+            if wanted.question and (request.fields.keys() - _ENVELOPE or request.params.keys() - _PARAMS):
+                wanted.cannot_be_shown("the request has more than a tool's name and its arguments")
         if (asked := _agents_timeout(request, route)) < wanted.timeout:
             wanted.timeout, wanted.timeout_is_agents = asked, True
         return wanted

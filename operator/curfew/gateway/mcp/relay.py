@@ -83,6 +83,7 @@ class Relay:
             for exchange in self._exchanges.values():
                 call = exchange.call
                 is_same = (call.request.method, call.request.fingerprint) == (wanted.method, wanted.fingerprint)
+                is_same = is_same and call.request.question == wanted.question
                 if exchange.awaits_input and not call.ending and call.number == number and is_same:
                     return exchange.add_leg(request, route, reply)
             if cut := self.calls.run_state.cut.get(number):

@@ -1,4 +1,4 @@
-"""Whether a call may be sent now, must wait, or is refused."""
+"""Whether a call may be sent now, must wait, needs a person's approval, or is refused."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.plan import Plan, ToolPlan
 from curfew.rules.bills.reservation import Demand
 from curfew.rules.call import loops
+from curfew.rules.call.questions import CannotBeShown, Question, shown
 from curfew.rules.run.causes import stop_sentence
 from curfew.rules.run.entries import Charges
 from curfew.rules.run.exhaustion import useful_turn
@@ -36,6 +37,11 @@ class Wait:
 
     # Then the call's own clocks stand still.
     is_held: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """Nothing refuses the call for now, but a person must approve it. It is then judged again."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -67,6 +73,9 @@ class CallRequest:
     model: str | None = None
     price: Callable[[Ceilings, Ceilings], Bill] | None = None
     demand: Demand | None = None
+    # Where its entry requires approval: what a person is asked, and whether they have said yes.
+    question: Question | None = None
+    is_approved: bool = False
     # Set by an adapter that already knows the call cannot be sent.
     refusal: Refusal | None = None
     # What the model is told to do next if the call ends for that reason, in place of the usual words.
@@ -74,6 +83,21 @@ class CallRequest:
     handle: dict[str, Any] = field(default_factory=dict)
     # W3C trace context, as the agent sent it.
     trace: Mapping[str, str] | None = None
+
+    def show(self, arguments: Callable[[], object]) -> None:
+        """Give a call that needs approval its question, or its refusal. `arguments` raises CannotBeShown."""
+        if self.entry and self.entry.approval:
+            try:
+                self.question = Question(shown(arguments()), self.entry.approval.timeout)
+            except CannotBeShown as why:
+                self.cannot_be_shown(str(why))
+
+    def cannot_be_shown(self, why: str) -> None:
+        self.refusal = Refusal(Reason.CANNOT_BE_SHOWN, f"it needs a person's approval, and cannot be shown: {why}")
+
+    @property
+    def lacks_approval(self) -> bool:
+        return bool(self.entry and self.entry.approval and not self.is_approved)
 
     @property
     def ends_at_wrap_up(self) -> bool:
@@ -93,7 +117,7 @@ def is_looping(request: CallRequest, plan: Plan, run_state: RunState) -> bool:
 
 def admit(
     request: CallRequest, plan: Plan, run_state: RunState, *, in_flight: int, wrapping_up: bool
-) -> Charges | Wait | Refusal:
+) -> Charges | Wait | Ask | Refusal:
     if request.is_observed and request.entry:
         return _tool_charges(request, request.entry)
     condition, is_paid = run_state.condition, request.entry or request.price
@@ -108,10 +132,12 @@ def admit(
     if plan.max_repeats and is_looping(request, plan, run_state):
         return Refusal(Reason.LOOPING, loops.refusal_sentence(plan.max_repeats))
     if condition.holds and is_paid:
-        return Wait(is_held=True)
+        # A person may answer during a hold.
+        return (_tool_refusal(request, run_state) or Ask()) if request.lacks_approval else Wait(is_held=True)
     if request.entry:
         refusal = _tool_refusal(request, run_state) or _need_to_finish(request, plan, run_state)
-        return refusal or _within_budget(_tool_charges(request, request.entry), plan, run_state)
+        verdict = refusal or _within_budget(_tool_charges(request, request.entry), plan, run_state)
+        return Ask() if request.lacks_approval and not isinstance(verdict, Refusal) else verdict
     if request.price:
         verdict = _within_budget(Charges(reservation=_reservation(request, plan, run_state)), plan, run_state)
         return Wait() if isinstance(verdict, Charges) and _must_go_alone(request, plan, run_state) else verdict

@@ -29,7 +29,7 @@ def ended_line(
     start, charges = opened.line, opened.charges
     line = CallEnded(
         **stamp,
-        **_identity(start),
+        **identity(start),
         recorded=start.recorded | evidence.recorded,
         outcome=ending.outcome,
         reason=ending.reason,
@@ -62,7 +62,7 @@ def settlement(
     """A line for what `evidence` adds to what is known, if it adds anything."""
     line = CallSettled(
         **stamp,
-        **_identity(known),
+        **identity(known),
         recorded=known.recorded | evidence.recorded,
         outcome=known.outcome,
         work=evidence.work,
@@ -87,7 +87,7 @@ def settle(ended: CallEnded, settled: CallSettled) -> CallEnded:
     )
 
 
-def _identity(line: CallLine) -> dict[str, Any]:
+def identity(line: CallLine) -> dict[str, Any]:
     return {
         "call": line.call,
         "kind": line.kind,

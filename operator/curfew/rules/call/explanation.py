@@ -23,6 +23,9 @@ _NEXT_STEPS = {
     Reason.RETRY_BLOCKED: "",
     Reason.UNMETERED: "",
     Reason.NOT_ALLOWED: "",
+    Reason.DENIED: "Do not try it again as it is, or in another way.",
+    Reason.APPROVAL_TIMEOUT: "Go on without it, and say in your answer that it was not done.",
+    Reason.CANNOT_BE_SHOWN: "Send it in a shorter or plainer form, or go on without it.",
 }
 
 

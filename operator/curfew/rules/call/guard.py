@@ -1,8 +1,8 @@
 """The retry guard: it keeps an agent from repeating a write that may have happened."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from curfew.api.codes import Outcome, SideEffect
 from curfew.api.wire.base import Wire
@@ -15,6 +15,15 @@ class Doubt(Verification, kw_only=True):
     fingerprint: str
     # The cut's place in the ledger. A check that began before it proves nothing.
     seq: int
+
+
+def with_resolutions(writes: list[CutWrite], run: str, resolutions: Mapping[int, bool]) -> Iterator[CutWrite]:
+    """Writes that were handed over, and by call whether a person has since said that one of `run` was applied."""
+    for write in writes:
+        if write.run != run or write.call not in resolutions:
+            yield write
+        elif resolutions[write.call]:
+            yield replace(write, side_effect=SideEffect.APPLIED, awaits=None)
 
 
 class Guard(Wire, kw_only=True):
@@ -114,6 +123,11 @@ class Guard(Wire, kw_only=True):
             del self.unverified[call]
             # It changed nothing, so if it used up a pass, that comes back.
             self.passes.add(fingerprint)
+
+    def resolved(self, fingerprint: str, call: int, *, is_applied: bool) -> None:
+        """A person has looked, so the agent need not."""
+        self.cut[fingerprint][call] = SideEffect.APPLIED if is_applied else SideEffect.NONE
+        self.unverified.pop(call, None)
 
     def forget(self, fingerprint: str, call: int) -> None:
         self.unverified.pop(call, None)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from curfew.api.codes import PresetName, Semantics
 from curfew.api.wire.plan import AgentPlan, ToolPlan
 from curfew.rules.call.matching import best_match
+from curfew.rules.call.questions import strictest
 
 if TYPE_CHECKING:
     from curfew.rules.call.command_lines import CommandLine
@@ -36,6 +37,11 @@ def entry_for(agent: AgentPlan, tool: str) -> ToolPlan:
     if agent.preset is PresetName.GEMINI_CLI and SHELL in entries:
         entries.setdefault(GEMINI_SHELL, entries[SHELL])
     return best_match(entries, tool) or ToolPlan(name="*", timeout=agent.timeout, idle_timeout=agent.idle_timeout)
+
+
+def asks_about_commands(agent: AgentPlan, tool: str) -> bool:
+    """Whether any command of this shell tool needs approval."""
+    return any(entry.approval for entry in (entry_for(agent, tool), *command_entries(agent)))
 
 
 def longest_shell_timeout(agent: AgentPlan, tool: str) -> float | None:
@@ -69,6 +75,7 @@ def with_commands(tool: ToolPlan, entries: list[ToolPlan], line: "CommandLine") 
         record=tuple(dict.fromkeys(path for entry in (tool, *matched) for path in entry.record)),
         cost_per_call_usd=sum((entry.cost_per_call_usd for entry in (tool, *matched)), Decimal(0)),
         allow_during_wrap_up=tool.allow_during_wrap_up or covers_the_line(allowing),
+        approval=strictest(entry.approval for entry in (tool, *matched)),
     )
     return combined, matched
 

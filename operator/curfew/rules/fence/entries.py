@@ -2,12 +2,13 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from curfew.api.codes import Kind, Reason, Semantics
 from curfew.api.text import clip, printable
-from curfew.api.wire.plan import NetworkEntryPlan, Plan, ToolPlan
+from curfew.api.wire.plan import ApprovalPlan, NetworkEntryPlan, Plan, ToolPlan
 from curfew.rules.call.admission import CallRequest, Refusal
+from curfew.rules.call.questions import strictest
 from curfew.rules.fence.hosts import is_address, is_model_host
 from curfew.rules.fence.urls import Place, climbs, place_of
 
@@ -33,6 +34,8 @@ _ADVICE = {
 class Match:
     entry: NetworkEntryPlan
     position: int
+    # By any entry that matches the request, and not only this one.
+    approval: ApprovalPlan | None = None
 
     @property
     def must_be_public(self) -> bool:
@@ -60,9 +63,9 @@ class Fence:
             return Refusal(Reason.NOT_ALLOWED, "its path has a step such as `..`; send the path that it leads to")
         if method in ("TRACE", TUNNEL):
             return Refusal(Reason.NOT_ALLOWED, f"the method {method} never passes the fence")
-        for pattern, match in self._of_origin(url):
-            if pattern.covers(url) and method in (match.entry.methods or (method,)):
-                return match
+        of_method = (one for one in self._of_origin(url) if method in (one[1].entry.methods or (method,)))
+        if matches := [match for pattern, match in of_method if pattern.covers(url)]:
+            return replace(matches[0], approval=strictest(match.entry.approval for match in matches))
         target = shown_url(url)
         return _lacking(f"no entry of spec.network.allow has {method} {target}", _IN_A_REPOSITORY.sub("/*", target))
 
@@ -84,7 +87,7 @@ def semantics_of(method: str, url: Place, verdict: Match | Refusal) -> Semantics
     return written or usual or Semantics.NON_IDEMPOTENT
 
 
-def request_for(method: str, url: Place, verdict: Match | Refusal, fingerprint: str | None = None) -> CallRequest:
+def request_for(method: str, url: Place, verdict: Match | Refusal) -> CallRequest:
     request = CallRequest(
         kind=Kind.REQUEST,
         server=NO_ENTRY,
@@ -93,7 +96,6 @@ def request_for(method: str, url: Place, verdict: Match | Refusal, fingerprint: 
         timeout=math.inf,
         idle_timeout=None,
         semantics=semantics_of(method, url, verdict),
-        fingerprint=fingerprint,
         advice=_ADVICE,
     )
     if isinstance(verdict, Refusal):
@@ -106,7 +108,7 @@ def request_for(method: str, url: Place, verdict: Match | Refusal, fingerprint: 
         entry.timeout,
         entry.idle_timeout,
     )
-    request.entry = ToolPlan(name=name, allow_during_wrap_up=entry.allow_during_wrap_up)
+    request.entry = ToolPlan(name=name, allow_during_wrap_up=entry.allow_during_wrap_up, approval=verdict.approval)
     request.command_entries = [ToolPlan(name=name, max_calls=entry.max_calls)]
     return request
 

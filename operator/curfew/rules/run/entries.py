@@ -6,11 +6,14 @@ from typing import Any
 
 from curfew.api.codes import Reason
 from curfew.api.wire.amounts import Amount
+from curfew.api.wire.answers import WaitingCall
 from curfew.api.wire.base import Wire
 from curfew.api.wire.handover import Conversation, Handover
 from curfew.api.wire.ledger import (
     BudgetChanged,
+    CallAnswered,
     CallEnded,
+    CallResolved,
     CallSettled,
     CallStarted,
     CallWaiting,
@@ -53,6 +56,12 @@ class Opened(_Entry, kw_only=True):
     # What the call's adapter needs to cancel it after a restart.
     handle: dict[str, Any] = {}
     if_cut: CutBill | None = None
+
+
+class Asked(_Entry, kw_only=True):
+    """A call waits for a person. Its arguments are for the status, and never for the ledger."""
+
+    waiting: WaitingCall
 
 
 class Streaming(_Entry, kw_only=True):
@@ -190,7 +199,8 @@ class Shares(_Entry, kw_only=True):
 # What `condition.py` decides on.
 Move = RunHeld | RunResumed | Finishing | BudgetChanged | Caused | Closing | Closed | RunEnded
 _OfCalls = CallWaiting | Opened | Streaming | Rehandled | Ended | CallSettled | Returned | Looped | Progressed
+OfPeople = Asked | CallAnswered | CallResolved
 _OfBudgets = LimitsNear | Noticed | Turned | Shares
 _OfTheAgent = Reported | OutputGiven | ToolAskedFor | Bypassed | ChildRequestsChanged
 _OfTheChain = TookOver | Conversing | ToldOfEarlierRuns
-Entry = RunStarted | Move | _OfTheChain | _OfCalls | _OfBudgets | _OfTheAgent | Listed | Warned
+Entry = RunStarted | Move | _OfTheChain | _OfCalls | OfPeople | _OfBudgets | _OfTheAgent | Listed | Warned

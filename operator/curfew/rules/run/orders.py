@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from curfew.api.codes import RUN_REASONS, Reason
+from curfew.api.wire.answers import Answers
 from curfew.api.wire.orders import Children, EditedLimits, Orders
 from curfew.rules.run.causes import stop_message
 
@@ -14,6 +15,7 @@ class Obedient(Protocol):
     def hold(self, annotation: str | None) -> None: ...
     def change_budget(self, limits: EditedLimits) -> None: ...
     def share_with(self, children: Children) -> None: ...
+    def answer(self, answers: Answers) -> None: ...
 
 
 def obey(orders: Orders, run: Obedient) -> None:
@@ -27,5 +29,7 @@ def obey(orders: Orders, run: Obedient) -> None:
         run.change_budget(orders.budget.limits)
     if orders.children:
         run.share_with(orders.children)
+    if orders.answers:
+        run.answer(orders.answers)
     if orders.hold is None:
         run.hold(None)

@@ -3,17 +3,21 @@
 from datetime import datetime
 from decimal import Decimal
 from heapq import nsmallest
+from itertools import islice
 
 import msgspec
 
 from curfew.api.codes import RUN_REASONS, Kind, Outcome, Reason, SideEffect, Work
 from curfew.api.text import clip
 from curfew.api.wire.amounts import Amount
+from curfew.api.wire.answers import MAX_LISTED_APPROVALS, WaitingCall
 from curfew.api.wire.base import Wire
 from curfew.api.wire.handover import Conversation, Handover
 from curfew.api.wire.ledger import (
     BudgetChanged,
+    CallAnswered,
     CallEnded,
+    CallResolved,
     CallSettled,
     CallWaiting,
     RunEnded,
@@ -56,6 +60,12 @@ class Cut(Wire, kw_only=True):
     line: CallEnded
     explanation: str
     fingerprint: str | None = None
+    # By a person's word.
+    is_resolved: bool = False
+
+    @property
+    def is_unresolved(self) -> bool:
+        return is_unresolved(self.line) and not self.is_resolved
 
 
 class OwedCancellation(Wire, kw_only=True):
@@ -84,6 +94,8 @@ class RunState(Wire, kw_only=True):
     waiting: dict[int, CallWaiting] = {}
     open: dict[int, entries.Opened] = {}
     cut: dict[int, Cut] = {}
+    # By call: those that wait for a person.
+    asked: dict[int, WaitingCall] = {}
     # By call: the newest cuts. Should the gateway die now, their cancellations may never have left.
     owed: dict[int, OwedCancellation] = {}
     task_ids: dict[int, str] = {}
@@ -119,6 +131,13 @@ class RunState(Wire, kw_only=True):
             case CallWaiting():
                 self.seq, self.last_call, self.waiting[entry.call] = entry.seq, entry.call, entry
                 self.usage.in_flight += 1
+            case entries.Asked():
+                self.asked[entry.waiting.call] = entry.waiting
+            case CallAnswered():
+                self.seq = entry.seq
+                del self.asked[entry.call]
+            case CallResolved():
+                self._resolve(entry)
             case entries.Streaming():
                 self.open[entry.call].if_cut = entry.if_cut
             case entries.Rehandled():
@@ -187,7 +206,7 @@ class RunState(Wire, kw_only=True):
         return next((cut for cut in cuts if cut.line.task_id == task_id and cut.line.server == server), None)
 
     def unresolved_calls(self) -> list[CutCall]:
-        lines = (cut.line for cut in self.cut.values() if is_unresolved(cut.line))
+        lines = (cut.line for cut in self.cut.values() if cut.is_unresolved)
         first = nsmallest(MAX_UNRESOLVED_CALLS, lines, key=lambda line: _DOUBT_ORDER.index(line.side_effect))
         return [summary(line) for line in first]
 
@@ -208,6 +227,8 @@ class RunState(Wire, kw_only=True):
             final=self.condition.has_ended,
             unresolved_call_count=self.unresolved_count,
             unresolved_calls=self.unresolved_calls(),
+            pending_approval_count=len(self.asked),
+            pending_approvals=list(islice(self.asked.values(), MAX_LISTED_APPROVALS)),
             wrapped_up_calls=self.wrapped_up_calls,
             report=self.report,
             output=self.output,
@@ -222,6 +243,7 @@ class RunState(Wire, kw_only=True):
     def _open(self, opened: entries.Opened) -> None:
         line, charges = opened.line, opened.charges
         self.seq, self.open[line.call] = line.seq, opened
+        self.asked.pop(line.call, None)
         if not self.waiting.pop(line.call, None):
             self.last_call = line.call
             self.usage.in_flight += 1
@@ -278,11 +300,20 @@ class RunState(Wire, kw_only=True):
         if settled.work is not Work.UNKNOWN:
             self.owed.pop(settled.call, None)
         if cut := self.cut.get(settled.call):
+            # A person's word gives way only to news that the write did happen.
+            is_news = settled.side_effect is SideEffect.APPLIED and cut.line.side_effect is not SideEffect.APPLIED
             self._count(cut, -1)
             cut.line = settle(cut.line, settled)
             self._count(cut, +1)
-            if cut.fingerprint:
+            if cut.fingerprint and (is_news or not cut.is_resolved):
                 self.guard.settled(cut.fingerprint, settled.call, settled.side_effect)
+
+    def _resolve(self, resolved: CallResolved) -> None:
+        cut = self.cut[resolved.call]
+        self.seq, cut.is_resolved = resolved.seq, True
+        self.unresolved_count -= 1
+        if cut.fingerprint:
+            self.guard.resolved(cut.fingerprint, resolved.call, is_applied=resolved.applied)
 
     def _remember(self, cut: Cut) -> None:
         if len(self.cut) >= MAX_REMEMBERED_CUTS:
@@ -294,7 +325,7 @@ class RunState(Wire, kw_only=True):
         self._count(cut, +1)
 
     def _count(self, cut: Cut, sign: int) -> None:
-        self.unresolved_count += sign * is_unresolved(cut.line)
+        self.unresolved_count += sign * cut.is_unresolved
         self.usage.late_results += sign * cut.line.late_result
         self.usage.unknown_side_effects += sign * (cut.line.side_effect is SideEffect.UNKNOWN)
 

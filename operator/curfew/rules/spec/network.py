@@ -5,13 +5,14 @@ from datetime import timedelta
 
 from curfew.api.resources.network import Network, NetworkEntry
 from curfew.api.resources.policy import STDIO, PolicySpec
-from curfew.api.wire.plan import NetworkEntryPlan, Plan
+from curfew.api.wire.plan import ApprovalPlan, NetworkEntryPlan, Plan
 from curfew.api.wire.tickets import Ticket
 from curfew.rules.fence.hosts import is_model_host
 from curfew.rules.fence.urls import place_of
 from curfew.rules.spec.allow import urls_by_list
 from curfew.rules.spec.credentials import plan_values, secret_key
 from curfew.rules.spec.limits import Policies, Rejection
+from curfew.rules.spec.tool_names import NEEDS_APPROVAL
 
 NO_RELAY = "spec.network: needs the relay, which is not installed; upgrade the chart with --set relay.enabled=true"
 
@@ -39,6 +40,9 @@ def _entry(entry: NetworkEntry, field: str, policies: Policies) -> NetworkEntryP
         )
     if own := next((header.name for header in entry.headers if header.name.lower() in _CONNECTIONS_OWN), None):
         raise Rejection(f"{field}.headers: {own} cannot be set")
+    if entry.approval_timeout and not entry.approval:
+        raise Rejection(f"{field}.{NEEDS_APPROVAL}")
+    asks = entry.methods or entry.headers or entry.basic_auth or entry.semantics or entry.approval
     most = policies.cap("tool_timeout", entry.timeout, f"{field}.timeout").value
     return NetworkEntryPlan(
         url=entry.url,
@@ -51,9 +55,8 @@ def _entry(entry: NetworkEntry, field: str, policies: Policies) -> NetworkEntryP
         semantics=entry.semantics,
         max_calls=entry.max_calls,
         allow_during_wrap_up=entry.allow_during_wrap_up,
-        is_plain=not (
-            place_of(entry.url).path or entry.methods or entry.headers or entry.basic_auth or entry.semantics
-        ),
+        approval=ApprovalPlan(timeout=entry.approval_timeout) if entry.approval else None,
+        is_plain=not (place_of(entry.url).path or asks),
     )
 
 

@@ -81,4 +81,5 @@ def _tool(tool: Tool, timeouts: Timeouts) -> plan.ToolPlan:
         max_calls=tool.max_calls,
         cost_per_call_usd=tool.cost_per_call_usd or Decimal(0),
         allow_during_wrap_up=tool.allow_during_wrap_up,
+        approval=plan.ApprovalPlan(timeout=tool.approval_timeout) if tool.approval else None,
     )

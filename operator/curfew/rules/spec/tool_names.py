@@ -16,6 +16,8 @@ from curfew.api.text import printable
 from curfew.rules.call.tool_entries import GEMINI_SHELL, SHELL, command_pattern
 from curfew.rules.spec.limits import Rejection
 
+NEEDS_APPROVAL = "approvalTimeout: has no effect without `approval: Required`; add that, or remove the timeout"
+
 _PRESETS = (PresetName.CLAUDE_CODE, PresetName.CODEX, PresetName.GEMINI_CLI)
 # What the hooks of each call the same tool. Agents gain tools every week, so a name that is not here is let through.
 _SAME_TOOLS = (
@@ -29,6 +31,8 @@ _SAME_TOOLS = (
     ("WebSearch", None, "google_web_search"),
 )
 _SHELL_IN_OTHER_WORDS = ("bash", "exec_command", "shell", "shell_command")
+# Codex calls no hook before these, so nothing could make them wait.
+_UNHOOKED_BY_CODEX = ("exec", "wait", "write_stdin", "web_search")
 # How the agents name a tool of one of the run's servers.
 _SERVED = ("mcp__plugin_curfew_{}__", "mcp__{}__", "mcp_{}_")
 
@@ -38,12 +42,18 @@ def check_tool_names(spec: SharedSpec) -> None:
     if spec.agent and spec.agent.preset:
         servers = [server.name for server in spec.tool_servers]
         _check("spec.agent", spec.agent.tools, partial(_built_in_problem, spec.agent.preset, servers))
+        for index, tool in enumerate(spec.agent.tools):
+            if tool.approval and spec.agent.preset is PresetName.CODEX and tool.name in _UNHOOKED_BY_CODEX:
+                why = f"Codex calls no hook before {tool.name}; remove the entry, or turn that tool off in Codex"
+                raise Rejection(f"spec.agent.tools[{index}].approval: cannot be enforced, since {why}")
     for index, server in enumerate(spec.tool_servers):
         _check(f"spec.toolServers[{index}]", server.tools, partial(_served_problem, server))
 
 
 def _check(field: str, tools: list[Tool], problem_of: Callable[[str], str | None]) -> None:
     for index, tool in enumerate(tools):
+        if tool.approval_timeout and not tool.approval:
+            raise Rejection(f"{field}.tools[{index}].{NEEDS_APPROVAL}")
         problems = {"name": problem_of(tool.name) or _shadowed(tool.name, tools[:index])}
         if tool.verify_with and command_pattern(tool.verify_with) is not None:
             problems["verifyWith"] = "it takes a tool's name, and no command"
