@@ -43,6 +43,12 @@ spec:
     - name: Resets
       type: string
       jsonPath: .status.fullest.resetsAt
+    - name: Assumed
+      type: string
+      jsonPath: .status.fullest.assumed
+    - name: Suspended
+      type: boolean
+      jsonPath: .spec.suspend
     - name: Problem
       type: string
       jsonPath: .status.problem
@@ -109,6 +115,10 @@ spec:
                 type: integer
                 maximum: 2000
                 minimum: 0
+              suspend:
+                description: True holds its live runs and their children, and admits no run, child or raise. Deadlines go
+                  on.
+                type: boolean
               limits:
                 description: The most that the runs admitted in one period may spend together.
                 type: array
@@ -236,6 +246,9 @@ spec:
                     description: When the period ends.
                     type: string
                     format: date-time
+                  assumed:
+                    description: The part of `spent` that is assumed, if any. `curfew correct` takes it back.
+                    type: string
                 required:
                 - period
                 - spent
@@ -426,7 +439,7 @@ spec:
                       description: The run's name.
                       type: string
                     time:
-                      description: When it was admitted.
+                      description: When it was admitted, or last raised.
                       type: string
                       format: date-time
                     toolCalls:
@@ -444,6 +457,28 @@ spec:
                       type: number
                       maximum: 1000000000
                       minimum: 0
+                    spentBefore:
+                      description: 'By kind of period, for a run that was raised in a later one: what it had spent, which
+                        counts in the earlier.'
+                      type: object
+                      additionalProperties:
+                        type: object
+                        properties:
+                          toolCalls:
+                            description: Tool calls.
+                            type: integer
+                            maximum: 1000000000000000
+                            minimum: 0
+                          tokens:
+                            description: Model tokens.
+                            type: integer
+                            maximum: 1000000000000000
+                            minimum: 0
+                          costUSD:
+                            description: Dollars.
+                            type: number
+                            maximum: 1000000000
+                            minimum: 0
                   required:
                   - namespace
                   - name

@@ -49,12 +49,12 @@ class Fleet:
         A start ends when the pod may be scheduled. A stop ends when the kubelet is told to end it: for a run, that is
         after its gateway was ordered and has answered. The Job controller has its default of 20 requests a second.
         """
-        names, before = [f"burst-{number}" for number in range(count)], self._writes()
+        names, before, cpu = [f"burst-{number}" for number in range(count)], self._writes(), self._cpu()
         run_start = await self.timed("ready", map(self.create_run, names))
         await self.rest()
         run_stop = await self.timed("end", (self.patch(RUNS, name, STOP) for name in names))
         await self.rest()
-        writes = self._writes() - before
+        writes, cpu = self._writes() - before, self._cpu() - cpu
         job_start = await self.timed("ready", map(self._create_job, names))
         await self.rest()
         job_stop = await self.timed("end", (self.patch(JOBS, name, {"spec": {"suspend": True}}) for name in names))
@@ -63,6 +63,7 @@ class Fleet:
             _beside_jobs(f"Starting {count} runs", run_start, job_start, "half", 1 / 2),
             _beside_jobs(f"Stopping {count} runs", run_stop, job_stop, "a quarter", 1 / 4),
             Row("API writes for a run that is started and stopped", f"{writes.total() / count:.1f}: {kinds}"),
+            Row("The operator's CPU time for such a run", f"{1000 * cpu / count:.0f} ms"),
         ]
 
     async def live(self, few: int, many: int) -> list[Row]:
@@ -99,14 +100,14 @@ class Fleet:
         await asyncio.sleep(0.3)
         return await self.timed("ordered", [self.patch(RUNS, name, STOP)])
 
-    async def timed(self, event: str, requests: Iterable[Awaitable[Json]]) -> float:
+    async def timed(self, event: str, requests: Iterable[Awaitable[Json]], pods_each: int = 1) -> float:
         seen, pending, began = self.node.seen[event], iter(requests), time.monotonic()
         expected = len(seen)
 
         async def send() -> None:
             nonlocal expected
             for request in pending:
-                expected += 1
+                expected += pods_each
                 await request
 
         await asyncio.gather(*(send() for _ in range(8)))
@@ -128,9 +129,9 @@ class Fleet:
             before = self._cpu()
             await asyncio.sleep(2.5)
 
-    def create_run(self, name: str) -> Awaitable[Json]:
+    def create_run(self, name: str, **spec: object) -> Awaitable[Json]:
         metadata = {"name": name, "labels": self.labels_for(name)}
-        run = {"apiVersion": RUNS.api_version, "kind": "AgentRun", "metadata": metadata, "spec": SPEC}
+        run = {"apiVersion": RUNS.api_version, "kind": "AgentRun", "metadata": metadata, "spec": SPEC | spec}
         return self.kube.create(RUNS, self.namespace.name, run)
 
     def _create_job(self, name: str) -> Awaitable[Json]:

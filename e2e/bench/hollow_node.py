@@ -17,10 +17,11 @@ import aiohttp
 import msgspec
 from aiohttp import web
 
+from curfew.api.codes import Reason
 from curfew.api.labels import GATEWAY_CONTAINER
 from curfew.api.wire.base import encode
-from curfew.api.wire.orders import STOP_ANNOTATION
-from curfew.api.wire.state import GatewayState, Totals, termination_message
+from curfew.api.wire.orders import CHILDREN_ANNOTATION, HOLD_ANNOTATION, STOP_ANNOTATION, Children
+from curfew.api.wire.state import Cause, GatewayState, Grant, Tallies, Totals, Verdict, termination_message
 from curfew.controller.pod.annotations import STATE_PORT
 from curfew.kube import PODS, ApiError, Json, Kube, Resource
 
@@ -58,7 +59,7 @@ class HollowNode:
         self._servers: list[asyncio.Server] = []
         self._running: dict[str, asyncio.Task[None]] = {}
         self.gateways: dict[str, HollowGateway] = {}
-        # By event and pod name, when it was first seen: `ready` to be scheduled, `ordered` to stop, told to `end`.
+        # By event and pod name, its first sight: `ready` to be scheduled, `held`, `ordered` to stop, told to `end`.
         self.seen: dict[str, dict[str, float]] = defaultdict(dict)
 
     async def follow(self, session: aiohttp.ClientSession) -> None:
@@ -75,7 +76,15 @@ class HollowNode:
         metadata, spec, name = pod["metadata"], pod["spec"], pod["metadata"]["name"]
         if not spec.get("schedulingGates") and self._is_first("ready", name):
             self._running[name] = self._tasks.create_task(self._start(pod))
-        if STOP_ANNOTATION in metadata.get("annotations", {}) and self._is_first("ordered", name):
+        annotations = metadata.get("annotations", {})
+        if CHILDREN_ANNOTATION in annotations:
+            claims = msgspec.json.decode(annotations[CHILDREN_ANNOTATION], type=Children).claims
+            if claims.keys() != self.gateways[name].state.grants.keys():
+                self.gateways[name].say(grants=dict.fromkeys(claims, Grant(verdict=Verdict.GRANTED)))
+        if HOLD_ANNOTATION in annotations and self._is_first("held", name):
+            hold = Cause(reason=Reason.HOLD_REQUESTED, message="measuring", time=datetime.now(UTC))
+            self.gateways[name].say(hold=hold, tallies=Tallies())
+        if STOP_ANNOTATION in annotations and self._is_first("ordered", name):
             self.gateways[name].say(closed_at=datetime.now(UTC))
         if ("deletionTimestamp" in metadata or spec.get("activeDeadlineSeconds") == 1) and self._is_first("end", name):
             self._tasks.create_task(self._end(pod))

@@ -154,6 +154,7 @@ HISTORIES = {
     "CurfewStopsAreSlow": ('curfew_stop_to_cancellation_seconds_bucket{le="5.0"}', range(30), [*range(28), 27, 28]),
     "CurfewRunHeld": ('curfew_runs_held{namespace="n",reason="CostExhausted"}', [1] * 5 + [0] * 25, steps(25)),
     "CurfewQuotaNearlySpent": ('curfew_quota_spent{quota="q"}', [39.9] * 30, [40] * 30),
+    "CurfewQuotaQueueIsLong": ('curfew_quota_queued{quota="q"}', [9] * 24 + [0] + [9] * 5, [1] * 30),
     "CurfewQuotaInvalid": ('curfew_quota_invalid{quota="q"}', [0] * 30, [1] * 30),
     "CurfewOperatorDown": ("curfew_operator_queue_depth{}", [0] * 30, [0] * 10),
     "CurfewOperatorErrors": ("curfew_operator_errors_total{}", steps(27, 28), range(0, 90, 3)),

@@ -96,7 +96,11 @@ def test_runs_queue_under_two_quotas_and_kubectl_shows_why(namespace, cluster, t
     table = [line.split() for line in namespace.kubectl("get", "agentrunquotas").splitlines()]
     assert table[0][:6] == ["NAME", "PERIOD", "SPENT", "HELD", "LIMIT", "RUNNING"]
     assert table[1][:7] == ["team", "Month", "$1.00", "$0.00", "$1.75", "0", "1"]
-    third.wait(lambda status: f"AgentRunQuota team ($1.75 a month, reset at {table[1][7]})" in status["message"])
+    third.wait(
+        lambda status: (
+            f"until {table[1][7]} the month of AgentRunQuota team has at most $0.75 left" in status["message"]
+        )
+    )
 
     namespace.delete("agentrunquotas", "team")
     assert ending(third.finished()) == ("Succeeded", "Completed")

@@ -130,12 +130,13 @@ class Operator(Reconciler):
         self._last_round = self._api.now
         return [complete(step()) or "WriteQuota" for step in self.quota_steps()]
 
-    def quota_steps(self):
+    def quota_steps(self, *, recount=True):
         """One round's requests, for the caller to make: all of them, some, or much later."""
         self.look()
-        decided = decide_quotas(self.world, self._api.now)
+        decided = decide_quotas(self.world, self._api.now, recount=recount)
         self.quotas.tell_runs(decided)
         reads = [partial(self.quotas.read, one) for one in sorted(decided.unseen_quotas)]
+        reads += [partial(self.quotas.survey, quotas) for quotas in decided.unsurveyed.values()]
         return reads + [partial(self.quotas.write, step) for step in decided.writes]
 
 

@@ -73,7 +73,7 @@ def test_the_simulation_admits_nobody_when_the_quotas_are_not_woken(sim):
     sim.create("second")
     sim.settle()
     first.end()
-    with patch.object(KnownQuotas, "note", lambda known, uid, facts: known.admitted.update({uid: facts})):
+    with patch.object(KnownQuotas, "note", lambda known, uid, facts: facts and known.ended.update({uid: facts})):
         sim.settle()
     assert sim.status("second")["reason"] == "WaitingForQuota"
     sim.settle(after=2)

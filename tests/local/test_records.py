@@ -130,7 +130,7 @@ sys.exit(subprocess.run([*{CURFEW}, "run", "{inner}", "--", "sh", "-c", "exit 7"
 
 @pytest.mark.parametrize(("with_its_gateway", "left"), [(False, 4), (True, 0)])
 async def test_a_killed_run_shows_as_such_and_pays_its_whole_budget_unless_less_is_proven(
-    start, server, tmp_path, with_its_gateway, left
+    start, server, curfew, tmp_path, with_its_gateway, left
 ):
     own_object(tmp_path, "AgentRunQuota", {"limits": [{"period": "Month", "toolCalls": 5}], "whenFull": "Reject"})
     run = start("call()", budget={"toolCalls": 5})
@@ -148,6 +148,19 @@ async def test_a_killed_run_shows_as_such_and_pays_its_whole_budget_unless_less_
     following = start("print('started')", budget={"toolCalls": 5})
     assert (await following.exit_code(), following.read("out")) == (125, "")
     assert f"it has {left} calls left" in following.read("err")
+
+    said = curfew("correct", "mine", "--tool-calls=1").stdout
+    reported = status.get("usage", {}).get("toolCalls", 0)
+    corrected = f"the month now counts {reported + 1} calls; it counted 5 calls, with {5 - reported} calls assumed"
+    assert said == f"mine: {corrected if with_its_gateway else 'nothing was assumed'}\n"
+    assert await start("pass", budget={"toolCalls": 3}).exit_code() == 0
+
+
+async def test_a_suspended_quota_starts_no_run_and_says_that_it_holds_none(start, tmp_path):
+    own_object(tmp_path, "AgentRunQuota", {"suspend": True})
+    run = start("print('started')")
+    assert (await run.exit_code(), run.read("out")) == (125, "")
+    assert "AgentRunQuota mine is suspended, so no run starts" in run.read("err")
 
 
 async def test_a_run_waits_for_its_quota_and_its_time_begins_when_it_is_admitted(start, server, curfew, tmp_path):

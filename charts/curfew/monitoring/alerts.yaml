@@ -72,6 +72,16 @@
       {{ $labels.namespace }}/{{ $labels.quota }} has spent {{ $value | humanizePercentage }} of its
       {{ $labels.budget }} for the {{ $labels.period }}. Runs that do not fit in the rest wait until it resets.
 
+- alert: CurfewQuotaQueueIsLong
+  expr: max by (namespace, quota) (min_over_time(curfew_quota_queued[15m])) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: Runs have been waiting under a quota for half an hour.
+    description: >-
+      {{ $labels.namespace }}/{{ $labels.quota }} has {{ $value }} or more runs in its queue. The status.message of
+      each says what it waits for.
+
 - alert: CurfewQuotaInvalid
   expr: max by (namespace, quota) (curfew_quota_invalid) > 0
   labels: {severity: warning}

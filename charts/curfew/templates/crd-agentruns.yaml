@@ -2120,8 +2120,8 @@ spec:
                 - Failed
                 - Stopped
               reason:
-                description: 'Why the run ended or is ending; the first cause wins. While Pending: why it waits. While Running:
-                  `Held`.'
+                description: 'Why the run ended or is ending; the first cause wins. While Pending: why it waits. Else `Held`
+                  or `Suspended`.'
                 type: string
               message:
                 description: The same, as a sentence.
@@ -2287,7 +2287,8 @@ spec:
                 additionalProperties:
                   type: string
               quotas:
-                description: The quotas that count the run. They are chosen once, so changing its labels frees nothing.
+                description: 'The quotas that count the run. A new quota may join them, and none leaves: changing labels frees
+                  nothing.'
                 type: array
                 items:
                   type: object

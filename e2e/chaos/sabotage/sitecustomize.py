@@ -314,7 +314,7 @@ def break_quotas():
     from curfew.rules.quotas.count import Balance
 
     Balance.lack_of_budget = lambda *_: None
-    instead_of(Balance, "settle")(lambda settle, balance, uid, paid: settle(balance, uid, Amount()))
+    instead_of(Balance, "settle")(lambda settle, balance, uid, *_: settle(balance, uid, Amount(), Amount()))
     instead_of(decide, "_line")(lambda line, *args: reversed(list(line(*args))))
 
     @instead_of(Balance, "__init__")

@@ -21,6 +21,7 @@ _SUBCOMMANDS = (
     "timeline",
     "suggest",
     "usage",
+    "correct",
     "ui",
     "operator",
     "archive",

@@ -19,12 +19,13 @@ _FLAGS = {
 }
 
 
-def limit_options(help: str) -> Callable[[Command], Command]:
+def limit_options(help: str, *, has_timeout: bool = True) -> Callable[[Command], Command]:
     """`help` has a place for what each flag counts."""
 
     def add(command: Command) -> Command:
         for flag, (_, metavar, what) in reversed(_FLAGS.items()):
-            command = click.option(flag, metavar=metavar, help=help.format(what))(command)
+            if has_timeout or flag != "--timeout":
+                command = click.option(flag, metavar=metavar, help=help.format(what))(command)
         return command
 
     return add
@@ -38,7 +39,7 @@ def read_limits(given: Mapping[str, str | None]) -> "Budget":
     limits: dict[str, Any] = {}
     for flag, (field, *_) in _FLAGS.items():
         try:
-            if (text := given[flag.removeprefix("--").replace("-", "_")]) is not None:
+            if (text := given.get(flag.removeprefix("--").replace("-", "_"))) is not None:
                 limits |= read_amount(field, text).as_json()
         except Rejection as rejection:
             raise click.BadParameter(str(rejection), param_hint=flag) from None

@@ -49,7 +49,9 @@ class Actions:
             case steps.WriteStatus(status):
                 # Nulls are kept: in a merge patch they remove what no longer holds.
                 body = {"metadata": {"resourceVersion": str(run.version)}, "status": status.model_dump(mode="json")}
+                versions_seen = self._world.quotas.versions_seen
                 self._world.run_seen(await kube.patch(RUNS, run.namespace, run.name, body, "status"))
+                entry.read_after = versions_seen
                 self._announcer.announce(run, status, now())
             case steps.WritePod():
                 await self._write_pod(step, facts)

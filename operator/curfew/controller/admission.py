@@ -135,7 +135,7 @@ async def _admit(kube: Kube, config: Config, facts: Facts, find_quotas: FindQuot
     attempt = partial(Attempt, now, limits=_limits(plan), ttl=ttl, labels=labels)
     if around.is_queued:
         refs = [QuotaRef(kind=quota.id.kind, name=quota.id.name, uid=quota.id.uid) for quota in selected]
-        queued, expiry = reservations.obstacle(quotas), _queue_expiry(plan, view)
+        queued, expiry = reservations.obstacle(quotas, plan.ceilings), _queue_expiry(plan, view)
         return attempt(queued, expiry=expiry, quotas=refs or None, link=link, still_waits=_is_still_queued)
     if link and not view.status.chain:
         # The pod is made from what the status has, so that every operator makes the same.

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from math import ceil
 
-from curfew.controller import causes, edits, people, status
+from curfew.controller import causes, edits, holds, people, status
 from curfew.controller.chains import succession
 from curfew.controller.facts import Facts
 from curfew.controller.pod.annotations import GATE
@@ -55,9 +55,9 @@ def decide(facts: Facts, now: datetime, least_ttl: timedelta = timedelta()) -> D
             return Decision(DeletePod(pod.uid, pod.version))
         # At most once: the precondition on this write lets one pod be recorded, and only that one loses its gate.
         return Decision(status.write(facts, wanted, now, Priority.START), wake_at)
-    if step := edits.next_step(facts) or people.pass_on_answers(facts):
+    if step := holds.next_step(facts) or edits.next_step(facts) or people.pass_on_answers(facts):
         return Decision(step, wake_at)
-    if pod.is_gated and child_budgets.may_start(facts):
+    if pod.is_gated and child_budgets.may_start(facts) and not holds.suspended_by(facts):
         others = [{"name": gate} for gate in pod.gates if gate != GATE]
         return Decision(WritePod(spec={"schedulingGates": others or None}), wake_at)
     # The children's budgets go first, so that a sub-agent's answer finds what it left unspent given back.

@@ -1,4 +1,4 @@
-"""Edits of a live run's budget, and holds: whether they are allowed, and how they reach its gateway.
+"""Edits of a live run's budget: whether they are allowed, and how they reach its gateway.
 
 1. Someone changes `spec.budget`, and the run's generation grows.
 2. `JudgeEdit` reads the policies and the template. `judged` then refuses the edit, accepts it, or leaves a raise
@@ -7,8 +7,6 @@
    quotas have reserved more. A second write then accepts or refuses it. Later edits wait for that.
 4. The gateway finds the accepted limits in its orders, journals them, and gives their generation in its state.
 5. Only then does the condition `BudgetInForce` become true.
-
-A hold needs no verdict. It is copied from the run to the pod.
 """
 
 from typing import Any
@@ -23,8 +21,9 @@ from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.orders import EditedLimits
 from curfew.api.wire.plan import RunLimits
 from curfew.api.wire.state import Verdict
+from curfew.controller import holds
 from curfew.controller.facts import Facts
-from curfew.controller.pod.annotations import AskedLimits, Edits, HoldCopy, PodNotes
+from curfew.controller.pod.annotations import AskedLimits, Edits, PodNotes
 from curfew.controller.quotas import reservations
 from curfew.controller.steps import JudgeEdit, Step, WritePod
 from curfew.controller.tree import child_budgets
@@ -33,15 +32,10 @@ from curfew.rules.spec.limits import Policies, Rejection
 
 
 def next_step(facts: Facts) -> Step | None:
-    """For a run whose pod is recorded. A hold is in place before the pod starts; an edit waits for that."""
+    """For a run whose pod is recorded. An edit waits until the pod may start."""
     run, pod = facts.run, facts.pod
     if not (pod and pod.limits) or facts.pod_is_locked:
         return None
-    held, copy = pod.notes.hold, pod.notes.hold_copy or HoldCopy()
-    is_copied = run.hold == copy.text and (run.hold is None or held is not None)
-    if not is_copied and run.version >= copy.version:
-        copied = PodNotes(hold=run.hold, hold_copy=HoldCopy(version=run.version, text=run.hold))
-        return WritePod(copied, replaced=PodNotes(hold=held))
     if pod.is_gated or (run.parent_name and not (facts.parent and facts.parent.limits)):
         return None
     if pending := (edits := _edits(facts)).pending:
@@ -96,6 +90,9 @@ def _check(facts: Facts, wanted: EditedLimits, policies: Policies) -> None:
     limits, raised, parent = _limits(facts), raises(facts), facts.parent
     for name, value in raised.editable.items():
         policies.resolve(Budget.field_named(name), value, f"spec.budget.{name}")
+    # More time spends nothing, and may be what a held run needs.
+    if (quota := holds.suspended_by(facts)) and Ceilings.of(raised).limited:
+        raise Rejection(f"spec.budget: only the timeout can be raised while {holds.message(quota)}")
     timeout = f"spec.budget.timeout: {duration_text(wanted.timeout)}"
     if raised.timeout and parent and parent.limits and limits.deadline_for(wanted.timeout) > parent.limits.deadline:
         raise Rejection(f"{timeout} would outlast the parent {parent.run.name}; extend that first")

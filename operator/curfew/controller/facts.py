@@ -24,7 +24,7 @@ from curfew.api.wire.state import Cause, GatewayState, Grant
 from curfew.api.wire.sub_agents import REQUEST_ANNOTATION, SubAgentReport, SubAgentStatus
 from curfew.controller.observe.pod_view import Obstacle, PodView, Raw
 from curfew.controller.pod.annotations import AskedLimits, ChildBudgets, Edits
-from curfew.rules.quotas.count import Quota
+from curfew.rules.quotas.count import Quota, QuotaId
 from curfew.rules.run.condition import drained_at
 from curfew.rules.spec.resuming import Link
 
@@ -159,9 +159,24 @@ class FinalCost(msgspec.Struct, frozen=True):
 
     spent: Amount
     is_proven: bool
+    # The part of `spent` that stands for descendants which left no final report.
+    assumed: Amount | None = None
 
     def against(self, reserved: Amount) -> Amount:
         return self.spent if self.is_proven else self.spent.assuming(reserved)
+
+    def assumed_of(self, reserved: Amount) -> Amount:
+        """The part of what it costs that no gateway reported."""
+        return Amount.of((self.assumed or Amount()) + self.against(reserved) - self.spent)
+
+
+class Suspension(msgspec.Struct, frozen=True):
+    """What the quotas of a run, or of its tree's root, say."""
+
+    # The first that is suspended.
+    by: QuotaId | None = None
+    # By UID, of those that this operator has seen.
+    generations: dict[str, int] = {}
 
 
 class ParentFacts(msgspec.Struct, frozen=True, kw_only=True):
@@ -178,6 +193,7 @@ class ParentFacts(msgspec.Struct, frozen=True, kw_only=True):
     grant: Grant | None
     lets_start: bool
     awaits_answer: bool
+    suspension: Suspension
 
 
 class ChildFacts(msgspec.Struct, frozen=True, kw_only=True):
@@ -205,9 +221,14 @@ class SuccessorFacts(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class QuotaFacts(msgspec.Struct, frozen=True, kw_only=True):
-    """All that the quotas read of a run that they have admitted: the raise that it asks for, or what it owes."""
+    """All that the quotas read of a run that they have admitted: the room that it asks for, or what it owes.
+
+    A live run with neither a raise nor a cost lacks a reservation, in a quota that is younger than it.
+    """
 
     wanted: EditedLimits | None = None
+    # With a raise: what its tree has spent so far.
+    spent: Amount = msgspec.field(default_factory=Amount)
     final_cost: FinalCost | None = None
     # More may be learned of the run until then.
     not_before: datetime | None = None
@@ -232,8 +253,9 @@ class Facts:
     # By request: the run that its report names, or else one that was made for it.
     sub_agents: Mapping[int, ChildFacts] = field(default_factory=dict)
     successor: SuccessorFacts | None = None
-    # Those in its status that still exist. None is one that this operator has not seen yet.
+    # Those that still exist. None is one that this operator has not seen yet, or that may be about to be replaced.
     quotas: Sequence[Quota | None] = ()
+    suspension: Suspension = field(default_factory=Suspension)
     # The generation of the last raise for which they had no room, and why.
     refused_raise: tuple[int, str] | None = None
 

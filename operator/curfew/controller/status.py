@@ -5,16 +5,17 @@ from typing import Any
 
 from curfew.api.codes import Phase, Reason
 from curfew.api.resources.budget import Budget
-from curfew.api.resources.status import RunStatus, Usage
+from curfew.api.resources.status import QuotaRef, RunStatus, Usage
 from curfew.api.wire.plan import RunLimits
 from curfew.api.wire.state import Cause
-from curfew.controller import edits, people
+from curfew.controller import edits, holds, people
 from curfew.controller.chains import succession
 from curfew.controller.facts import Facts
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.quotas import reservations
 from curfew.controller.steps import Priority, WriteStatus, earliest
 from curfew.controller.tree import child_budgets
+from curfew.rules.quotas.count import WAITING_FOR_QUOTA
 from curfew.rules.run.chains import with_totals
 from curfew.rules.run.conclusion import (
     BUDGET_IN_FORCE,
@@ -28,6 +29,7 @@ from curfew.rules.run.conclusion import (
 from curfew.rules.spec.resolve import budget_in_force
 
 STARTING = Obstacle("Starting", "the pod is starting")
+SUSPENDED = "Suspended"
 
 _UNDER_WAY = (Phase.PENDING, Phase.RUNNING)
 
@@ -36,7 +38,13 @@ def under_way(facts: Facts) -> RunStatus:
     status = _observed(facts)
     if status.start_time:
         hold = next((one.message for one in status.conditions if (one.type, one.status) == (HELD, "True")), None)
-        return _changed(status, phase=Phase.RUNNING, reason=hold and HELD, message=hold)
+        reason = hold and HELD
+        # A gateway that cannot be asked is taken to obey.
+        if (quota := holds.held_for(facts)) and (not facts.polled or facts.polled.hold):
+            reason, hold = SUSPENDED, holds.message(quota)
+        elif (status.reason, status.message) == (SUSPENDED, hold):
+            reason = SUSPENDED  # Until its gateway has heard of the end of that.
+        return _changed(status, phase=Phase.RUNNING, reason=reason, message=hold)
     obstacle = _obstacle(facts)
     return _changed(status, reason=obstacle.reason, message=obstacle.message) if obstacle else status
 
@@ -122,11 +130,16 @@ def _observed(facts: Facts) -> RunStatus:
         else:
             # The controller holds a run to an earlier deadline whether or not its gateway has heard.
             status = _changed(status, deadline=earliest(status.deadline, limits.deadline))
+    named = {one.uid for one in status.quotas or ()}
+    if ids := [quota.id for quota in facts.quotas if quota and quota.id.uid not in named]:
+        younger = (QuotaRef(kind=one.kind, name=one.name, uid=one.uid) for one in ids)
+        status = _changed(status, quotas=[*(status.quotas or ()), *younger])
     if pod and pod.agent.ever_ran:
         end = pod.agent.exit
         start_time = status.start_time or pod.agent.running_since or (end and end.started_at)
         status = _changed(status, start_time=start_time, exit_code=end.code if end else None)
     if state := facts.state:
+        state = holds.with_reason(state, facts)
         status = with_gateway_state(with_output(status, facts.polled or state), state, child_budgets.spent_below(facts))
         if not (state.unresolved_call_count or state.final):
             status.unresolved_calls = status.unresolved_call_count = None
@@ -144,6 +157,8 @@ def _budget(limits: RunLimits, facts: Facts) -> Budget:
 def _obstacle(facts: Facts) -> Obstacle | None:
     if facts.pod is None:
         return reservations.wait_for_quota(facts) or (facts.attempt.obstacle if facts.attempt else None)
+    if facts.pod.is_gated and (quota := holds.suspended_by(facts)):
+        return Obstacle(WAITING_FOR_QUOTA, holds.message(quota))
     if facts.pod.is_gated and not child_budgets.may_start(facts):
         return child_budgets.wait_for_grant(facts)
     return facts.pod.obstacle or STARTING

@@ -13,9 +13,10 @@ from curfew.controller.pod.annotations import PodNotes
 class Priority(IntEnum):
     STOP = 0
     TEARDOWN = 1
-    START = 2
+    HOLD = 2
+    START = 3
     # Usage and the like, which is coalesced.
-    ROUTINE = 3
+    ROUTINE = 4
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class WritePod:
 
     @property
     def ends_the_run(self) -> bool:
-        return self.priority < Priority.START
+        return self.priority <= Priority.TEARDOWN
 
 
 @dataclass(frozen=True)

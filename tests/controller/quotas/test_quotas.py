@@ -4,47 +4,14 @@ from unittest.mock import patch
 
 import pytest
 
+from curfew.api.wire.amounts import Amount
 from curfew.api.wire.state import Totals
-from curfew.controller.quotas.decide import decide_quotas
 from curfew.kube import CLUSTER_QUOTAS, NAMESPACES, PODS, QUOTAS, RUNS, TEMPLATES
-from curfew.rules.quotas.count import Balance
+from curfew.submit.correct import correct
+from tests.controller.quotas.kit import DAY, admitted, ask, count, dollars, spend, status, submit
 from tests.controller.simulation import Operator, complete
 from tests.support.manifests import manifest
 from tests.support.teams import cluster_quota, quota, run_from, template_of
-
-DAY = 24 * 3600
-
-
-def dollars(most, period="Day"):
-    return [{"period": period, "costUSD": most}]
-
-
-def submit(sim, name, cost=5, labels=None, **budget):
-    run = manifest(name, budget={"timeout": "100h", "costUSD": cost} | budget)
-    run["metadata"]["labels"] = labels or {}
-    sim.api.add(RUNS, run)
-    sim.pass_time(1)
-
-
-def admitted(sim):
-    return [pod.plan.run for pod in sim.pods()]
-
-
-def spend(sim, name, cost, **ending):
-    pod = sim.pod(name) if sim.pod(name).state else sim.pod(name).start()
-    pod.say(usage=Totals(cost_usd=Decimal(str(cost))))
-    pod.end(**ending)
-    sim.settle()
-
-
-def status(sim, name="team", resource=QUOTAS):
-    return sim.api.objects[resource][name]["status"]
-
-
-def count(sim, name="team", resource=QUOTAS):
-    """Dollars spent and held."""
-    first = status(sim, name, resource)["limits"][0]
-    return first["spent"]["costUSD"], first["held"]["costUSD"]
 
 
 def test_runs_hold_their_budget_and_the_rest_start_oldest_first_as_money_comes_back(sim):
@@ -163,16 +130,9 @@ def test_an_edited_quota_keeps_its_count_and_a_deleted_one_frees_its_queue(sim):
     sim.api.remove(QUOTAS, "team")
     sim.restart_operator()
     sim.settle()
+    assert admitted(sim) == ["first"], "it may be about to be replaced"
+    sim.settle(after=10)
     assert admitted(sim) == ["first", "second"]
-
-
-def test_runs_that_are_live_when_a_quota_is_made_are_not_counted(sim):
-    live = sim.running(budget={"costUSD": 5})
-    sim.api.add(QUOTAS, quota(limits=dollars(1)))
-    live.say(usage=Totals(cost_usd=Decimal(4)))
-    live.end()
-    sim.settle()
-    assert count(sim) == (0, 0)
 
 
 def test_a_quota_that_cannot_be_understood_says_so_and_admits_nothing(sim):
@@ -233,6 +193,7 @@ def test_a_team_that_is_out_of_money_keeps_no_shared_room_from_another(sim):
 def test_a_reservation_that_waits_over_midnight_for_another_quota_counts_in_the_day_that_it_starts(sim):
     sim.api.add(QUOTAS, quota(limits=dollars(5)))
     sim.api.add(CLUSTER_QUOTAS, cluster_quota())
+    sim.settle()
     submit(sim, "first")
     submit(sim, "second")
     with patch.object(Operator, "is_round_due", return_value=False):
@@ -275,6 +236,38 @@ def test_a_run_pays_what_it_spent_and_with_no_final_report_all_that_it_reserved(
     sim.settle()
     sim.settle(after=10)
     assert (count(sim), status(sim)["running"]) == ((paid, 0), 0)
+    assert status(sim)["limits"][0]["assumed"]["costUSD"] == {"deleted unseen": 5}.get(end, 3 * (paid == 5))
+
+
+@pytest.mark.parametrize(("really", "left"), [(0, 1.3), (0.2, 1.5), (9, 6)])
+def test_a_lost_childs_budget_is_shown_as_assumed_until_someone_corrects_it(sim, really, left):
+    sim.api.add(QUOTAS, quota(limits=dollars(10)))
+    sim.running("root", budget={"costUSD": 8})
+    sim.running("child", "root", budget={"costUSD": 5}).say(usage=Totals(cost_usd=Decimal("0.3")))
+    sim.settle()
+    sim.api.remove(PODS, sim.pod("child").name, force=True)
+    sim.settle()
+    spend(sim, "root", 1)
+    submit(sim, "next")
+    sim.settle()
+    assert (count(sim), status(sim)["fullest"]["assumed"]) == ((6, 0), "$4.70")
+
+    complete(correct(sim.api, "team", "team", Amount(cost_usd=Decimal(str(really)))))
+    sim.settle()
+    assert count(sim) == (left, 5 * (left <= 5)) and "assumed" not in status(sim)["fullest"]
+    assert [one["spent"]["costUSD"] for one in status(sim)["otherPeriods"]] == [left, left]
+
+
+def test_a_run_that_never_ran_pays_nothing_to_an_operator_that_never_saw_its_pod(sim):
+    sim.api.add(QUOTAS, quota(limits=dollars(10)))
+    submit(sim, "run")
+    sim.settle()
+    sim.stop()
+    with patch.object(Operator, "is_round_due", return_value=False):
+        sim.settle()
+    sim.restart_operator()
+    sim.settle()
+    assert (count(sim), status(sim)["running"]) == ((0, 0), 0)
 
 
 def test_a_ttl_waits_until_the_quota_has_read_the_run(sim):
@@ -321,16 +314,6 @@ def test_a_pod_from_an_operator_that_saw_no_quota_waits_for_the_hold(sim):
     assert not sim.pod().can_start and "podUID" not in sim.status()
 
 
-def ask(sim, cost, name="run"):
-    """The budget in force after an edit."""
-    sim.api.change(RUNS, name, {"spec": {"budget": {"costUSD": cost}}})
-    sim.settle()
-    for pod in filter(lambda pod: pod.is_running, sim.pods()):
-        pod.obey()
-    sim.settle()
-    return sim.status(name)["budget"]["costUSD"]
-
-
 def test_a_raise_takes_from_all_its_quotas_first_or_from_none(sim):
     sim.api.add(QUOTAS, quota(limits=dollars(20), maxRunning=1))
     sim.api.add(CLUSTER_QUOTAS, cluster_quota(limits=dollars(10)))
@@ -353,6 +336,29 @@ def test_a_run_that_is_raised_after_midnight_counts_in_the_new_day(sim):
     sim.running("other", budget={"costUSD": 4})
     assert (ask(sim, 7), count(sim)) == (5, (0, 4))
     assert (ask(sim, 6), count(sim)) == (6, (0, 10))
+
+
+def test_what_a_run_spent_before_a_raise_stays_in_the_period_that_had_reserved_it(sim):
+    sim.api.add(QUOTAS, quota(limits=dollars(2) + dollars(50, "Month")))
+    sim.running(budget={"timeout": "100h", "costUSD": 2}).say(usage=Totals(cost_usd=Decimal(2)))
+    sim.settle(after=DAY)
+    submit(sim, "other", 1)
+    sim.settle()
+    assert (ask(sim, 3.5), count(sim)) == (2, (0, 1))
+    assert (ask(sim, 2.5), count(sim)) == (2.5, (0, 1.5))
+    sim.pod().say(usage=Totals(cost_usd=Decimal("2.1")))
+    assert (ask(sim, 3), count(sim)) == (3, (0, 2)), "a second raise moves nothing out of the day"
+    sim.restart_operator()
+    spend(sim, "run", 2.2)
+    spend(sim, "other", 0.5)
+    assert [one["spent"]["costUSD"] for one in status(sim)["limits"]] == [0.7, 2.7]
+
+
+def test_a_gateway_that_claims_to_have_spent_more_than_it_had_gains_no_room_by_that(sim):
+    sim.api.add(QUOTAS, quota(limits=dollars(2)))
+    sim.running(budget={"timeout": "100h", "costUSD": 2}).say(usage=Totals(cost_usd=Decimal(99)))
+    sim.settle(after=DAY)
+    assert (ask(sim, 100), ask(sim, 4), count(sim)) == (2, 4, (0, 2))
 
 
 def test_a_queued_run_starts_once_its_budget_is_lowered_to_fit(sim):
@@ -381,7 +387,8 @@ def test_an_operator_that_still_sees_a_run_waiting_does_not_count_it_again(sim):
 def test_operators_that_disagree_on_who_is_next_leave_no_two_runs_waiting_for_each_other(sim):
     sim.api.add(QUOTAS, quota(maxRunning=1))
     sim.api.add(CLUSTER_QUOTAS, cluster_quota(maxRunning=1))
-    sim.pass_time(10)
+    sim.settle()
+    sim.pass_time(20)
     submit(sim, "younger")
     with patch.object(Operator, "is_round_due", return_value=False):
         sim.settle()
@@ -394,16 +401,3 @@ def test_operators_that_disagree_on_who_is_next_leave_no_two_runs_waiting_for_ea
     sim.settle()
     spend(sim, "younger", 1)
     assert admitted(sim) == ["younger", "older"]
-
-
-def test_a_round_looks_at_no_more_runs_for_a_longer_queue(sim):
-    sim.api.add(QUOTAS, quota(maxRunning=1))
-    looks = []
-    for first, last in (0, 3), (3, 60):
-        for number in range(first, last):
-            submit(sim, f"run-{number}")
-        sim.settle()
-        with patch.object(Balance, "lack", autospec=True, side_effect=Balance.lack) as lack:
-            decide_quotas(sim.operator.world, sim.api.now)
-        looks.append(lack.call_count)
-    assert looks == [1, 1]

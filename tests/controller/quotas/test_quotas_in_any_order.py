@@ -1,8 +1,11 @@
-"""Two operators that lag, die and race under overlapping quotas, while runs spend, end, vanish and change labels."""
+"""Two operators that lag, die and race under overlapping quotas, while runs spend, end, vanish and change labels,
+and quotas are suspended and replaced.
+"""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from curfew.api.wire.orders import HOLD_ANNOTATION
 from curfew.kube import CLUSTER_QUOTAS, PODS, QUOTAS, RUNS
 from tests.controller.simulation import WATCHED, Operator, complete, simulation
 from tests.support.manifests import manifest
@@ -28,11 +31,11 @@ def populate(sim, random):
 
 
 def pods_under(sim, name):
-    return [pod for pod in sim.pods() if pod.state and (name == "all" or name in pod.plan.run.split("-")[2])]
+    return [pod for pod in sim.pods() if pod.state and is_under(pod.plan.run, name)]
 
 
 def quota_status(sim, name):
-    return sim.api.objects[CLUSTER_QUOTAS if name == "all" else QUOTAS][name]["status"]
+    return sim.api.objects[resource_of(name)][name]["status"]
 
 
 def move_operator(sim, operators, random):
@@ -43,7 +46,7 @@ def move_operator(sim, operators, random):
         case "step" if operator.world.entries:
             operator.step(random.choice(list(operator.world.entries.values())))
         case "decide":
-            late[:] = operator.quota_steps()
+            late[:] = operator.quota_steps(recount=random.random() < 0.5)
         case "write" if late:
             complete(late.pop(random.randrange(len(late)))())
         case "watch":
@@ -77,6 +80,18 @@ def disturb(sim, random, *, is_rough):
                 sim.api.remove(PODS, pod)
 
 
+def resource_of(name):
+    return CLUSTER_QUOTAS if name == "all" else QUOTAS
+
+
+def play_out(sim, random):
+    while (
+        sim.settle(after=10) + sim.settle(after=10) + (live := [p for p in sim.pods() if p.can_start or p.is_running])
+    ):
+        for pod in live:
+            move_pod(pod, random)
+
+
 @settings(max_examples=25)
 @given(st.randoms(use_true_random=True), st.booleans())
 def test_no_cap_is_passed_nothing_leaks_or_counts_twice_and_no_run_is_stuck(random, is_rough):
@@ -93,13 +108,7 @@ def test_no_cap_is_passed_nothing_leaks_or_counts_twice_and_no_run_is_stuck(rand
                 disturb(sim, random, is_rough=is_rough)
 
         sim.operator = operators[0][0]
-        while (
-            sim.settle(after=10)
-            + sim.settle(after=10)
-            + (live := [p for p in sim.pods() if p.can_start or p.is_running])
-        ):
-            for pod in live:
-                move_pod(pod, random)
+        play_out(sim, random)
 
         left = {}
         for name, (_, most) in CAPS.items():
@@ -112,3 +121,57 @@ def test_no_cap_is_passed_nothing_leaks_or_counts_twice_and_no_run_is_stuck(rand
         for run in sim.api.objects[RUNS].values():
             if run["status"]["phase"] == "Pending":
                 assert any(left[one["name"]] < BUDGET for one in run["status"]["quotas"])
+
+
+def is_under(run, name):
+    return name == "all" or name in run.split("-")[2]
+
+
+def change_quota(sim, random):
+    name = random.choice(list(CAPS))
+    stored = sim.api.objects[resource_of(name)][name]
+    if random.random() < 0.6:
+        sim.api.change(resource_of(name), name, {"spec": {"suspend": not stored["spec"].get("suspend")}})
+    else:
+        sim.api.remove(resource_of(name), name)
+        sim.api.add(resource_of(name), {**stored, "metadata": {"name": name}, "status": None})
+
+
+@settings(max_examples=15)
+@given(st.randoms(use_true_random=True))
+def test_suspending_and_replacing_quotas_holds_the_right_runs_and_loses_no_run_hold_or_count(random):
+    with simulation() as sim:
+        populate(sim, random)
+        operators = [(Operator(sim), []), (Operator(sim), [])]
+        for _ in range(700):
+            move_operator(sim, operators, random)
+            if random.random() < 0.1 and (pods := sim.pods()):
+                move_pod(random.choice(pods), random)
+            if random.random() < 0.015:
+                change_quota(sim, random)
+            if random.random() < 0.02:
+                held = {"annotations": {HOLD_ANNOTATION: random.choice(["mine", None])}}
+                sim.api.change(RUNS, random.choice(list(sim.api.objects[RUNS])), {"metadata": held})
+
+        sim.operator = operators[0][0]
+        for _ in range(2):
+            sim.settle(after=10)
+        suspended = [name for name in CAPS if sim.api.objects[resource_of(name)][name]["spec"].get("suspend")]
+        for pod in filter(lambda pod: pod.is_running or pod.can_start, sim.pods()):
+            own = sim.api.objects[RUNS][pod.plan.run]["metadata"].get("annotations", {}).get(HOLD_ANNOTATION)
+            if any(is_under(pod.plan.run, name) for name in suspended):
+                assert pod.annotations[HOLD_ANNOTATION].endswith(" is suspended")
+            else:
+                assert pod.annotations.get(HOLD_ANNOTATION) == own
+
+        for name in suspended:
+            sim.api.change(resource_of(name), name, {"spec": {"suspend": False}})
+        play_out(sim, random)
+        left = {}
+        for name, (_, most) in CAPS.items():
+            status, made = quota_status(sim, name), sum(pod.state.usage.tool_calls for pod in pods_under(sim, name))
+            assert (status["limits"][0]["spent"]["toolCalls"], status["running"]) == (made, 0)
+            left[name] = most - made
+        for name, run in sim.api.objects[RUNS].items():
+            is_blocked = any(left[one] < BUDGET for one in CAPS if is_under(name, one))
+            assert run["status"]["phase"] == "Succeeded" or (run["status"]["phase"] == "Pending" and is_blocked)

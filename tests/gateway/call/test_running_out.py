@@ -95,6 +95,19 @@ async def test_the_annotation_holds_new_calls_lets_others_end_and_gives_way_to_a
     assert [event for event, _ in await events(gateway)] == ["run.held", "run.resumed", "run.held"]
 
 
+async def test_a_run_is_not_idle_while_someone_holds_it(run, server):
+    gateway, agent = await run(budget={"idleTimeout": "2s"})
+    call, request = agent.call(), await server.next()
+    gateway.annotate({HOLD_ANNOTATION: "review"})
+    await gateway.state_where(lambda state: "hold" in state)
+    request.answer()
+    await call
+    await asyncio.sleep(2.3)
+    assert "cause" not in await gateway.state()
+    gateway.annotate({})
+    assert (await gateway.state_where(lambda state: "cause" in state))["cause"]["reason"] == "Idle"
+
+
 async def test_a_held_call_is_numbered_on_arrival_and_a_restart_ends_it_as_never_sent(run, server):
     gateway, agent = await run(tools=[{"name": "*", "costPerCallUSD": 1}])
     server.answer_at_once()

@@ -8,7 +8,7 @@ import mcp
 import pytest
 
 from curfew.api.wire.base import encode
-from curfew.api.wire.orders import STOP_ANNOTATION
+from curfew.api.wire.orders import HOLD_ANNOTATION, STOP_ANNOTATION
 from curfew.api.wire.sub_agents import (
     MAX_SUB_AGENTS,
     Answer,
@@ -145,6 +145,19 @@ async def test_a_childs_activity_is_progress_and_its_silence_is_idleness(parent)
     assert not call.is_done
     assert has(ending_of(await call), outcome="TimedOut", clock="Idle")
     assert has(call.of("notifications/progress")[-1]["params"], progressToken="mine", message="step 11")
+
+
+async def test_a_hold_stops_the_clocks_of_a_call_that_waits_for_a_sub_agent(parent):
+    gateway, agent = await parent(timeout="3s")
+    call = agent.call("review", {"input": "go"})
+    [number] = await requests(gateway)
+    gateway.annotate({HOLD_ANNOTATION: "its quota is suspended"})
+    await asyncio.sleep(3.2)
+    assert not call.is_done
+
+    gateway.annotate({})
+    assert has(ending_of(await call), outcome="TimedOut", clock="Total")
+    assert list(await requests(gateway, having="cancelled")) == [number]
 
 
 async def test_max_calls_and_a_cost_per_call_hold_as_for_any_tool(parent):

@@ -84,6 +84,8 @@ def _quota_definition(model: type[Model], scope: str) -> Schema:
         _column("Max", "integer", ".spec.maxRunning"),
         _column("Queued", "integer", ".status.queued"),
         _column("Resets", "string", ".status.fullest.resetsAt"),
+        _column("Assumed", "string", ".status.fullest.assumed"),
+        _column("Suspended", "boolean", ".spec.suspend"),
         _column("Problem", "string", ".status.problem"),
     ]
     kind = model.__name__

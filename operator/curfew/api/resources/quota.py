@@ -57,6 +57,8 @@ class QuotaSpec(Model):
     """The runs that it counts, by their `status.labels`. Default: all."""
     max_running: Annotated[Count, Field(le=MAX_RESERVATIONS)] | None = None
     """The most runs at once, not counting children. 0 starts none. Default, and at most: 2000."""
+    suspend: bool = False
+    """True holds its live runs and their children, and admits no run, child or raise. Deadlines go on."""
     limits: Annotated[list[QuotaLimit], *named_list(len(Period), key="period")] = []
     """The most that the runs admitted in one period may spend together."""
     time_zone: Annotated[str, Field(max_length=64), AfterValidator(_known_zone)] = "UTC"
@@ -108,13 +110,15 @@ class Reservation(StatusModel):
     name: str
     """The run's name."""
     time: datetime
-    """When it was admitted."""
+    """When it was admitted, or last raised."""
     tool_calls: Count | None = None
     """Its budget of tool calls."""
     tokens: Count | None = None
     """Its budget of tokens."""
     cost_usd: Dollars | None = None
     """Its budget of dollars."""
+    spent_before: dict[str, Spending] | None = None
+    """By kind of period, for a run that was raised in a later one: what it had spent, which counts in the earlier."""
 
 
 class Fullest(StatusModel):
@@ -128,6 +132,8 @@ class Fullest(StatusModel):
     """The limit."""
     resets_at: datetime
     """When the period ends."""
+    assumed: str | None = None
+    """The part of `spent` that is assumed, if any. `curfew correct` takes it back."""
 
 
 class QuotaStatus(StatusModel):

@@ -259,7 +259,7 @@ class RunStatus(StatusModel):
     phase: Phase = Phase.PENDING
     """`Pending`, `Running`, `Stopping`, then one of `Succeeded`, `Failed` and `Stopped`."""
     reason: str | None = None
-    """Why the run ended or is ending; the first cause wins. While Pending: why it waits. While Running: `Held`."""
+    """Why the run ended or is ending; the first cause wins. While Pending: why it waits. Else `Held` or `Suspended`."""
     message: str | None = None
     """The same, as a sentence."""
     conditions: list[Condition] = []
@@ -287,7 +287,7 @@ class RunStatus(StatusModel):
     labels: dict[str, str] | None = None
     """What quotas and reports go by: its labels when it was admitted, with those of its template and namespace."""
     quotas: list[QuotaRef] | None = None
-    """The quotas that count the run. They are chosen once, so changing its labels frees nothing."""
+    """The quotas that count the run. A new quota may join them, and none leaves: changing labels frees nothing."""
     ttl_after_finished: Duration | None = None
     """Its template's, which holds while the run has none of its own."""
     usage: Usage | None = None

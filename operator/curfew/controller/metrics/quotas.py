@@ -22,6 +22,8 @@ class QuotaGauges(Collector):
         limit = gauge("limit", "The most that a period's runs may spend.", "period", "budget")
         spent = gauge("spent", "What the period's runs that have ended spent.", "period", "budget")
         held = gauge("held", "The budgets of the period's runs that have not ended.", "period", "budget")
+        assumed = gauge("assumed", "The part of what is spent that no gateway reported.", "period", "budget")
+        suspended = gauge("suspended", "1 while it holds its runs.")
         running, most_running = gauge("running", "Admitted runs."), gauge("max_running", "The most runs at once.")
         queued, invalid = gauge("queued", "Runs that wait."), gauge("invalid", "1 where the spec has a mistake.")
         for quota in self._quotas():
@@ -29,6 +31,7 @@ class QuotaGauges(Collector):
             running.add_metric(names, status.running)
             queued.add_metric(names, status.queued)
             invalid.add_metric(names, bool(quota.problem))
+            suspended.add_metric(names, quota.spec.suspend)
             if quota.spec.max_running is not None:
                 most_running.add_metric(names, quota.spec.max_running)
             counts = {count.period: count for count in (*status.limits, *status.other_periods)}
@@ -38,4 +41,5 @@ class QuotaGauges(Collector):
                 if count := counts.get(period):
                     spent.add_metric(labels, float(dimension.of(count.spent)))
                     held.add_metric(labels, float(dimension.of(count.held)))
-        yield from (limit, spent, held, running, most_running, queued, invalid)
+                    assumed.add_metric(labels, float(dimension.of(count.assumed)))
+        yield from (limit, spent, held, assumed, running, most_running, queued, invalid, suspended)

@@ -8,12 +8,22 @@ from datetime import datetime
 from curfew.api.labels import RUN_LABEL
 from curfew.api.resources.status import Successor
 from curfew.api.wire.state import GatewayState
-from curfew.controller.facts import Attempt, ChildFacts, Facts, ParentFacts, RunView, SuccessorFacts, view_run
+from curfew.controller.facts import (
+    Attempt,
+    ChildFacts,
+    Facts,
+    ParentFacts,
+    RunView,
+    SuccessorFacts,
+    Suspension,
+    view_run,
+)
 from curfew.controller.observe.pod_view import PodView, Raw, vanished_pod, view_pod
 from curfew.controller.pod.annotations import RUN_UID_LABEL
 from curfew.controller.quotas import reservations
 from curfew.controller.quotas.known import KnownQuotas
 from curfew.controller.tree import relatives
+from curfew.rules.quotas.count import QuotaId
 from curfew.rules.run.trees import MAX_LEVELS
 
 
@@ -34,6 +44,8 @@ class Entry:
     attempt: Attempt | None = None
     pod_is_locked: bool = False
     refused_raise: tuple[int, str] | None = None
+    # How many versions of quotas had been seen before the API server last answered with this run.
+    read_after: int = 0
     # What it last read of its parent, and what that last read of it.
     read_of_parent: ParentFacts | None = None
     read_by_parent: ChildFacts | None = None
@@ -48,6 +60,11 @@ class Entry:
         # An unrecorded pod never ran, so another may take its place.
         named = [pod for pod in self.pods.values() if pod.name == run.pod_name and (run.gone or not pod.gone)]
         return max(named, key=lambda pod: (pod.node is not None, pod.version), default=None)
+
+    @property
+    def held_for(self) -> QuotaId | None:
+        pod = self.pod
+        return pod.notes.hold_copy.suspended_by if pod and pod.notes.hold_copy and not pod.is_over else None
 
     @property
     def is_known(self) -> bool:
@@ -141,6 +158,7 @@ class World:
     def forget(self, entry: Entry) -> None:
         del self.entries[entry.uid]
         self.quotas.note(entry.uid, None)
+        self.quotas.note_hold(entry.uid, None)
         if self._by_name.get((entry.namespace, entry.name)) is entry:
             del self._by_name[entry.namespace, entry.name]
         if entry.run and entry.run.parent_name:
@@ -170,8 +188,7 @@ class World:
 
     def facts(self, entry: Entry, now: datetime) -> Facts:
         own = _own_facts(entry)
-        if own.run.status.quotas:
-            own = replace(own, quotas=self.quotas.of(own.run))
+        own = replace(own, quotas=self.quotas.of(own.run), suspension=self._suspension(entry))
         if (named := own.run.status.resumed_by) and not named.uid:
             own = replace(own, successor=self._successor_facts(entry.namespace, named.name))
         children = self._claimants(entry)
@@ -209,6 +226,7 @@ class World:
         if earlier and earlier.run and earlier.run.status.resumed_by == Successor(name=entry.name):
             self._wake(earlier)
         self.quotas.note(entry.uid, None if facts.run.parent_name else reservations.for_quotas(facts))
+        self.quotas.note_hold(entry.uid, entry.held_for)
         return facts
 
     def _naming(self, entry: Entry) -> Iterable[Entry]:
@@ -223,7 +241,19 @@ class World:
     def _parent_facts(self, entry: Entry) -> ParentFacts | None:
         if not (entry.run and (parent := self._living_parent(entry)) and parent.is_known):
             return None
-        return relatives.as_parent(_own_facts(parent), entry.run, () if entry.pod else self._lineage(entry))
+        lineage = () if entry.pod else self._lineage(entry)
+        return relatives.as_parent(_own_facts(parent), entry.run, lineage, self._suspension(entry))
+
+    def _suspension(self, entry: Entry) -> Suspension:
+        if entry.has_ended:
+            return Suspension()
+        root = entry
+        for _ in range(MAX_LEVELS):
+            if not (parent := self._parent(root)):
+                break
+            root = parent
+        ids = self.quotas.ids_of(root.run) if root.run else ()
+        return self.quotas.suspension([*ids, held_for] if (held_for := entry.held_for) else ids)
 
     def _living_parent(self, entry: Entry) -> Entry | None:
         """The parent, as long as it matters to the run."""

@@ -9,6 +9,7 @@ from curfew.api.labels import AGENT_ANNOTATION
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.base import Wire
 from curfew.api.wire.orders import BUDGET_ANNOTATION, CHILDREN_ANNOTATION, BudgetOrder, Children, EditedLimits, Orders
+from curfew.rules.quotas.count import QuotaId
 
 RUN_UID_LABEL = "curfew.dev/run-uid"
 
@@ -25,6 +26,8 @@ class ChildBudgets(Children, kw_only=True):
     let_start: list[str] = []
     # The part of the dollars in `spent` that is an estimate.
     estimated_usd: Decimal = Decimal(0)
+    # The part of `spent` that no gateway reported.
+    assumed: Amount | None = None
 
     @property
     def settled(self) -> Amount:
@@ -37,6 +40,11 @@ class HoldCopy(Wire, kw_only=True):
 
     version: int = 0
     text: str | None = None
+    # The quota that the pod is held for, and the hold that comes back after it.
+    suspended_by: QuotaId | None = None
+    covered: str | None = None
+    # By UID: the generations of its quotas then, which keep an operator that is behind from undoing this.
+    generations: dict[str, int] = {}
 
 
 class Counted(Wire, kw_only=True):

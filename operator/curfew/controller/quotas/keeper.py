@@ -14,13 +14,13 @@ from curfew.controller.facts import Attempt
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.observe.world import Entry, World
 from curfew.controller.quotas.decide import Round, WriteQuota, decide_quotas
-from curfew.controller.quotas.known import id_of
 from curfew.kube import CLUSTER_QUOTAS, NAMESPACES, QUOTAS, RUNS, ApiError, Kube, KubeError, Resource
 from curfew.rules.quotas.count import Quota, QuotaId
+from curfew.rules.quotas.stored import id_of
 
 log = logging.getLogger(__name__)
 
-# With no change there is a round this often, for a period's end and a queue's length.
+# What no run waits for is written this often: a settlement, a period's end, a queue's length.
 _TICK_SECONDS = 2.0
 _LEAST_PAUSE = 0.02
 # Deciding takes no more than about a tenth of the operator's time.
@@ -51,8 +51,7 @@ class QuotaKeeper:
                     await self._list(scope)
         quotas = [quota for quota in self._world.quotas.by_id.values() if quota.id.namespace in scopes]
         if any(quota.spec.namespace_selector for quota in quotas):
-            namespace = await self._kube.get(NAMESPACES, "", entry.namespace)
-            labels = namespace["metadata"].get("labels", {}) if namespace else {}
+            labels = await self._labels_of(entry.namespace)
             quotas = [one for one in quotas if not (wanted := one.spec.namespace_selector) or wanted.matches(labels)]
         return sorted(quotas, key=lambda quota: quota.id)
 
@@ -60,7 +59,7 @@ class QuotaKeeper:
         ticked = 0.0
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._is_due.wait(), _TICK_SECONDS)
+                await asyncio.wait_for(self._is_due.wait(), ticked + _TICK_SECONDS - time.monotonic())
             self._is_due.clear()
             began = time.monotonic()
             if is_tick := began >= ticked + _TICK_SECONDS:
@@ -70,9 +69,11 @@ class QuotaKeeper:
             self.tell_runs(decided)
             tasks = [self._try(one, partial(self.read, one), failed) for one in decided.unseen_quotas]
             tasks += [self._try(step.quota.id, partial(self.write, step), failed) for step in decided.writes]
+            tasks += [self._try(new[0].id, partial(self.survey, new), failed) for new in decided.unsurveyed.values()]
             await asyncio.gather(*tasks, asyncio.sleep(pause))
 
     def tell_runs(self, decided: Round) -> None:
+        self._world.quotas.let_go(self._now())
         for uid, reservation in decided.unseen_runs.items():
             self._world.enqueue(self._world.entry(reservation.namespace, reservation.name, uid).uid)
         for uid, (generation, refusal) in decided.raises.items():
@@ -87,10 +88,16 @@ class QuotaKeeper:
 
     async def write(self, step: WriteQuota) -> None:
         quota, before, after = step.quota, step.quota.status.holds, step.status.holds
-        for uid in after.keys() - before.keys():
-            # Another operator may have admitted the run and settled with it. If this read, which comes after the
-            # quota's, finds it still waiting, then that cannot have happened before the version that is written over.
-            if not await self._still_waits(uid):
+        known = self._world.quotas
+        if (foreign := known.changed_by_others.get(quota.id)) is None:
+            return
+        for uid in () if quota.is_new else after.keys() - before.keys():
+            # Another operator may have admitted the run and settled with it. That is in none of the versions that
+            # were seen before the run was last found unfinished.
+            entry = self._world.entries[uid]
+            if entry.read_after < foreign:
+                await self._read_run(entry)
+            if not entry.run or entry.run.gone or entry.run.status.phase.is_final:
                 return
         changes = {uid: one.as_json() for uid, one in after.items() if one is not before.get(uid)}
         status = step.status.model_dump(mode="json", exclude={"holds"})
@@ -103,7 +110,24 @@ class QuotaKeeper:
                 raise
             await self.read(quota.id)
         else:
-            self._world.quotas.quota_seen(written)
+            known.quota_seen(written)
+            if (newest := known.by_id.get(quota.id)) and newest.version == int(written["metadata"]["resourceVersion"]):
+                known.changed_by_others[quota.id] = foreign
+
+    async def survey(self, quotas: list[Quota]) -> None:
+        """Read what some quotas of one scope may adopt. A first count needs what the watch has yet to bring."""
+        world = self._world
+        if any(quota.is_new for quota in quotas):
+            async for found in self._kube.list(RUNS, quotas[0].id.namespace or None):
+                entry = world.entries.get(found["metadata"]["uid"])
+                if not (entry and entry.run and entry.run.version >= int(found["metadata"]["resourceVersion"])):
+                    world.run_seen(found)
+        is_asked = any(quota.spec.namespace_selector for quota in quotas)
+        names = {entry.namespace for entry in world.entries.values()} if is_asked else set()
+        labels = {name: await self._labels_of(name) for name in sorted(names)}
+        for quota in quotas:
+            wanted = quota.spec.namespace_selector
+            world.quotas.survey_done(quota.id, {name for name in names if not wanted or wanted.matches(labels[name])})
 
     async def read(self, identity: QuotaId) -> None:
         may_read = identity.namespace or self._is_cluster_wide
@@ -127,11 +151,14 @@ class QuotaKeeper:
             known.quota_gone(identity)
         self._listed_after[scope] = runs_seen
 
-    async def _still_waits(self, uid: str) -> bool:
-        entry = self._world.entries[uid]
-        found = await self._kube.get(RUNS, entry.namespace, entry.name)
-        self._world.run_read(entry, found, self._now())
-        return uid in self._world.quotas.claims
+    async def _read_run(self, entry: Entry) -> None:
+        versions_seen = self._world.quotas.versions_seen
+        self._world.run_read(entry, await self._kube.get(RUNS, entry.namespace, entry.name), self._now())
+        entry.read_after = versions_seen
+
+    async def _labels_of(self, namespace: str) -> dict[str, str]:
+        found = await self._kube.get(NAMESPACES, "", namespace)
+        return dict(found["metadata"].get("labels", {})) if found else {}
 
     async def _try(self, identity: QuotaId, act: Callable[[], Awaitable[None]], failed: Callable[[], None]) -> None:
         if identity in self._failing:

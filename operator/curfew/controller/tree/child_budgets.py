@@ -74,10 +74,11 @@ def write(parent: Facts) -> WritePod | None:
         return None
     before = parent.child_budgets
     claims, names, let_start, spent = dict(before.claims), dict(before.names), set(before.let_start), before.settled
-    edited = dict(before.edits)
+    edited, assumed = dict(before.edits), before.assumed or Amount()
     for uid, child in sorted(parent.children.items(), key=lambda item: (item[1].created, item[1].name)):
         if uid in let_start and uid in claims:
             if child.final_cost:
+                assumed += child.final_cost.assumed_of(claims[uid])
                 spent += child.final_cost.against(claims.pop(uid))
             elif edits := _changes_its_claim(child, edited.get(uid)):
                 claims[uid], edited[uid] = _edited_claim(child, edits, parent), edits.generation
@@ -96,6 +97,7 @@ def write(parent: Facts) -> WritePod | None:
         spent=before.spent if spent == before.settled else spent,
         edits={uid: generation for uid, generation in edited.items() if uid in claims},
         estimated_usd=max(before.estimated_usd, spent.estimated_cost_usd),
+        assumed=None if assumed == Amount() else assumed,
         names={uid: name for uid, name in names.items() if uid in claims},
         let_start=[uid for uid in claims if uid in let_start],
     )
@@ -166,14 +168,14 @@ def has_ended(child: Facts) -> bool:
 
 def final_cost(child: Facts) -> FinalCost:
     """For a run that was let start, and has ended."""
-    pod, state = child.pod, child.state
+    pod, state, below = child.pod, child.state, child.child_budgets
     if pod and pod.is_over:
-        below = child.child_budgets
         claimed = sum((below.claims.get(uid, Amount()) for uid in below.let_start), Amount())
         settled_or_claimed = below.settled.assuming(below.settled + claimed)
+        assumed = claimed + (below.assumed or Amount())
         if pod.never_ran:
-            return FinalCost(settled_or_claimed, is_proven=True)
+            return FinalCost(settled_or_claimed, is_proven=True, assumed=assumed)
         # The pod's last view shows all the children that it ever let start.
         if state and state.final and (pod.ended or not pod.vanished):
-            return FinalCost(state.usage + settled_or_claimed, is_proven=True)
-    return FinalCost(child.run.status.spent, is_proven=False)
+            return FinalCost(state.usage + settled_or_claimed, is_proven=True, assumed=assumed)
+    return FinalCost(child.run.status.spent, is_proven=False, assumed=below.assumed)

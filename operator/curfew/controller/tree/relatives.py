@@ -8,12 +8,12 @@ from curfew.api.wire.amounts import Ceilings
 from curfew.api.wire.plan import Parent
 from curfew.api.wire.sub_agents import Answer, SubAgentOutcome, SubAgentStatus
 from curfew.controller import causes, status
-from curfew.controller.facts import ChildFacts, Facts, ParentFacts, RunView
+from curfew.controller.facts import ChildFacts, Facts, ParentFacts, RunView, Suspension
 from curfew.controller.tree import child_budgets
 from curfew.rules.run import trees
 
 
-def as_parent(parent: Facts, child: RunView, lineage: Sequence[str]) -> ParentFacts:
+def as_parent(parent: Facts, child: RunView, lineage: Sequence[str], suspension: Suspension) -> ParentFacts:
     run, is_open = parent.run, child_budgets.is_open(parent)
     ending, awaits_answer = None, False
     if reason := run.recorded_reason:
@@ -35,6 +35,7 @@ def as_parent(parent: Facts, child: RunView, lineage: Sequence[str]) -> ParentFa
         grant=child_budgets.grant_to(parent, child.uid),
         lets_start=child.uid in parent.child_budgets.let_start,
         awaits_answer=awaits_answer,
+        suspension=suspension,
     )
 
 

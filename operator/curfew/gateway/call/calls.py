@@ -14,7 +14,7 @@ from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.answers import Answers
 from curfew.api.wire.ledger import CallStarted, RunEnded, RunStarted
 from curfew.api.wire.orders import Children, EditedLimits
-from curfew.api.wire.plan import Plan
+from curfew.api.wire.plan import Plan, RunsPlan
 from curfew.api.wire.state import MAX_OUTPUT_BYTES, MAX_WARNINGS, AgentReport, Cause, RunWarning
 from curfew.gateway.call.approvals import Approvals
 from curfew.gateway.call.budget import LiveBudget
@@ -215,6 +215,13 @@ class Calls:
             self.budget.resume(Reason.HOLD_REQUESTED)
         else:
             self.budget.hold(Reason.HOLD_REQUESTED, hold_message(annotation))
+        is_held = Reason.HOLD_REQUESTED in self.condition.holds
+        self._idleness.set_held(is_held)
+        # A suspended quota holds the sub-agents too, and their work would be lost with the calls that wait for it.
+        teams = {server.name for server in self.plan.servers if isinstance(server.link, RunsPlan)}
+        for call in self._live:
+            if call.request.server in teams and call.request.entry and call not in self._waiting:
+                call.set_held(is_held)
         self._review()
 
     def answer(self, answers: Answers) -> None:

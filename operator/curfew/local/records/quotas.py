@@ -17,9 +17,9 @@ from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.files import replace_file
 from curfew.local import linux
 from curfew.local.preparation import Prepared
-from curfew.local.records.record import RunRecord
 from curfew.local.records.store import Store
-from curfew.rules.quotas.count import Balance, Quota, QuotaId, WaitingRun, admit_next, take_more
+from curfew.rules.quotas.admission import admit_next, reach, take_more
+from curfew.rules.quotas.count import Balance, Quota, QuotaId, WaitingRun
 from curfew.rules.run.conclusion import is_confirmed
 from curfew.rules.spec.limits import Rejection
 
@@ -56,16 +56,21 @@ class QuotaAccount:
         """Reserves the run's budget, or says why it must wait."""
         if not self._specs:
             return None
+        if name := next((name for name, spec in self._specs.items() if spec.suspend), None):
+            raise Rejection(
+                f"{name} is suspended, so no run starts. Without a cluster that holds no live run: use curfew stop"
+            )
         plan, uid = self._plan, self._plan.run_uid
-        with self._turn() as (counts, balances):
+        with _turn(self._store, self._specs) as (counts, balances):
             assert self._created
             budget = Spending.model_validate(plan.ceilings.by_name())
             counts.waiting[uid] = _Waiter(created=self._created, name=plan.run, quotas=[*self._specs], budget=budget)
-            lines = defaultdict(list)
-            for run in sorted(_waiting_run(*pair) for pair in counts.waiting.items()):
-                lines[run.quotas].append(run)
             # On copies, since older runs only keep their room here. They reserve it in their own turns.
             trial = {_identity(name): _copy(balance) for name, balance in balances.items()}
+            lines = defaultdict(list)
+            for run in sorted(_waiting_run(*pair) for pair in counts.waiting.items()):
+                if not any(reach(trial[one].quota).overrun(Amount.of(run.budget)) for one in run.quotas):
+                    lines[run.quotas].append(run)
             refusal = admit_next(trial, (), map(iter, lines.values())).get(uid)
             if not refusal and not any(uid in balance.reservations for balance in trial.values()):
                 lacks = (f"{name}: {lack}" for name in self._specs if (lack := balances[name].lack(plan.ceilings)))
@@ -79,25 +84,37 @@ class QuotaAccount:
 
     def enlarge(self, ceilings: Ceilings) -> None:
         if self._specs:
-            with self._turn() as (_, balances):
-                refusal = take_more(balances.values(), self._plan.run_uid, ceilings)
+            with _turn(self._store, self._specs) as (_, balances):
+                uid = self._plan.run_uid
+                refusal = take_more(balances.values(), uid, ceilings, _status(self._store, uid).spent)
             if refusal:
                 raise Rejection(refusal)
 
-    @contextmanager
-    def _turn(self) -> Iterator[tuple[_Counts, dict[str, Balance]]]:
-        file = self._store.root / "quotas.json"
-        with linux.locked(file.with_suffix(".lock")):
-            counts = _read(self._store)
-            before = counts.model_dump(mode="json", exclude_none=True)
-            for name, spec in self._specs.items():
-                if (kept := counts.quotas.setdefault(name, _KeptQuota(spec=spec))).spec != spec:
-                    kept.spec, kept.generation = spec, kept.generation + 1
-            balances = _settled(self._store, counts)
-            yield counts, balances
-            _take_over(counts, balances)
-            if (after := counts.model_dump(mode="json", exclude_none=True)) != before:
-                replace_file(file, after, is_durable=True)
+
+@contextmanager
+def _turn(store: Store, specs: dict[str, ClusterQuotaSpec]) -> Iterator[tuple[_Counts, dict[str, Balance]]]:
+    file = store.root / "quotas.json"
+    with linux.locked(file.with_suffix(".lock")):
+        counts = _read(store)
+        before = counts.model_dump(mode="json", exclude_none=True)
+        for name, spec in specs.items():
+            if (kept := counts.quotas.setdefault(name, _KeptQuota(spec=spec))).spec != spec:
+                kept.spec, kept.generation = spec, kept.generation + 1
+        balances = _settled(store, counts)
+        yield counts, balances
+        _take_over(counts, balances)
+        if (after := counts.model_dump(mode="json", exclude_none=True)) != before:
+            replace_file(file, after, is_durable=True)
+
+
+def correct(store: Store, kind: str, name: str, really_spent: Amount) -> tuple[QuotaStatus, QuotaStatus]:
+    """A quota's status before and after. Raises Rejection."""
+    if (key := f"{kind} {name}") not in _read(store).quotas:
+        raise Rejection(f"no local run has been counted by the {key}")
+    with _turn(store, {}) as (_, balances):
+        before = balances[key].status(0)
+        balances[key].correct(really_spent)
+        return before, balances[key].status(0)
 
 
 def quota_objects(store: Store) -> list[dict[str, object]]:
@@ -133,16 +150,17 @@ def _settled(store: Store, counts: _Counts) -> dict[str, Balance]:
             Quota(_identity(name), 0, kept.generation, kept.spec, None, kept.status), now
         )
         for uid in kept.status.holds.keys() - live:
-            balance.settle(uid, _paid(store.find(uid), Amount.of(kept.status.holds[uid])))
+            status = _status(store, uid)
+            # All that was reserved, unless less is proven.
+            paid = status.spent if is_confirmed(status) else status.spent.assuming(Amount.of(kept.status.holds[uid]))
+            balance.settle(uid, paid, paid - status.spent)
         balance.begin_periods(unstarted=())
     return balances
 
 
-def _paid(records: list[RunRecord], reserved: Amount) -> Amount:
-    """All that was reserved, unless less is proven."""
-    run = records[0].read() if records else None
-    status = RunStatus.model_validate(run["status"] if run else {})
-    return status.spent if is_confirmed(status) else status.spent.assuming(reserved)
+def _status(store: Store, uid: str) -> RunStatus:
+    run = records[0].read() if (records := store.find(uid)) else None
+    return RunStatus.model_validate(run["status"] if run else {})
 
 
 def _take_over(counts: _Counts, balances: dict[str, Balance]) -> None:

@@ -1,13 +1,11 @@
-"""A quota's count, and which of the runs that wait is next.
+"""A quota's count.
 
 A run reserves its whole budget before it gets a pod, and at its end the reservation becomes what it spent. Each is
-one write of the quota's status. A run under several quotas reserves in the one order that all runs share, and only
-once it fits in all: so none wait for each other, and a run that cannot start keeps no room from those that can.
+one write of the quota's status.
 """
 
-import heapq
-from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -24,13 +22,12 @@ from curfew.api.resources.quota import (
     Spending,
 )
 from curfew.api.resources.status import MOST_SPENT
-from curfew.api.wire.amounts import Amount, Ceilings, Size
+from curfew.api.wire.amounts import Amount, Ceilings, Dimension, Size
 from curfew.rules.quotas.periods import period_around
 
 WAITING_FOR_QUOTA = "WaitingForQuota"
 
-# Of one line in one round, since each costs a read before the quota's write.
-_MAX_ADMISSIONS = 20
+_NOTHING = Amount()
 
 
 class QuotaId(NamedTuple):
@@ -55,6 +52,24 @@ class Quota:
     spec: ClusterQuotaSpec
     problem: str | None
     status: QuotaStatus
+    # In a cluster.
+    created: datetime | None = None
+
+    @property
+    def is_new(self) -> bool:
+        """Whether its first count is yet to be written."""
+        return self.status.observed_generation is None
+
+    @property
+    def most_running(self) -> int:
+        return MAX_RESERVATIONS if self.spec.max_running is None else self.spec.max_running
+
+    def unspent(self) -> Iterator[tuple[PeriodCount, Dimension, Size]]:
+        """For each limit: the most that can be free before its period ends, since only reservations come back."""
+        counts = {count.period: count for count in (*self.status.limits, *self.status.other_periods)}
+        for period, dimension, most in self.spec.caps():
+            if count := counts.get(period):
+                yield count, dimension, max(most - dimension.of(count.spent), 0)
 
 
 class WaitingRun(NamedTuple):
@@ -71,12 +86,12 @@ class WaitingRun(NamedTuple):
 def misfit(spec: QuotaSpec, quota: str, budget: Ceilings) -> str | None:
     """Why a run could not be admitted even if it were the only one."""
     for period, dimension, most in spec.caps():
-        field, own = f"spec.{dimension.label}", dimension.limit_in(budget)
+        path, own = f"spec.{dimension.label}", dimension.limit_in(budget)
         cap = f"{dimension.quantity(most)} a {period.lower()}"
         if own is None:
-            return f"{field}: is required, since {quota} allows {cap}; write the most that this run may spend"
+            return f"{path}: is required, since {quota} allows {cap}; write the most that this run may spend"
         if own > most:
-            return f"{field}: {dimension.quantity(own)} can never fit in the {cap} of {quota}; write less"
+            return f"{path}: {dimension.quantity(own)} can never fit in the {cap} of {quota}; write less"
     return None
 
 
@@ -84,8 +99,9 @@ def misfit(spec: QuotaSpec, quota: str, budget: Ceilings) -> str | None:
 class _Count:
     since: datetime
     resets_at: datetime
-    spent: Amount
-    reserved: Amount
+    spent: Amount = field(default_factory=Amount)
+    reserved: Amount = field(default_factory=Amount)
+    assumed: Amount = field(default_factory=Amount)
 
 
 class Balance:
@@ -97,21 +113,29 @@ class Balance:
         self.is_changed = (status.observed_generation, status.problem) != (quota.generation, quota.problem)
         self.has_new_period = False
         self._counts = {
-            one.period: _Count(one.since, one.resets_at, Amount.of(one.spent), Amount.of(one.held))
+            one.period: _Count(one.since, one.resets_at, *map(Amount.of, (one.spent, one.held, one.assumed)))
             for one in (*status.limits, *status.other_periods)
         }
         # Another operator's clock may be ahead, and a period that it has begun must not begin again.
         self._now = max([now.replace(microsecond=0), *(count.since for count in self._counts.values())])
         for period in Period:
             if period not in self._counts:
-                self._counts[period], self.is_changed = _Count(*self._bounds(period), Amount(), Amount()), True
+                self._counts[period], self.is_changed = _Count(*self._bounds(period)), True
 
-    def settle(self, uid: str, paid: Amount) -> None:
+    def settle(self, uid: str, paid: Amount, assumed: Amount) -> None:
+        """`assumed` is the part of `paid` that no gateway reported."""
         reservation = self.reservations.pop(uid)
         self._running, self.is_changed = self._running - 1, True
+        for period, count in self._counting(reservation):
+            share = _share(paid, reservation, period)
+            count.spent, count.assumed = count.spent + share, count.assumed + assumed.at_most(share)
+            count.reserved -= _share(Amount.of(reservation), reservation, period)
+
+    def correct(self, really_spent: Amount) -> None:
+        """Swap what is assumed for what someone knows. No period's count grows by it."""
         for count in self._counts.values():
-            if reservation.time >= count.since:
-                count.spent, count.reserved = count.spent + paid, count.reserved - Amount.of(reservation)
+            count.spent -= count.assumed - count.assumed.at_most(really_spent)
+            count.assumed, self.is_changed = Amount(), True
 
     def begin_periods(self, unstarted: Container[str]) -> None:
         """Begin the periods that are due. Runs that are admitted and have not started move on with them."""
@@ -120,7 +144,7 @@ class Balance:
         for period, count in self._counts.items():
             if count.resets_at <= self._now:
                 start, end = self._bounds(period)
-                self._counts[period] = _Count(max(start, count.resets_at), end, Amount(), Amount())
+                self._counts[period] = _Count(max(start, count.resets_at), end)
                 self.has_new_period = self.is_changed = True
             elif self.quota.status.observed_generation != self.quota.generation:
                 _, count.resets_at = self._bounds(period)
@@ -131,20 +155,24 @@ class Balance:
 
     def lack(self, budget: Ceilings) -> str | None:
         """Why there is no room for a run now."""
-        most_running = MAX_RESERVATIONS if self.quota.spec.max_running is None else self.quota.spec.max_running
-        if self._running >= most_running:
-            return f"it has {self._running} running, and allows {most_running}"
+        if self._running >= self.quota.most_running:
+            return f"it has {self._running} running, and allows {self.quota.most_running}"
         return self.lack_of_budget(budget)
 
-    def lack_of_budget(self, budget: Ceilings, replaced: Reservation | None = None) -> str | None:
+    def lack_of_budget(
+        self, budget: Ceilings, replaced: Reservation | None = None, spent: Amount = _NOTHING
+    ) -> str | None:
+        """For a raise, give the run's reservation and what it has spent."""
         for period, dimension, most in self.quota.spec.caps():
             count, own = self._counts[period], dimension.limit_in(budget)
             left = most - dimension.of(count.spent + count.reserved)
-            reserved = dimension.of(replaced) if replaced and replaced.time >= count.since else 0
-            # A live run may lack a limit that was added later, and needs no room for what it has reserved.
-            if replaced and (own is None or own <= reserved):
-                continue
-            if own is None or own > (left := left + reserved):
+            covered: Size = 0
+            if replaced:
+                covered = dimension.of(replaced if replaced.time >= count.since else _within(spent, replaced))
+                # A live run may lack a limit that was added later, and needs no room for what it has reserved.
+                if own is None or own <= covered:
+                    continue
+            if own is None or own > (left := left + covered):
                 return f"it has {dimension.quantity(max(left, 0))} left for this run until {time_text(count.resets_at)}"
         return None
 
@@ -158,10 +186,20 @@ class Balance:
         self.reservations[claim.uid] = self._reservation_of(claim.namespace, claim.name, claim.budget)
         self.is_changed = True
 
-    def enlarge(self, uid: str, budget: Ceilings) -> None:
-        """The run then counts in today's periods, or a long one could be raised past each day's limit."""
+    def adopt(self, uid: str, namespace: str, name: str, budget: Ceilings, started: datetime | None) -> None:
+        """Count a run that started without this quota, whether or not it fits."""
+        reservation = self.reservations[uid] = self._reservation_of(namespace, name, budget, started)
+        self._running, self.is_changed = self._running + 1, True
+        for _, count in self._counting(reservation):
+            count.reserved += Amount.of(budget)
+
+    def enlarge(self, uid: str, budget: Ceilings, spent: Amount) -> None:
+        """What it has not spent yet then counts in today's periods, or it could be raised past each day's limit."""
         before = self.reservations[uid]
+        left_behind = (period.value for period, count in self._counts.items() if before.time < count.since)
+        spent_before = (before.spent_before or {}) | dict.fromkeys(left_behind, _spending(_within(spent, before)))
         self.reservations[uid] = self._reservation_of(before.namespace, before.name, budget)
+        self.reservations[uid].spent_before = spent_before or None
         self.is_changed = True
         self._add_up()
 
@@ -174,6 +212,7 @@ class Balance:
                 resets_at=count.resets_at,
                 spent=_spending(count.spent),
                 held=_spending(count.reserved),
+                assumed=_spending(count.assumed),
             )
             for period, count in self._counts.items()
         }
@@ -189,17 +228,23 @@ class Balance:
             observed_generation=self.quota.generation,
         )
 
-    def _reservation_of(self, namespace: str, name: str, budget: Ceilings) -> Reservation:
-        return Reservation.model_validate({"namespace": namespace, "name": name, "time": self._now, **budget.by_name()})
+    def _reservation_of(self, namespace: str, name: str, budget: Ceilings, time: datetime | None = None) -> Reservation:
+        fields = {"namespace": namespace, "name": name, "time": time or self._now}
+        return Reservation.model_validate(fields | budget.by_name())
+
+    def _counting(self, reservation: Reservation) -> Iterator[tuple[Period, _Count]]:
+        return ((period, count) for period, count in self._counts.items() if reservation.time >= count.since)
 
     def _bounds(self, period: Period) -> tuple[datetime, datetime]:
         return period_around(self._now, period, self.quota.spec.time_zone)
 
     def _add_up(self) -> None:
-        amounts = [(reservation.time, Amount.of(reservation)) for reservation in self.reservations.values()]
-        for period, count in self._counts.items():
-            reserved = sum((amount for time, amount in amounts if time >= count.since), Amount())
-            self._counts[period] = replace(count, reserved=reserved)
+        for count in self._counts.values():
+            count.reserved = Amount()
+        for reservation in self.reservations.values():
+            budget = Amount.of(reservation)
+            for period, count in self._counting(reservation):
+                count.reserved += _share(budget, reservation, period)
 
     def _fullest(self) -> Fullest | None:
         shares = []
@@ -207,67 +252,22 @@ class Balance:
             count = self._counts[period]
             spent, reserved = dimension.of(count.spent), dimension.of(count.reserved)
             shown = {"spent": _rounded(spent), "held": _rounded(reserved), "limit": most}
+            shown |= {"assumed": _rounded(assumed)} if (assumed := dimension.of(count.assumed)) else {}
             texts = {name: dimension.quantity(size) for name, size in shown.items()}
             share = float((spent + reserved) / most) if most else 1.0
             shares.append((share, Fullest(period=period, resets_at=count.resets_at, **texts)))
         return max(shares, key=lambda pair: pair[0])[1] if shares else None
 
 
-def admit_next(
-    balances: Mapping[QuotaId, Balance], begun: Iterable[WaitingRun], lines: Iterable[Iterator[WaitingRun]]
-) -> dict[str, str]:
-    """Give each run that is next its next reservation. Returns why others are refused, by UID.
-
-    `begun` have some of their reservations, and go first. Each line has the runs that wait for the same
-    quotas, oldest first, and is read only as far as its runs fit: the length of a line costs nothing.
-    """
-    heads: list[tuple[bool, WaitingRun, int, Iterator[WaitingRun]]] = [(False, claim, 0, iter(())) for claim in begun]
-    heads += [(True, claim, 0, line) for line in lines if (claim := next(line, None))]
-    heapq.heapify(heads)
-    closed, refusals = set[Balance](), {}
-    while heads:
-        _, claim, admitted, line = heapq.heappop(heads)
-        all_of_them = [balances[one] for one in claim.quotas if one in balances]
-        needed = [balance for balance in all_of_them if claim.uid not in balance.reservations]
-        lacks = {balance: lack for balance in needed if (lack := balance.lack(claim.budget))}
-        shut = [balance for balance in needed if balance in lacks or balance in closed or balance.quota.problem]
-        if admitted == _MAX_ADMISSIONS:
-            closed.update(needed)
-            continue
-        if refuser := next((one for one in lacks if one.quota.spec.when_full == "Reject"), None):
-            refusals[claim.uid] = f"{refuser.quota.id} is full, and its whenFull is Reject: {lacks[refuser]}"
-        elif shut:
-            # Younger runs may pass it only while it waits for another quota as well.
-            closed.update(shut if len(shut) == 1 else ())
-            continue
-        elif needed:
-            for balance in needed:
-                balance.set_aside(claim.budget)
-            # Its earlier reservations must first be written into the period in which it will start.
-            if not any(balance.has_new_period for balance in all_of_them if balance not in needed):
-                needed[0].reserve(claim)
-        if following := next(line, None):
-            heapq.heappush(heads, (True, following, admitted + 1, line))
-    return refusals
+def _share(whole: Amount, reservation: Reservation, period: Period) -> Amount:
+    """The part of a run's budget or cost that falls in the current period."""
+    before = reservation.spent_before and reservation.spent_before.get(period)
+    return (whole - Amount.of(before)).at_least(_NOTHING) if before else whole
 
 
-def take_more(balances: Iterable[Balance], uid: str, budget: Ceilings) -> str | None:
-    """Enlarge a live run's reservations, or say why not. A raise does not queue, and a reservation never shrinks."""
-    wanted = {}
-    for balance in balances:
-        if (reservation := balance.reservations.get(uid)) and (larger := _at_least(reservation, budget)):
-            if why := balance.quota.problem or balance.lack_of_budget(larger, reservation):
-                return f"spec.budget: the raise does not fit in {balance.quota.id}: {why}"
-            wanted[balance] = larger
-    for balance, larger in wanted.items():
-        balance.enlarge(uid, larger)
-    return None
-
-
-def _at_least(reservation: Reservation, budget: Ceilings) -> Ceilings | None:
-    """None if the reservation covers the budget."""
-    larger = Ceilings.of(reservation).raised_to(budget)
-    return None if larger == Ceilings.of(reservation) else larger
+def _within(spent: Amount, reservation: Reservation) -> Amount:
+    """An agent could answer in its gateway's place, so an earlier period takes no more than it had reserved."""
+    return Amount.of(Ceilings.of(spent).within(reservation))
 
 
 def _rounded(size: Size) -> Size:
