@@ -75,6 +75,18 @@ monitoring:
     enabled: false
     labels: {grafana_dashboard: "1"}
 
+# Posts to a webhook when a run needs a person or ends badly, or a quota is nearly spent.
+notifications:
+  # Turns them on, as in {secretKeyRef: {name: curfew-notices, key: url}}.
+  url: {}
+  # Signs them, with whsec_ and base64, as in {secretKeyRef: {name: curfew-notices, key: key}}.
+  signingKey: {}
+  # A private CA to trust as well, as in {configMapKeyRef: {name: company-ca, key: ca.crt}}.
+  caBundle: {}
+  # With networkPolicy: an egress rule for the receiver, or for the proxy that `env` names.
+  egress:
+    ports: [{port: 443}]
+
 # Keeps runs and their ledgers after their pods are gone, for `curfew usage` and `curfew ui`.
 archive:
   enabled: false
@@ -155,7 +167,7 @@ topologySpreadConstraints: []
 # With two replicas, a drain then takes one at a time.
 podDisruptionBudget:
   enabled: false
-# Lets the operator reach only the API server, DNS and the gateways' state port.
+# Lets the operator reach only the API server, DNS, the gateways' state port and notifications.egress.
 networkPolicy:
   enabled: false
   # An egress rule. Add `to` with your API server's addresses to narrow it.

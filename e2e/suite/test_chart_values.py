@@ -139,3 +139,21 @@ def test_it_serves_as_a_subchart_with_a_condition(cluster, tmp_path, is_enabled)
     values = json.dumps({"curfew": {"enabled": is_enabled, "image": IMAGE}})
     text = cluster.helm("template", "platform", str(tmp_path), "--values=-", stdin=values)
     assert ("kind: Deployment" in text) is is_enabled
+
+
+def test_notifications_reach_the_operator_from_their_secret_and_open_its_network_policy(render):
+    url, ca = {"secretKeyRef": {"name": "hook", "key": "url"}}, {"configMapKeyRef": {"name": "ca", "key": "pem"}}
+    proxy, egress = {"name": "HTTPS_PROXY", "value": "proxy:3128"}, {"ports": [{"port": 3128}]}
+    given = {"url": url, "caBundle": ca, "egress": egress}
+    objects = render(notifications=given, env=[proxy], networkPolicy={"enabled": True})
+
+    assert one(objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["env"] == [
+        proxy,
+        {"name": "CURFEW_NOTIFY_CA", "valueFrom": ca},
+        {"name": "CURFEW_NOTIFY_URL", "valueFrom": url},
+    ]
+    assert egress in one(objects, "NetworkPolicy")["spec"]["egress"]
+    with pytest.raises(Refused, match=r"set notifications\.url too"):
+        render(notifications={"signingKey": url})
+    with pytest.raises(Refused, match=r"(?s)schema.*notifications/url"):
+        render(notifications={"url": "https://hooks.example.com"})

@@ -40,6 +40,16 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
   {{- end }}
 {{- end -}}
 
+{{- define "curfew.notificationsEnv" -}}
+{{- $given := .Values.notifications | default dict -}}
+{{- range $value, $variable := dict "url" "URL" "signingKey" "KEY" "caBundle" "CA" -}}
+{{- with get $given $value }}
+{{- if not $given.url }}{{ fail (printf "notifications.%s is set, so set notifications.url too" $value) }}{{ end }}
+- {name: CURFEW_NOTIFY_{{ $variable }}, valueFrom: {{ toJson . }}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* The operator's --config file. */}}
 {{- define "curfew.config" -}}
 {{- $gateway := dict "image" (include "curfew.image" .) "imagePullPolicy" .Values.image.pullPolicy -}}

@@ -49,7 +49,7 @@ spec:
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
             {{- end }}
-          {{- with .Values.env }}
+          {{- with concat (.Values.env | default list) (include "curfew.notificationsEnv" . | fromYamlArray) }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:

@@ -14,6 +14,9 @@ spec:
       from: {{ toJson .Values.networkPolicy.metricsFrom }}
   egress:
     - {{ toJson .Values.networkPolicy.apiServer }}
+    {{- if (.Values.notifications).url }}
+    - {{ toJson .Values.notifications.egress }}
+    {{- end }}
     # The gateways' state port.
     - ports: [{port: 7472}]
       to:

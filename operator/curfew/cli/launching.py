@@ -12,6 +12,7 @@ from typing import NoReturn
 import click
 
 from curfew.api.codes import OWN_FAILURE
+from curfew.api.notifying import NOTIFY_URL_VARIABLE
 from curfew.api.resources.manifest import ManifestError, Manifests
 from curfew.api.text import printable
 from curfew.api.wire.plan import SecretKey
@@ -35,6 +36,11 @@ from curfew.step_summary import add_step_summary
 
 def output_options(command: Command) -> Command:
     options: Iterable[Callable[[Command], Command]] = (
+        click.option(
+            "--notify",
+            metavar="URL",
+            help=f"Post here when the run needs you, or ends badly. Default: ${NOTIFY_URL_VARIABLE}.",
+        ),
         click.option("--status", metavar="PATH", default=os.devnull, help="Write the final status here, as JSON."),
         click.option(
             "--ledger", metavar="PATH", default=os.devnull, help="Write the ledger here. An earlier one is renamed."
@@ -75,13 +81,17 @@ def run_here(
     notes: Iterable[str],
     ledger: str,
     status: str,
+    notify: str | None,
 ) -> NoReturn:
     """`ledger` and `status` are the paths to write."""
     renamed = {
         SecretKey(name=ref.partition("/")[0], key=ref.partition("/")[2]): name
         for ref, name in start.secret_variables.items()
     }
-    environments = Environments(prepared, {**os.environ, **wanted.secrets}, renamed)
+    if notify == "":
+        raise RunFailure("--notify is empty; give it a URL")
+    given = {NOTIFY_URL_VARIABLE: notify} if notify else {}
+    environments = Environments(prepared, {**os.environ, **wanted.secrets, **given}, renamed)
     runner, name = Runner(prepared, environments, command, start), prepared.plan.run
     for note in (*notes, *environments.notes()):
         tell(note)

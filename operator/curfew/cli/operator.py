@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import BinaryIO
 
@@ -33,11 +34,13 @@ def command(
     """Run the controller, with the usual kubeconfig or in-cluster login."""
     import uvloop
 
+    from curfew.api.notifying import NOTIFY_URL_VARIABLE
     from curfew.api.resources.manifest import ManifestError
     from curfew.controller.config import Config, read_config
     from curfew.controller.logs import start_logging
     from curfew.controller.program import operate
     from curfew.kube import KubeError
+    from curfew.notifier import BadReceiver, Receiver
 
     start_logging(as_json=log_format == "json")
     try:
@@ -49,6 +52,7 @@ def command(
             config.relay.key_file = relay_key
             if not relay_key:
                 raise click.UsageError("--config has a relay, so give its key with --relay-key.")
-        uvloop.run(operate(config, sorted(set(namespaces)), listen))
-    except (ManifestError, KubeError, OSError) as error:
+        receiver = Receiver(os.environ) if NOTIFY_URL_VARIABLE in os.environ else None
+        uvloop.run(operate(config, sorted(set(namespaces)), listen, receiver))
+    except (BadReceiver, ManifestError, KubeError, OSError) as error:
         raise click.ClickException(str(error)) from error

@@ -48,6 +48,7 @@ def command(
     exceed_template: bool,
     ledger: str,
     status: str,
+    notify: str | None,
     namespace: str | None,
     store: Store | None,
     context: str | None,
@@ -55,19 +56,22 @@ def command(
     """Go on from a finished run, with its files and its conversation, and print the new run's name.
 
     A limit that is not given is what RUN left. COMMAND, such as `git diff`, runs in the workspace in place of the
-    agent. --ledger and --status are for local runs. The exit codes are those of `curfew submit` and `curfew run`.
+    agent. --ledger, --status and --notify are for local runs. The exit codes are those of `curfew submit` and
+    `curfew run`.
     """
     words = [literal(word) for word in agent_command]
     wanted = Resumption(budget=limits, input=task, command=words or None, force=force, exceeds_template=exceed_template)
     with own_failures():
         if store:
-            _here(store, run, wanted, ledger, status)
+            _here(store, run, wanted, ledger, status, notify)
+        if notify:
+            raise RunFailure("--notify is for local runs; in a cluster, set the chart's `notifications`")
         if (ledger, status) != (os.devnull, os.devnull):
             raise RunFailure("--ledger and --status are for local runs; in a cluster, use `curfew timeline`")
         sys.exit(asyncio.run(_in_cluster(context, namespace, run.rpartition("/")[2], wanted, wait)))
 
 
-def _here(store: Store, name: str, resumption: Resumption, ledger: str, status: str) -> NoReturn:
+def _here(store: Store, name: str, resumption: Resumption, ledger: str, status: str, notify: str | None) -> NoReturn:
     linux.keep_memory_private()
     check_apart(ledger, status, ())
     ledger, status = (path if path == "-" else os.path.abspath(path) for path in (ledger, status))
@@ -83,7 +87,7 @@ def _here(store: Store, name: str, resumption: Resumption, ledger: str, status: 
     manifests = with_settings(manifests_of(start.others, "the earlier run"))
     prepared = prepare_here(wanted, manifests, command, link)
     notes = *manifests.doubts, f"{prepared.plan.run} goes on from {earlier.record.name}, in {start.folder}"
-    run_here(wanted, prepared, command, start, notes, ledger, status)
+    run_here(wanted, prepared, command, start, notes, ledger, status, notify)
 
 
 async def _in_cluster(context: str | None, namespace: str | None, name: str, wanted: Resumption, wait: bool) -> int:

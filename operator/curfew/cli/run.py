@@ -80,6 +80,7 @@ def command(
     print_manifest: bool,
     ledger: str,
     status: str,
+    notify: str | None,
     secrets: dict[str, str],
     no_namespaces: bool,
 ) -> NoReturn:
@@ -116,7 +117,7 @@ def command(
             secret_variables=secrets,
         )
         notes = *manifests.doubts, *_notes(wanted, prepared, is_made=start.is_made)
-        run_here(wanted, prepared, agent_command, start, notes, ledger, status)
+        run_here(wanted, prepared, agent_command, start, notes, ledger, status, notify)
 
 
 def _notes(wanted: Wanted, prepared: Prepared, *, is_made: bool) -> Iterator[str]:

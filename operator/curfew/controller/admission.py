@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from curfew.api.codes import Reason, TemplateKind
 from curfew.api.resources.base import API_VERSION
+from curfew.api.resources.budget import Budget
 from curfew.api.resources.manifest import problems
 from curfew.api.resources.policy import PolicySpec
 from curfew.api.resources.run import AgentRun, RunSpec, TemplateId
@@ -33,7 +34,7 @@ from curfew.controller.pod.build import build_pod
 from curfew.controller.quotas import reservations
 from curfew.controller.status import STARTING
 from curfew.controller.tree.child_budgets import wait_for_parent
-from curfew.kube import CLUSTER_TEMPLATES, NAMESPACES, PODS, POLICIES, TEMPLATES, ApiError, Json, Kube, KubeError
+from curfew.kube import CLUSTER_TEMPLATES, NAMESPACES, PODS, POLICIES, RUNS, TEMPLATES, ApiError, Json, Kube, KubeError
 from curfew.rules.quotas.count import Quota
 from curfew.rules.run.causes import deadline_message
 from curfew.rules.spec.labels import counted_labels
@@ -168,6 +169,19 @@ async def judge_edit(kube: Kube, config: Config, facts: Facts, spec: Json) -> Ed
     except Rejection as rejection:
         return edits.judged(facts, policies, str(rejection))
     return edits.judged(facts, policies, None)
+
+
+async def exceeds_template(kube: Kube, config: Config, run: RunView, raised: Budget) -> bool:
+    """Whether that raise would take `exceedBudget`. Raises KubeError and ValidationError."""
+    found = await kube.get(RUNS, run.namespace, run.name)
+    if not (found and "templateRef" in found["spec"]):
+        return False
+    own, policies = RunSpec.model_validate(found["spec"]), await _policies(kube, config, run.namespace)
+    try:
+        check_raise(own, raised, await _own_template(kube, run.namespace, own), policies)
+    except Rejection:
+        return True
+    return False
 
 
 async def _template(kube: Kube, namespace: str, wanted: TemplateId) -> AgentRunTemplate | None:

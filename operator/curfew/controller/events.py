@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from curfew.api.codes import Phase, Reason
@@ -39,9 +39,11 @@ class Announcer:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._backlog = asyncio.Queue[tuple[str, Json]](_MAX_BACKLOG)
+        self.on_written: Callable[[RunView, RunStatus], None] = lambda run, after: None
 
     def announce(self, run: RunView, after: RunStatus, now: datetime) -> None:
         """`run` is as it was before the write."""
+        self.on_written(run, after)
         before, name = run.status, f"{run.namespace}/{run.name}"
         for warning in after.warnings or ():
             if warning not in (before.warnings or ()):

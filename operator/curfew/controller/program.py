@@ -5,22 +5,28 @@ import logging
 import os
 import resource
 from collections.abc import Sequence
+from functools import partial
 from http import HTTPStatus
 from typing import NoReturn
 
 from aiohttp import web
 
+from curfew.controller.admission import exceeds_template
 from curfew.controller.config import Config
 from curfew.controller.metrics.runs import CONTENT_TYPE, Metrics
+from curfew.controller.notices import Notices
 from curfew.controller.observe.listener import gateway_session
 from curfew.controller.observe.watches import Watches
 from curfew.controller.reconciler import Reconciler
 from curfew.kube import CLUSTER_QUOTAS, QUOTAS, RUNS, ApiError, Kube, KubeError, connect
+from curfew.notifier import Receiver
 
 log = logging.getLogger(__name__)
 
 
-async def operate(config: Config, namespaces: Sequence[str], listen: tuple[str, int] | None) -> NoReturn:
+async def operate(
+    config: Config, namespaces: Sequence[str], listen: tuple[str, int] | None, receiver: Receiver | None
+) -> NoReturn:
     """Runs until SIGTERM or SIGINT, and then ends the process. Raises KubeError or OSError where it cannot start."""
     # Each live run takes a socket.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -29,13 +35,16 @@ async def operate(config: Config, namespaces: Sequence[str], listen: tuple[str, 
         await _check_access(kube, namespaces[0] if namespaces else None)
         reconciler = Reconciler(kube, config, gateways, is_cluster_wide=not namespaces)
         watches = Watches(kube, namespaces, reconciler)
+        notices = receiver and Notices(receiver, reconciler.world, partial(exceeds_template, kube, config))
+        if notices:
+            reconciler.announcer.on_written, reconciler.quotas.on_written = notices.run_written, notices.quota_written
         if listen:
             await _serve(*listen, watches, reconciler.metrics)
 
         async def reconcile() -> None:
             await watches.synced.wait()
             log.info("watching runs in %s", ", ".join(namespaces) or "all namespaces")
-            await reconciler.run()
+            await asyncio.gather(reconciler.run(), *([notices.run()] if notices else []))
 
         async def mind_watches() -> None:
             await asyncio.gather(watches.check_discovery(), watches.find_missed_deletions())

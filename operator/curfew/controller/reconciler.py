@@ -60,8 +60,8 @@ class Reconciler:
         self.quotas = QuotaKeeper(kube, self.world, now, is_cluster_wide=is_cluster_wide)
         self._queue = WorkQueue(self._work_on)
         self.metrics = Metrics(lambda: len(self._queue), lambda: list(self.world.quotas.by_id.values()))
-        self._announcer = Announcer(kube)
-        self._actions = Actions(kube, config, self.world, self._announcer, self.quotas)
+        self.announcer = Announcer(kube)
+        self._actions = Actions(kube, config, self.world, self.announcer, self.quotas)
         self._listener = GatewayListener(gateways, self._gateway_heard)
         self._least_ttl = timedelta(seconds=config.keep_finished_runs)
         self._paces: dict[Entry, _Pace] = {}
@@ -77,7 +77,7 @@ class Reconciler:
 
     async def run(self) -> None:
         await asyncio.gather(
-            self._queue.run(), self._announcer.run(), self.quotas.run(self.metrics.failed), self._look_at_changes()
+            self._queue.run(), self.announcer.run(), self.quotas.run(self.metrics.failed), self._look_at_changes()
         )
 
     def _gateway_heard(self, entry: Entry, state: GatewayState) -> None:

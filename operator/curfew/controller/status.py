@@ -96,6 +96,9 @@ def _priority(current: RunStatus, wanted: RunStatus) -> Priority:
     # A call waits for a person, or for the record of their answer.
     if wanted.pending_approvals != current.pending_approvals or _answers(wanted) != _answers(current):
         return Priority.START
+    # A notice tells of each. They are listed up to a bound, so this is rare.
+    if len(wanted.unresolved_calls or ()) > len(current.unresolved_calls or ()):
+        return Priority.START
     # Someone waits to hear what became of an edit.
     return Priority.START if _verdicts(wanted) != _verdicts(current) else Priority.ROUTINE
 

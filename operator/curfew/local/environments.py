@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from curfew.api.notifying import NOTIFY_KEY_VARIABLE, NOTIFY_URL_VARIABLE
 from curfew.api.resources.run import GatewayOptions
 from curfew.api.resources.template import Container
 from curfew.api.wire.base import encode
@@ -49,7 +50,7 @@ class Environments:
         hidden = {self._set_variable(secret) for secret in sorted(held)}
         withheld = keys.model_keys_in(inherited) if keys.withholds_model_keys(prepared.plan, prepared.policies) else []
         self._unused_keys = [variable for variable in withheld if variable not in hidden]
-        hidden.update(withheld)
+        hidden.update(withheld, inherited.keys() & {NOTIFY_URL_VARIABLE, NOTIFY_KEY_VARIABLE})
         values = {inherited[name] for name in hidden if len(inherited[name]) >= _SHORTEST_KEY}
         self.public = {name: value for name, value in inherited.items() if name not in hidden and value not in values}
 

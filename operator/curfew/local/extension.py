@@ -69,8 +69,15 @@ class LiveLimits:
         if state.edit < generation:
             raise Rejection(_ENDED)
 
+    def exceeds_template(self, raised: Budget) -> bool:
+        try:
+            self._keep_within_template(raised)
+        except Rejection:
+            return True
+        return False
+
     def _check(self, raised: Budget, exceeds_template: bool) -> None:
-        plan, policies, ref = self.prepared.plan, self.prepared.policies, self.prepared.run.spec.template_ref
+        plan, policies = self.prepared.plan, self.prepared.policies
         if plan.parent:
             raise Rejection(f"it is a sub-agent of {plan.parent.name}, and only a root can be extended with no cluster")
         for name, value in raised.editable.items():
@@ -78,10 +85,14 @@ class LiveLimits:
         if raised.timeout and raised.timeout > plan.max_timeout:
             most = duration_text(plan.max_timeout)
             raise Rejection(f"budget.timeout: {duration_text(raised.timeout)} is over the run's maxTimeout of {most}")
-        if ref and not (exceeds_template or ref.exceed_budget):
+        if not exceeds_template:
+            self._keep_within_template(raised)
+
+    def _keep_within_template(self, raised: Budget) -> None:
+        if (ref := self.prepared.run.spec.template_ref) and not ref.exceed_budget:
             templates = {one.id: one for one in self.prepared.tree.manifests.templates}
             try:
-                check_raise(RunSpec(templateRef=ref), raised, templates[ref.id], policies)
+                check_raise(RunSpec(templateRef=ref), raised, templates[ref.id], self.prepared.policies)
             except Rejection as rejection:
                 raise Rejection(f"{str(rejection).partition(';')[0]}; give `curfew extend` --exceed-template") from None
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from curfew.api.codes import OWN_FAILURE, Phase, Reason
+from curfew.api.notifying import NOTIFY_URL_VARIABLE
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import RunStatus
 from curfew.api.wire.amounts import Amount
@@ -61,7 +62,7 @@ class Runner:
         start: Start,
         store: Store | None = None,
     ) -> None:
-        """A sub-agent is given its parent's store."""
+        """A sub-agent is given its parent's store. Raises RunFailure."""
         self._limits, self._environments, self._command = LiveLimits(prepared), environments, command
         self._status = RunStatus(parent_uid=prepared.plan.parent.uid if prepared.plan.parent else None)
         self._sidecar: Sidecar | None = None
@@ -70,7 +71,11 @@ class Runner:
         self._signal: signal.Signals | None = None
         self._interrupted, self._impatient = asyncio.Event(), asyncio.Event()
         self._in_namespaces, self._store = start.in_namespaces, store
-        self._start = start
+        self._start, self._notices = start, None
+        if environments.inherited.get(NOTIFY_URL_VARIABLE):
+            from curfew.local.notices import LocalNotices
+
+            self._notices = LocalNotices(environments.inherited, self._limits)
 
     async def run(self, ledger: IO[bytes]) -> tuple[RunStatus, int]:
         """The final status, and the code to exit with. Raises RunFailure."""
@@ -83,6 +88,8 @@ class Runner:
             if (link := prepared.link) and store == Store.of_the_user():
                 self._status = replace(link, inherited=None).put_in(self._status)
             kept = stack.enter_context(open_record(store, prepared, self._environments, self._start, self.status))
+            if self._notices:
+                await stack.enter_async_context(self._notices.following(kept, store))
             await stack.enter_async_context(taking_orders(kept.record, self._obey))
             quotas = QuotaAccount(store, prepared)
             if cause := await self._wait_for_quotas(quotas, kept):

@@ -10,6 +10,7 @@ from datetime import datetime
 from functools import partial
 
 from curfew.api.codes import Reason
+from curfew.api.resources.quota import QuotaStatus
 from curfew.controller.facts import Attempt
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.observe.world import Entry, World
@@ -34,6 +35,7 @@ class QuotaKeeper:
     def __init__(self, kube: Kube, world: World, now: Callable[[], datetime], *, is_cluster_wide: bool = True) -> None:
         self._kube, self._world, self._now, self._is_cluster_wide = kube, world, now, is_cluster_wide
         self._is_due = world.quotas.changed
+        self.on_written: Callable[[Quota, QuotaStatus], None] = lambda quota, after: None
         self._room = asyncio.Semaphore(_WRITES_AT_ONCE)
         # By namespace, "" for the cluster: how many runs had been seen when its quotas were last listed.
         self._listed_after: dict[str, int] = {}
@@ -110,6 +112,7 @@ class QuotaKeeper:
                 raise
             await self.read(quota.id)
         else:
+            self.on_written(quota, step.status)
             known.quota_seen(written)
             if (newest := known.by_id.get(quota.id)) and newest.version == int(written["metadata"]["resourceVersion"]):
                 known.changed_by_others[quota.id] = foreign

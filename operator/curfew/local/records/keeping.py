@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
@@ -51,9 +51,11 @@ class OpenRecord:
         spec = {"templateRef": {"name": run.spec.template_ref.name}} if run.spec.template_ref else {}
         self._run = {"apiVersion": run.api_version, "kind": run.kind, "metadata": metadata, "spec": spec}
         self._has_failed = False
+        self.on_note: Callable[[RunStatus], None] = lambda status: None
 
     def note(self, status: RunStatus) -> None:
         """A full disk must not keep a run from being stopped in order."""
+        self.on_note(status)
         try:
             self.record.write(self._run | {"status": status.as_json()}, is_final=status.phase.is_final)
         except OSError as error:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -117,7 +118,7 @@ def correct(store: Store, kind: str, name: str, really_spent: Amount) -> tuple[Q
         return before, balances[key].status(0)
 
 
-def quota_objects(store: Store) -> list[dict[str, object]]:
+def quota_objects(store: Store) -> list[dict[str, Any]]:
     """The quotas as they stand now, and as a cluster would list them. Raises Rejection."""
     counts = _read(store)
     _take_over(counts, _settled(store, counts))

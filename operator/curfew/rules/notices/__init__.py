@@ -1,0 +1,1 @@
+"""What people are told through a webhook, and in which order."""
