@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from datetime import UTC, datetime
 from decimal import Decimal
 from urllib.request import urlopen
 
@@ -167,9 +168,13 @@ def test_a_pod_that_only_looks_like_the_run_s_is_not_believed(archive, start, na
 async def test_usage_agrees_with_the_provider_s_bill_and_the_quotas_over_trees_that_are_gone(archive, namespace):
     namespace.create("secrets", {"metadata": {"name": "models"}, "stringData": {"KEY": KEY}})
 
+    def quota(name, **spec):
+        # It is about noon there, so no period ends meanwhile.
+        spec |= {"limits": [{"period": "Month", "costUSD": 100}], "timeZone": f"Etc/GMT{datetime.now(UTC).hour - 12:+}"}
+        namespace.apply({**GROUP, "kind": "AgentRunQuota", "metadata": {"name": name}, "spec": spec})
+
     for team in "search", "ads":
-        spec = {"selector": {"matchLabels": {"team": team}}, "limits": [{"period": "Month", "costUSD": 100}]}
-        namespace.apply({**GROUP, "kind": "AgentRunQuota", "metadata": {"name": team}, "spec": spec})
+        quota(team, selector={"matchLabels": {"team": team}})
     metadata = {"name": "advertiser", "labels": {"team": "ads"}}
     namespace.apply({**GROUP, "kind": "AgentRunTemplate", "metadata": metadata, "spec": {"description": "Advertises"}})
 
@@ -193,12 +198,14 @@ async def test_usage_agrees_with_the_provider_s_bill_and_the_quotas_over_trees_t
             run.finished()
         archive.curfew.json("timeline", "root", holds=is_whole)
         archive.curfew.json("timeline", "lone", holds=is_whole)
+        quota("late")
+        namespace.wait("agentrunquotas", "late", lambda late: late.get("status", {}).get("limits"))
         namespace.kubectl("delete", "agentruns", "--all", "--cascade=foreground")
 
     async with MockProvider() as mock:
         await asyncio.to_thread(campaign, mock.entries()[:1])
-    for team in "search", "ads":
-        namespace.wait("agentrunquotas", team, lambda quota: not quota["status"].get("running"))
+    for name in "search", "ads", "late":
+        namespace.wait("agentrunquotas", name, lambda quota: not quota["status"].get("running"))
     question = "usage", "--since", "1d", "--by", "label:team,model"
     usage = archive.curfew.json(*question, holds=lambda document: not document["quotaDifferences"])
     billed = {("search", GPT): mock.cost_usd * 3 / 4, ("ads", GPT): mock.cost_usd / 4}
@@ -210,7 +217,7 @@ async def test_usage_agrees_with_the_provider_s_bill_and_the_quotas_over_trees_t
         spent = status["status"]["limits"][0]["spent"]
         assert (spent["costUSD"], spent["tokens"]) == (row["costUSD"], row["tokens"])
     with urlopen(archive.url) as page:
-        assert page.read().decode().partition("<h2>Quotas")[2].count("$100.00") == 2
+        assert page.read().decode().partition("<h2>Quotas")[2].count("$100.00") == 3
 
     def unseen(providers):
         create("unseen", ASK_THRICE, providers, 1, {"team": "search"}, ttlAfterFinished="0s")
@@ -220,8 +227,9 @@ async def test_usage_agrees_with_the_provider_s_bill_and_the_quotas_over_trees_t
     async with MockProvider() as mock:
         await asyncio.to_thread(unseen, mock.entries()[:1])
     archive.start()
-    usage = archive.curfew.json(*question, holds=lambda document: document["quotaDifferences"])
-    assert {(one["name"], Decimal(str(one["unexplainedUSD"]))) for one in usage["quotaDifferences"]} == {
-        ("search", mock.cost_usd)
-    }
+    missed = dict.fromkeys(("search", "late"), float(mock.cost_usd))
+    usage = archive.curfew.json(
+        *question,
+        holds=lambda document: {one["name"]: one["unexplainedUSD"] for one in document["quotaDifferences"]} == missed,
+    )
     assert "that the archive never saw" in usage["warnings"][0]

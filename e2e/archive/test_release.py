@@ -89,22 +89,26 @@ def test_on_a_volume_it_outlives_its_pod_and_only_its_readers_reach_it(operator,
     assert "cannot read the ledger" in outsider.run("timeline", "emptied").stderr
 
 
-def test_a_member_reads_their_own_namespace_and_no_other(
+def test_a_member_reads_their_own_namespace_and_no_other_and_a_restart_loses_no_run(
     operator, cluster, namespace, start, tools, tmp_path, monkeypatch
 ):
-    operator.install(archive={"enabled": True, "members": {"enabled": True}, "keepFinishedRuns": "0s"})
+    operator.install(archive={"enabled": True, "members": {"enabled": True}})
     member, other = as_account(namespace, "member", tmp_path), cluster.namespace(f"{namespace.name}-other")
     binding = f"--clusterrole={MEMBER}", f"--serviceaccount={namespace.name}:member"
     namespace.kubectl("create", "rolebinding", MEMBER, *binding)
     until(lambda: f"create serviceaccount {MEMBER}" in member.run("usage").stderr, "the missing account to be named")
     for one in namespace, other:
         one.kubectl("create", "serviceaccount", MEMBER)
-    archive_pod(operator)
-    operator.namespace.wait("pods", DOOR, is_ready)
+    operator.namespace.patch("deployments", "curfew-archive", {"spec": {"replicas": 0}})
+    until(lambda: not operator.namespace.list("pods", labelSelector=ARCHIVE), "the archive to be gone")
 
     server = tools.entry(tools=[{"name": "echo", "costPerCallUSD": 0.25}])
-    own, foreign = start("call('echo')", name="own", toolServers=[server]), Run(other, "foreign")
-    other.create("agentruns", foreign.manifest("pass"))
+    own = start("call('echo')", name="own", ttlAfterFinished="0s", toolServers=[server])
+    foreign = Run(other, "foreign").create("pass")
+    own.finished()
+    operator.namespace.patch("deployments", "curfew-archive", {"spec": {"replicas": 1}})
+    archive_pod(operator)
+    operator.namespace.wait("pods", DOOR, is_ready)
     admin = Commands(cluster.kubeconfig)
     for run in own, foreign:
         uid = admin.json("timeline", run.name, "-n", run.namespace.name, holds=is_whole)["runUID"]
@@ -145,19 +149,6 @@ def test_a_member_reads_their_own_namespace_and_no_other(
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "member"))
     asyncio.run(try_the_door())
     other.remove()
-
-
-def test_a_run_with_no_time_to_live_outlasts_a_restart_of_the_archive(operator, namespace, start, tools):
-    operator.install(archive={"enabled": True})
-    operator.namespace.patch("deployments", "curfew-archive", {"spec": {"replicas": 0}})
-    until(lambda: not operator.namespace.list("pods", labelSelector=ARCHIVE), "the archive to be gone")
-    server = tools.entry(tools=[{"name": "echo", "costPerCallUSD": 0.25}])
-    start("call('echo')", ttlAfterFinished="0s", toolServers=[server]).finished()
-    operator.namespace.patch("deployments", "curfew-archive", {"spec": {"replicas": 1}})
-    usage = "usage", "--since", "1d", "-n", namespace.name, "--by", "tool"
-    admin = Commands(namespace.cluster.kubeconfig)
-    [row] = admin.json(*usage, holds=lambda document: document["rows"] and not document["warnings"])["rows"]
-    assert (row["tool"], row["costUSD"]) == ("tools/echo", 0.25)
 
 
 def test_with_a_url_in_a_secret_it_uses_postgresql(operator, namespace, start, postgres):

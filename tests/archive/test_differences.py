@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from curfew.archive.collect.adoptions import Adoptions
 from curfew.archive.collect.updates import Count
 from curfew.archive.writer import store_counts
 from tests.archive.archives import child_ledger, seen
@@ -73,6 +74,25 @@ def test_each_cause_has_its_amount(archive):
     assert all(part in said for part in ("assumed $4.70", "$2.00 that the archive never saw", "lacks $1.25 of runs"))
     count(archive, 0)
     assert "lacks $0.30 for no known cause" in archive.usage(*SECOND)["warnings"][0]
+
+
+@pytest.mark.parametrize("is_quota_seen_first", [True, False])
+def test_a_new_quota_s_older_runs_are_its_own(archive, is_quota_seen_first):
+    adoptions, search = Adoptions(), {"team": "search"}
+    adoptions.namespace_seen({"metadata": {"name": "team", "labels": {"agents": "on"}}})
+    metadata = {"name": "all", "uid": "all", "creationTimestamp": "2030-01-02T12:00:00Z"}
+    spec = {"selector": {"matchLabels": search}, "namespaceSelector": {"matchLabels": {"agents": "on"}}}
+    runs = [
+        seen("older", at=DAY, labels=search, cost=1, podUID="a"),
+        seen("unselected", at=DAY, cost=2, podUID="b"),
+        seen("elsewhere", at=DAY, labels=search, namespace="other", cost=4, podUID="c"),
+        seen("newer", at=2 * DAY - 1, labels=search, cost=8, podUID="d"),
+    ]
+    steps = [lambda run=run: adoptions.run_seen(run) for run in runs]
+    steps.insert(0 if is_quota_seen_first else 4, lambda: adoptions.quota_seen({"metadata": metadata, "spec": spec}))
+    archive.add(*runs, *(adopted for step in steps for adopted in step()))
+    count(archive, 17, name="all", namespace=None)
+    assert causes(archive) == [{"unexplained": 16}]
 
 
 def test_a_report_names_only_the_quotas_of_its_runs(midnight):

@@ -108,6 +108,12 @@ rules:
   - apiGroups: [curfew.dev]
     resources: [agentrunquotas, clusteragentrunquotas]
     verbs: [list, watch]
+  {{- if not $namespace }}
+  # Learn which older runs a new ClusterAgentRunQuota counts.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  {{- end }}
   # Learn when a gateway has a log, and read the ledger there. RBAC cannot narrow this to runs' pods.
   - apiGroups: [""]
     resources: [pods]

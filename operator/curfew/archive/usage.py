@@ -50,10 +50,7 @@ def usage(session: Session, question: UsageQuestion) -> UsageTable:
     sums: dict[tuple[str, ...], Sequence[float]] = {}
     with _grouping_by_hash(session):
         for day, start, end in _days(session, scope, time_zone(question.time_zone)):
-            bounds = {"start": start, "end": end}
-            bounds["first"], bounds["last"] = session.connection().execute(_OF_THE_DAY, bounds).one()
-            bounds["first_root"], bounds["last_root"] = session.connection().execute(_THEIR_ROOTS, bounds).one()
-            for row in session.connection().execute(query, bounds):
+            for row in session.connection().execute(query, _bounds(session, start, end)):
                 amounts, found = row[: len(AMOUNTS)], dict(zip(names, row[len(AMOUNTS) :], strict=True), day=day)
                 if any(amounts):
                     keys = tuple(_key(name, found) for name in by)
@@ -66,6 +63,14 @@ def usage(session: Session, question: UsageQuestion) -> UsageTable:
     lines, children = session.execute(lacking.where(*in_scope(scope))).one()
     differences = quota_differences(session, scope)
     return UsageTable(rows=rows, runs_lacking_lines=lines, runs_lacking_children=children, differences=differences)
+
+
+def _bounds(session: Session, start: int, end: int) -> dict[str, int]:
+    bounds = {"start": start, "end": end, "first": 0, "last": 2**31, "first_root": 0, "last_root": 2**31}
+    if session.get_bind().dialect.name == "postgresql":
+        bounds["first"], bounds["last"] = session.connection().execute(_OF_THE_DAY, bounds).one()
+        bounds["first_root"], bounds["last_root"] = session.connection().execute(_THEIR_ROOTS, bounds).one()
+    return bounds
 
 
 @contextmanager

@@ -64,7 +64,7 @@ def _difference_text(one: QuotaDifference, zone: tzinfo) -> str:
         ),
         (one.unfinished_usd, "it lacks {} of runs that had not ended"),
         (one.earlier_usd, "it counts {} in the earlier period that admitted the runs"),
-        (-one.unexplained_usd, "it lacks {} for no known cause, as when a quota is made anew or corrected"),
+        (-one.unexplained_usd, "it lacks {} for no known cause, as when a quota is replaced or corrected"),
     )
     since, until = (f"{time.astimezone(zone):%Y-%m-%d %H:%M}" for time in (one.since, one.until))
     named = "; ".join(text.format(dollar_text(size)) for size, text in causes if size > 0)

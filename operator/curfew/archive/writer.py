@@ -14,7 +14,7 @@ from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import CallEnded, Record, RunEnded, RunStarted
 from curfew.archive import bulk
-from curfew.archive.collect.updates import Count, Gone, Read, Sighting, Update
+from curfew.archive.collect.updates import Adopted, Count, Gone, Read, Sighting, Update
 from curfew.archive.database import Database
 from curfew.archive.schema import (
     Accounts,
@@ -109,8 +109,10 @@ class _Batch:
                     run.is_in_cluster = run.is_live = False
                 case Read(), RunRow() as run:
                     run.is_read = True
+                case Adopted(_, namespace, name), RunRow() as run:
+                    self._quotas.append({"run_id": run.id, "namespace": namespace, "name": name})
                 # A pruned run no longer knows which lines it has counted.
-                case _, RunRow(is_pruned=False) as run if not isinstance(item, Sighting | Gone | Read):
+                case _, RunRow(is_pruned=False) as run if not isinstance(item, Sighting | Gone | Read | Adopted):
                     records.append((run, item))
         fresh = self._insert_lines(records)
         for run, record in fresh:
@@ -123,7 +125,7 @@ class _Batch:
         stored = self._session.scalars(select(RunRow).where(self._is_among(RunRow.uid, set(uids))))
         self._runs = {run.uid: run for run in stored}
         for uid, item in zip(uids, updates, strict=True):
-            if uid not in self._runs and not isinstance(item, Gone | Read):
+            if uid not in self._runs and not isinstance(item, Gone | Read | Adopted):
                 time = item.time.timestamp()
                 run = RunRow(
                     uid=uid, namespace=shown(item.namespace), name=shown(item.run), created=time, last_time=time

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
 from curfew.api.labels import RUN_LABEL
+from curfew.archive.collect.adoptions import Adoptions
 from curfew.archive.collect.follower import Follower, GatewayPod
 from curfew.archive.collect.inbox import Inbox
 from curfew.archive.collect.updates import Count, Gone, Read, Sighting
-from curfew.kube import CLUSTER_QUOTAS, PODS, QUOTAS, RUNS, TEMPLATES, Json, Kube, KubeError, Resource
+from curfew.kube import CLUSTER_QUOTAS, NAMESPACES, PODS, QUOTAS, RUNS, TEMPLATES, Json, Kube, KubeError, Resource
 
 _OLD_LOGS_AT_ONCE = 8
 _RETRY_SECONDS = 1
@@ -31,7 +33,8 @@ class Collector:
         self._followers: dict[str, Follower] = {}
         # By namespace and name. Those of a deleted template stay, for its runs that are still pending.
         self._template_labels: dict[tuple[str, str], dict[str, str]] = {}
-        self._has_tried_templates = asyncio.Event()
+        self._adoptions = Adoptions()
+        self._has_tried: defaultdict[Resource, asyncio.Event] = defaultdict(asyncio.Event)
         self._backlog = asyncio.Semaphore(_OLD_LOGS_AT_ONCE)
         self._tasks = asyncio.TaskGroup()
         # What is not being watched, and why.
@@ -39,12 +42,17 @@ class Collector:
 
     async def collect(self) -> None:
         async with self._tasks:
-            self._tasks.create_task(self._keep_watching(TEMPLATES, "", self._template_seen, lambda _: None, set()))
-            await self._has_tried_templates.wait()
+            await self._watch_first(TEMPLATES, self._template_seen, lambda _: None)
+            if not self._namespace:
+                await self._watch_first(NAMESPACES, self._adoptions.namespace_seen, self._adoptions.namespace_gone)
             self._tasks.create_task(self._keep_watching(RUNS, "", self._run_seen, self._run_gone, self._runs))
             self._tasks.create_task(self._keep_watching(PODS, RUN_LABEL, self._pod_seen, self._pod_gone, set()))
             for quotas in [QUOTAS] if self._namespace else [QUOTAS, CLUSTER_QUOTAS]:
-                self._tasks.create_task(self._keep_watching(quotas, "", self._quota_seen, lambda _: None, set()))
+                self._tasks.create_task(self._keep_watching(quotas, "", self._quota_seen, self._quota_gone, set()))
+
+    async def _watch_first(self, resource: Resource, seen: Callable[[Json], None], gone: Callable[[str], None]) -> None:
+        self._tasks.create_task(self._keep_watching(resource, "", seen, gone, set()))
+        await self._has_tried[resource].wait()
 
     async def _keep_watching(
         self,
@@ -60,7 +68,7 @@ class Collector:
                 async for change, body in self._kube.changes(resource, self._namespace, labels):
                     if change == "LISTED":
                         self.troubles.pop(resource, None)
-                        self._has_tried_templates.set()
+                        self._has_tried[resource].set()
                         missing = unlisted
                     else:
                         present.add(uid := body["metadata"]["uid"])
@@ -75,7 +83,7 @@ class Collector:
                 if self.troubles.get(resource) != trouble:
                     _log.warning("%s; trying on", trouble)
                 self.troubles[resource] = trouble
-                self._has_tried_templates.set()
+                self._has_tried[resource].set()
                 await asyncio.sleep(_RETRY_SECONDS)
 
     def _template_seen(self, body: Json) -> None:
@@ -84,10 +92,15 @@ class Collector:
 
     def _quota_seen(self, body: Json) -> None:
         try:
+            for adopted in self._adoptions.quota_seen(body):
+                self._inbox.put(adopted)
             for count in Count.all_of(body):
                 self._inbox.put(count)
         except ValueError:
-            _log.warning("quota %(name)s: its status cannot be read; upgrade the archive", body["metadata"])
+            _log.warning("quota %(name)s: it cannot be read; upgrade the archive", body["metadata"])
+
+    def _quota_gone(self, uid: str) -> None:
+        self._adoptions.quotas.pop(uid, None)
 
     def _run_seen(self, body: Json) -> None:
         try:
@@ -100,6 +113,8 @@ class Collector:
             of_template = self._template_labels.get((sighting.namespace, sighting.template), {})
             sighting = replace(sighting, labels=sighting.labels | of_template)
         self._inbox.put(sighting)
+        for adopted in self._adoptions.run_seen(sighting):
+            self._inbox.put(adopted)
         if (pod_uid := sighting.status.pod_uid) and sighting.run_uid not in self._followed:
             self._owners[pod_uid] = sighting.run_uid
             self._follow(pod_uid)
@@ -108,6 +123,7 @@ class Collector:
         """Its follower goes on, since the pod of a run that was deleted in flight has its final report still to say."""
         self._inbox.put(Gone(uid))
         self._followed.discard(uid)
+        self._adoptions.roots.pop(uid, None)
         for pod_uid in [pod for pod, run in self._owners.items() if run == uid and pod not in self._pods]:
             del self._owners[pod_uid]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from curfew.api.wire.ledger import Record
 from curfew.archive import ArchiveError
-from curfew.archive.collect.updates import Count, Gone, Read, Sighting, Update
+from curfew.archive.collect.updates import Adopted, Count, Gone, Read, Sighting, Update
 from curfew.archive.database import Database
 from curfew.archive.writer import MAX_BATCH, store, store_counts
 
@@ -29,7 +29,7 @@ class Inbox:
         # Why nothing is being stored.
         self.trouble: str | None = None
 
-    def put(self, update: Sighting | Gone | Read | Count) -> None:
+    def put(self, update: Sighting | Gone | Read | Adopted | Count) -> None:
         if isinstance(update, Count):
             self._counts[update.key] = update
         elif isinstance(update, Sighting):

@@ -51,6 +51,15 @@ class Read:
 
 
 @dataclass(frozen=True, slots=True)
+class Adopted:
+    """A quota that is younger than the run counts it."""
+
+    run_uid: str
+    quota_namespace: str
+    quota_name: str
+
+
+@dataclass(frozen=True, slots=True)
 class Count:
     """What a quota has counted in one period. A cluster's quota has an empty namespace."""
 
@@ -70,4 +79,4 @@ class Count:
         return self.namespace, self.name, self.of_period.period, self.of_period.since
 
 
-Update = Record | Sighting | Gone | Read
+Update = Record | Sighting | Gone | Read | Adopted
