@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from e2e.chaos import chains, quotas
+from e2e.chaos import approvals, chains, quotas
 from e2e.chaos.breaks import BREAKS
 from e2e.chaos.campaign import SABOTAGE, campaign, sabotaged_campaign
 from e2e.chaos.evidence import FAULTS, Evidence, fired, unfired
@@ -77,6 +77,15 @@ def check_broken_chains() -> list[str]:
     return _uncaught(found, chains.SHARED, chains.FORKED, chains.OVERSPENT)
 
 
+def check_broken_approvals() -> list[str]:
+    found = approvals.check_approvals(1, 1, PYTHONPATH=str(SABOTAGE), CHAOS_BREAK_APPROVALS="1")
+    return _uncaught(found, approvals.UNAPPROVED)
+
+
+# What is played on a cluster of its own.
+_APART = {"quotas": check_broken_quotas, "chains": check_broken_chains, "approvals": check_broken_approvals}
+
+
 def _uncaught(found: list[str], *expected: str) -> list[str]:
     print(*found, sep="\n")
     return [f"This was not caught: {one}." for one in expected if not any(line.startswith(one) for line in found)]
@@ -106,24 +115,26 @@ def main() -> None:
     parser.add_argument("--at-once", type=int, default=12, help="how many runs or trees are live together")
     parser.add_argument("--crowd", type=int, default=40, help="how many runs arrive at once under quotas; 0 skips them")
     parser.add_argument("--chains", type=int, default=4, help="how many runs are resumed again and again; 0 skips them")
+    parser.add_argument("--asking", type=int, default=2, help="how many runs wait for approvals; 0 skips them")
     parser.add_argument(
         "--break",
         dest="which",
         metavar="WHICH",
-        choices=["all", "quotas", "chains", *map(str, range(1, len(PROMISES) + 1)), *(one.name for one in BREAKS)],
+        choices=["all", *_APART, *map(str, range(1, len(PROMISES) + 1)), *(one.name for one in BREAKS)],
         help="break the product, and pass only if the checker says so: %(choices)s",
     )
     args = parser.parse_args()
     if args.which:
-        failures = check_breaks(args.which, args.at_once) if args.which not in ("quotas", "chains") else []
-        failures += check_broken_quotas() if args.which in ("all", "quotas") else []
-        failures += check_broken_chains() if args.which in ("all", "chains") else []
+        failures = check_breaks(args.which, args.at_once) if args.which not in _APART else []
+        failures += (failure for name, check in _APART.items() if args.which in ("all", name) for failure in check())
     elif args.crowd:
         failures = check_campaign_and_quotas(args.seed, args.runs, args.at_once, args.crowd)
     else:
         failures = check_campaign(args.seed, args.runs, args.at_once)
     if args.chains and not args.which:
         failures += chains.check_chains(args.seed, args.chains)
+    if args.asking and not args.which:
+        failures += approvals.check_approvals(args.seed, args.asking)
     if failures:
         sys.exit("\n".join(["", *failures]))
     print("\nThe checker caught each break." if args.which else "\nEvery promise held.")

@@ -342,6 +342,15 @@ def break_chains():
         return left.model_copy(update={"usage": status.usage})
 
 
+def break_approvals():
+    """Any answer is a yes."""
+    from curfew.controller import people
+
+    instead_of(people, "Approval")(lambda approval, **fields: approval(**fields | {"is_approved": True}))
+
+
+if "operator" in sys.orig_argv and "CHAOS_BREAK_APPROVALS" in os.environ:
+    break_approvals()
 if "operator" in sys.orig_argv and "CHAOS_BREAK_CHAINS" in os.environ:
     break_chains()
 if "operator" in sys.orig_argv and "CHAOS_BREAK_QUOTAS" in os.environ:
