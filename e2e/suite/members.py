@@ -19,10 +19,12 @@ def said_no(namespace, *words, user="ada", stdin=None):
     return ""
 
 
-def curfew_as(cluster, folder, user="ada"):
+def curfew_as(cluster, folder, user="ada", pod_uid=None):
     config = yaml.safe_load(cluster.kubeconfig.read_text())
     config["users"][0]["user"]["as"] = user
-    (kubeconfig := folder / f"{user}.kubeconfig").write_text(json.dumps(config))
+    if pod_uid:
+        config["users"][0]["user"]["as-user-extra"] = {"authentication.kubernetes.io/pod-uid": [pod_uid]}
+    (kubeconfig := folder / f"{pod_uid or user}.kubeconfig").write_text(json.dumps(config))
     env = os.environ | {"KUBECONFIG": str(kubeconfig)}
     return lambda *words: subprocess.run(
         [sys.executable, "-m", "curfew", *words], env=env, capture_output=True, text=True

@@ -51,8 +51,8 @@ def test_a_call_waits_for_its_own_answer_and_everyone_is_named(namespace, tools,
     assert f"are [{first['id']}]" in annotate(namespace, "bo", f"call.curfew.dev/{first['call'] + 1}-later=approved")
     assert "is approved, denied" in annotate(namespace, "bo", f"{answer}=yes")
     assert "may only name bo" in annotate(namespace, "bo", f"{answer}=approved", f"by.curfew.dev/{first['id']}=ada")
-    own_pod = f"--as-user-extra=authentication.kubernetes.io/pod-uid={run.status()['podUID']}"
-    assert "may not answer its own calls" in annotate(namespace, "bo", f"{answer}=approved", own_pod)
+    own_pod = curfew_as(namespace.cluster, tmp_path, "bo", run.status()["podUID"])
+    assert "may not answer its own calls" in own_pod("approve", "run", *where).stderr
     assert not tools.events(event="started", tag=run.tag)
 
     assert "first" in bo("approve", "run", *where).stdout

@@ -246,3 +246,17 @@ def test_a_newer_gateway_s_code_is_shown_as_text_and_its_write_stays_in_doubt(fi
     assert timeline(ledger)["calls"][0][field] == HOSTILE
     assert "script" not in {tag for tag, _ in Page(ledger, tmp_path).tags}
     assert curfew("suggest", ledger).output.replace("\n", "").isprintable()
+
+
+def test_what_a_person_said_of_a_cut_write_is_told_apart_from_what_was_seen(tmp_path):
+    ledger = order_ledger()
+    [cut] = (line for line in ledger.records if line["event"] == "call.ended" and line["call"] == 2)
+    call = {key: cut[key] for key in ("call", "kind", "server", "method", "tool")}
+    ledger.add("call.answered", 1, **call, approved=True, by="on-call")
+    ledger.add("call.resolved", 30, **call, applied=False, by=HOSTILE)
+
+    for text in (curfew("timeline", ledger).stdout, Page(ledger, tmp_path).text):
+        resolved = text.partition("Resolved by a person")[2].partition("Calls")[0]
+        assert "found that it changed nothing" in resolved and "the server finished the work" in resolved
+        assert "#2 Approved by on-call" in text and "\x1b" not in text
+    assert 2 not in [call["call"] for call in timeline(ledger)["unresolvedCalls"]]

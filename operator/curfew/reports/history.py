@@ -9,7 +9,9 @@ from curfew.api.resources.status import Action, RunStatus
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.ledger import (
     BudgetChanged,
+    CallAnswered,
     CallEnded,
+    CallResolved,
     CallSettled,
     CallStarted,
     Record,
@@ -22,6 +24,7 @@ from curfew.reports import ReportError
 from curfew.reports.reader import MAX_LINE_BYTES, LedgerReader
 from curfew.reports.wording import count_text, shown
 from curfew.rules.call.endings import settle
+from curfew.rules.run.actions import action_of
 
 _MAX_GAPS_NAMED = 5
 
@@ -52,6 +55,7 @@ class RunHistory:
     # By call number.
     starts: dict[int, CallStarted] = field(default_factory=dict)
     seqs: set[int] = field(default_factory=set)
+    _answers: list[CallAnswered | CallResolved] = field(default_factory=list)
     _endings: dict[int, CallEnded] = field(default_factory=dict)
     _settlements: dict[int, list[CallSettled]] = field(default_factory=dict)
 
@@ -76,6 +80,8 @@ class RunHistory:
                     self.starts[record.call] = record
             case CallEnded():
                 self._endings[record.call] = record
+            case CallAnswered() | CallResolved():
+                self._answers.append(record)
             case CallSettled():
                 self._settlements.setdefault(record.call, []).append(record)
 
@@ -87,7 +93,10 @@ class RunHistory:
 
     @property
     def actions(self) -> list[Action]:
-        return (self.status and self.status.actions) or []
+        """A status has only the latest answers, and a ledger nothing else."""
+        recorded = (self.status and self.status.actions) or []
+        known = {(one.action, one.call) for one in recorded}
+        return [*recorded, *(one for one in map(action_of, self._answers) if (one.action, one.call) not in known)]
 
     @property
     def is_over(self) -> bool:

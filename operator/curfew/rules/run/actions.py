@@ -8,6 +8,7 @@ from curfew.api.resources.budget import Budget
 from curfew.api.resources.status import Action, PendingApproval, RunStatus, UnresolvedCall
 from curfew.api.text import printable
 from curfew.api.wire.answers import Answers
+from curfew.api.wire.ledger import CallAnswered, CallResolved
 from curfew.rules.spec.limits import WRITTEN, Limit, Rejection
 
 # Beyond these, the oldest are dropped. The ledger has every approval.
@@ -34,6 +35,14 @@ def actions_in(answers: Answers, status: RunStatus, now: datetime) -> Iterator[A
         if resolution := answers.resolutions.get(cut.call):
             kind = ActionKind.APPLIED if resolution.is_applied else ActionKind.NOT_APPLIED
             yield Action(action=kind, time=now, by=resolution.by, id=str(cut.call), call=cut.call)
+
+
+def action_of(line: CallAnswered | CallResolved) -> Action:
+    if isinstance(line, CallResolved):
+        kind, text = ActionKind.APPLIED if line.applied else ActionKind.NOT_APPLIED, None
+    else:
+        kind, text = ActionKind.APPROVED if line.approved else ActionKind.DENIED, line.message
+    return Action(action=kind, time=line.time, by=line.by, call=line.call, text=text)
 
 
 def budget_action(before: Budget | None, after: Budget | None, now: datetime) -> Action | None:
