@@ -12,6 +12,11 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: agents}
 ---
+# By this account's tokens the archive knows the team.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: curfew-archive-member}
+---
 # For the team's pipelines and programs.
 apiVersion: v1
 kind: ServiceAccount
