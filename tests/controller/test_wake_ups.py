@@ -78,3 +78,11 @@ def test_the_simulation_admits_nobody_when_the_quotas_are_not_woken(sim):
     assert sim.status("second")["reason"] == "WaitingForQuota"
     sim.settle(after=2)
     assert sim.pod("second").can_start
+
+
+def test_the_watch_wakes_no_run_with_what_a_write_has_answered_already(sim):
+    sim.create()
+    sim.operator.watch(RUNS)
+    [entry] = sim.operator.world.entries.values()
+    assert [sim.operator.step(entry) for _ in range(4)] == ["Admit", "WriteStatus", "LiftGate", None]
+    assert looked_at(sim) == set()

@@ -105,5 +105,7 @@ class Actions:
         assert facts.pod
         # A stop must not lose a race with the kubelet's next status, so it asks only for the same pod.
         precondition = {"uid": facts.pod.uid} if step.ends_the_run else {"resourceVersion": str(facts.pod.version)}
-        body = {"metadata": {**precondition, "annotations": step.notes.annotations(step.replaced)}, "spec": step.spec}
+        # Once this is cleared, the API server stops tracking who wrote each field, which is much of a write's cost.
+        metadata = {**precondition, "annotations": step.notes.annotations(step.replaced), "managedFields": [{}]}
+        body = {"metadata": metadata, "spec": step.spec}
         self._world.pod_seen(await self._kube.patch(PODS, facts.run.namespace, facts.pod.name, body), now())

@@ -79,7 +79,7 @@ def _discount_queueing(facts: Facts) -> Step | None:
         return None
     seconds = active_deadline_seconds(pod.start_time, deadline)
     is_worth_it = pod.active_deadline_seconds - seconds > _QUEUEING_SLACK_SECONDS
-    return WritePod(spec={"activeDeadlineSeconds": seconds}) if is_worth_it else None
+    return WritePod(spec={"activeDeadlineSeconds": seconds}, priority=Priority.STARTED) if is_worth_it else None
 
 
 def _next_attempt(facts: Facts) -> datetime | None:

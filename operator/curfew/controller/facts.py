@@ -73,6 +73,10 @@ class RunView(msgspec.Struct, kw_only=True):
         return self.status.phase is Phase.PENDING and not self.gone
 
     @property
+    def is_over(self) -> bool:
+        return self.gone or self.status.phase.is_final
+
+    @property
     def expiry(self) -> datetime | None:
         """When a finished run is to be deleted."""
         ttl, ended = self.status.ttl_after_finished if self.ttl is None else self.ttl, self.status.completion_time

@@ -9,7 +9,14 @@ from curfew.controller.steps import Priority
 Key = TypeVar("Key")
 
 # Work starts only while fewer tasks than this are busy, so slow starts can never take a stop's place.
-_ROOM = {Priority.STOP: 32, Priority.TEARDOWN: 16, Priority.HOLD: 16, Priority.START: 12, Priority.ROUTINE: 4}
+_ROOM = {
+    Priority.STOP: 32,
+    Priority.TEARDOWN: 16,
+    Priority.HOLD: 16,
+    Priority.START: 12,
+    Priority.STARTED: 8,
+    Priority.ROUTINE: 4,
+}
 # However many runs are busy, their usage costs the API server no more than this.
 _ROUTINE_PER_SECOND = 50
 

@@ -89,6 +89,8 @@ def _priority(current: RunStatus, wanted: RunStatus) -> Priority:
     # Children and the kubelet wait for the first record of an end. Nothing waits for the last.
     if current.phase in _UNDER_WAY and wanted.phase not in _UNDER_WAY:
         return Priority.TEARDOWN
+    if current.phase is Phase.PENDING and wanted.phase is Phase.RUNNING:
+        return Priority.STARTED
     if (wanted.phase, wanted.reason, wanted.parent_uid) != (current.phase, current.reason, current.parent_uid):
         return Priority.START
     if (bool(wanted.chain), wanted.resumed_by) != (bool(current.chain), current.resumed_by):

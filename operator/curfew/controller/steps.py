@@ -15,8 +15,10 @@ class Priority(IntEnum):
     TEARDOWN = 1
     HOLD = 2
     START = 3
+    # What follows a start, and keeps no other run from starting.
+    STARTED = 4
     # Usage and the like, which is coalesced.
-    ROUTINE = 4
+    ROUTINE = 5
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ class Entry:
 
     @property
     def has_ended(self) -> bool:
-        return self.run is not None and (self.run.gone or self.run.status.phase.is_final) and self.is_known
+        return self.run is not None and self.run.is_over and self.is_known
 
     @property
     def is_gone(self) -> bool:
@@ -114,6 +114,8 @@ class World:
                 self._by_name[run.namespace, run.name] = entry
             if run.parent_name:
                 self._children[run.namespace, run.parent_name].add(entry)
+        elif not gone:
+            return entry
         entry.run.gone |= gone
         self.quotas.run_seen(entry.run)
         self._wake(entry)
@@ -142,9 +144,11 @@ class World:
         if pod is None or int(metadata["resourceVersion"]) > pod.version:
             gone |= bool(pod and pod.gone)
             pod = entry.pods[metadata["uid"]] = view_pod(raw, now, pod)
+            self._wake(entry)
+        elif gone:
+            self._wake(entry)
         pod.gone |= gone
         pod.seen_at = now
-        self._wake(entry)
         return entry
 
     def pods_missing(self, entry: Entry, uids: set[str], now: datetime) -> None:

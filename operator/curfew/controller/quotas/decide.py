@@ -41,7 +41,7 @@ class Round:
 def decide_quotas(world: World, now: datetime, *, recount: bool = True) -> Round:
     """Without `recount`, a quota is left as it is unless a run waits for it."""
     known, lines, decided = world.quotas, world.quotas.lines, Round(unseen_quotas=set(world.quotas.unseen))
-    asking = {uid: run for uid in known.asking if (run := world.entries[uid].run)}
+    asking = {run.uid: run for uid in known.asking if (run := world.entries[uid].run) and not run.is_over}
     asked = {uid: known.ids_of(run) for uid, run in asking.items()}
     waited_for = {one for ids in (*lines.in_line, *asked.values()) for one in ids}
     balances: dict[QuotaId, Balance] = {}

@@ -99,7 +99,7 @@ class QuotaKeeper:
             entry = self._world.entries[uid]
             if entry.read_after < foreign:
                 await self._read_run(entry)
-            if not entry.run or entry.run.gone or entry.run.status.phase.is_final:
+            if not entry.run or entry.run.is_over:
                 return
         changes = {uid: one.as_json() for uid, one in after.items() if one is not before.get(uid)}
         status = step.status.model_dump(mode="json", exclude={"holds"})

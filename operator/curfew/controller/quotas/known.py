@@ -106,7 +106,7 @@ class KnownQuotas:
 
     def run_seen(self, run: RunView) -> None:
         ids: Ids = ()
-        if run.gone or run.parent_name or run.status.phase.is_final:
+        if run.is_over or run.parent_name:
             self._runs.pop(run.uid, None)
         else:
             self._runs[run.uid] = run, (ids := self.ids_of(run))
