@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import statistics
 import time
 
 import uvloop
@@ -14,13 +15,13 @@ MIB = 1024 * 1024
 HANG = {"name": "hang", "semantics": "ReadOnly"}
 
 
-async def hang(url, calls, *, pause):
+async def hang(url, calls, *, pause, tool="hang"):
     """So many calls that get no answer, each on a connection of its own."""
     first = await Connection.open(url)
     connections = [await Connection.open(url, first.session) for _ in range(calls)]
     pending = []
     for number, connection in enumerate(connections):
-        pending.append(asyncio.create_task(connection.call("hang", number=number)))
+        pending.append(asyncio.create_task(connection.call(tool, number=number)))
         await asyncio.sleep(pause)
     return pending
 
@@ -76,6 +77,31 @@ def stop():
     yield Row("Cancelling 1,000 calls at a stop", f"{seconds:.2f} s", "0.5 s", seconds <= 0.5)
 
 
+def stop_beside_approvals():
+    """The same for one call in flight, which came after those that wait. The median of five."""
+
+    async def scenario(gateway, mock, waiting):
+        pending = await hang(gateway.url, waiting, pause=0, tool="ask")
+        await asyncio.sleep(1)
+        pending += await hang(gateway.url, 1, pause=0)
+        await until_tally(mock, "hanging", 1)
+        began = time.time()
+        (gateway.folder / "orders").write_text('curfew.dev/stop="measuring"')
+        endings = await asyncio.gather(*pending)
+        assert sum(b"It was not sent" in ending for ending in endings) == waiting
+        return 1000 * ((await until_tally(mock, "cancelled", 1))["lastCancellation"] - began)
+
+    def once(waiting):
+        tools = [HANG, {"name": "ask", "approval": "Required"}]
+        with subjects.mock() as mock, subjects.curfew(mock.url, tools=tools) as gateway:
+            return uvloop.run(scenario(gateway, mock, waiting))
+
+    alone, beside = (statistics.median(once(waiting) for _ in range(5)) for waiting in (0, 500))
+    what = "Cancelling a call at a stop, with none and with 500 that wait for approval"
+    # Orders are read every 10 ms.
+    yield Row(what, f"{alone:.0f}, {beside:.0f} ms", "no slower: within 10 ms", beside <= alone + 10)
+
+
 def endurance():
     with subjects.mock() as mock, subjects.curfew(mock.url) as gateway:
         sizes = []
@@ -106,4 +132,4 @@ def large_results():
 
 def measure():
     subjects.allow_many_files()
-    return [*clocks(), *stop(), *large_results(), *endurance()]
+    return [*clocks(), *stop(), *stop_beside_approvals(), *large_results(), *endurance()]

@@ -1,9 +1,8 @@
 """Raises the limits of a live run: on `curfew extend`, or when a hold asks at the terminal."""
 
 import asyncio
-import os
 import sys
-import termios
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -11,6 +10,7 @@ from msgspec import structs
 
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.run import RunSpec
+from curfew.api.resources.status import Action
 from curfew.api.text import duration_text
 from curfew.api.wire.amounts import DIMENSIONS, Ceilings
 from curfew.api.wire.orders import BudgetOrder, EditedLimits, Orders
@@ -18,7 +18,8 @@ from curfew.api.wire.state import Cause, GatewayState
 from curfew.local.preparation import Prepared
 from curfew.local.records.quotas import QuotaAccount
 from curfew.local.sidecar import Sidecar
-from curfew.local.terminal import is_drawn_on, is_free, tell
+from curfew.local.terminal import ask, is_drawn_on, is_free, keyboard, tell
+from curfew.rules.run.actions import budget_action
 from curfew.rules.spec.limits import Rejection, extended, read_amount
 from curfew.rules.spec.resolve import budget_in_force
 from curfew.rules.spec.templates import check_raise
@@ -28,7 +29,8 @@ _ENDED = "it has ended, and an ended run stays ended"
 
 
 class LiveLimits:
-    def __init__(self, prepared: Prepared) -> None:
+    def __init__(self, prepared: Prepared, note: Callable[[Action], None]) -> None:
+        self._note = note
         # With each edit in its plan.
         self.prepared, self.generation = prepared, 0
         self._first_timeout = prepared.plan.timeout
@@ -61,6 +63,7 @@ class LiveLimits:
         self._check(Budget.model_validate({name: raised.as_json()[name] for name in more.editable}), exceeds_template)
         quotas.enlarge(Ceilings.of(raised))
         assert raised.timeout
+        action = budget_action(self.budget, raised, datetime.now(UTC))
         generation = self.generation = self.generation + 1
         limits = EditedLimits(generation=generation, timeout=raised.timeout, ceilings=Ceilings.of(raised))
         self.prepared = replace(self.prepared, plan=self.prepared.plan.edited(limits))
@@ -68,6 +71,8 @@ class LiveLimits:
         state = await sidecar.state_where(lambda state: state.edit >= generation or state.cause is not None)
         if state.edit < generation:
             raise Rejection(_ENDED)
+        if action:
+            self._note(action)
 
     def exceeds_template(self, raised: Budget) -> bool:
         try:
@@ -124,17 +129,15 @@ async def extend_when_held(sidecar: Sidecar, limits: LiveLimits) -> Cause:
 
 async def _declines(name: str, limits: LiveLimits, over: asyncio.Task[GatewayState]) -> bool:
     """Asks until there is an answer, here or from another terminal."""
-    # What was typed while the agent worked is no answer.
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    question = f"to go on, type how much to add to budget.{name}; to stop the run, just press Enter: "
     while True:
-        tell(f"to go on, type how much to add to budget.{name}; to stop the run, just press Enter: ", end="")
-        await _typed_or(over)
-        if is_drawn_on():
+        async with keyboard:
+            text = None if over.done() else await ask(question, over)
+        if text is None:
+            if not is_drawn_on():
+                tell("the hold is over")
             return False
-        if over.done():
-            tell("the hold is over")
-            return False
-        if (text := os.read(0, 4096).decode(errors="replace").strip()).lower() in ("", "n", "no"):
+        if text.lower() in ("", "n", "no"):
             return True
         try:
             # Whoever is at this terminal could have started the run with any budget.
@@ -142,13 +145,3 @@ async def _declines(name: str, limits: LiveLimits, over: asyncio.Task[GatewaySta
             return False
         except Rejection as rejection:
             tell(str(rejection))
-
-
-async def _typed_or(over: asyncio.Task[GatewayState]) -> None:
-    loop, typed = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(0, typed.set)
-    over.add_done_callback(lambda _: typed.set())
-    try:
-        await typed.wait()
-    finally:
-        loop.remove_reader(0)

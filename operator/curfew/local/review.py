@@ -131,6 +131,7 @@ def _extras(tool: Tool) -> str:
         tool.max_calls is not None and f"maxCalls {tool.max_calls}",
         tool.cost_per_call_usd and f"{dollar_text(tool.cost_per_call_usd)} a call",
         tool.allow_during_wrap_up and "allowDuringWrapUp",
+        tool.approval and "needs approval",
     )
     return ", ".join(str(extra) for extra in extras if extra)
 
@@ -141,6 +142,7 @@ def _network_extras(entry: NetworkEntryPlan) -> str:
         entry.semantics,
         entry.max_calls is not None and f"maxCalls {entry.max_calls}",
         entry.allow_during_wrap_up and "allowDuringWrapUp",
+        entry.approval and "needs approval",
     )
     return ", ".join(str(extra) for extra in extras if extra)
 

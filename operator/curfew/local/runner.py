@@ -9,14 +9,16 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import IO
 
-from curfew.api.codes import OWN_FAILURE, Phase, Reason
+from curfew.api.codes import OWN_FAILURE, ActionKind, Phase, Reason
 from curfew.api.notifying import NOTIFY_URL_VARIABLE
 from curfew.api.resources.budget import Budget
-from curfew.api.resources.status import RunStatus
+from curfew.api.resources.status import Action, RunStatus
+from curfew.api.text import clip
 from curfew.api.wire.amounts import Amount
-from curfew.api.wire.orders import Orders
+from curfew.api.wire.orders import MAX_STOP_TEXT_BYTES, Orders
 from curfew.api.wire.plan import Plan
 from curfew.local.agent_view import agent_view
+from curfew.local.approvals import LocalApprovals
 from curfew.local.child_processes import ChildProcesses, Heritage
 from curfew.local.environments import Environments, RunFailure
 from curfew.local.extension import LiveLimits, extend_when_held
@@ -32,6 +34,7 @@ from curfew.local.records.store import Store
 from curfew.local.sidecar import Outlets, Sidecar
 from curfew.local.terminal import shared_with_the_agent, tell
 from curfew.rules.quotas.count import WAITING_FOR_QUOTA
+from curfew.rules.run.actions import with_actions
 from curfew.rules.run.causes import deadline_message, stop_message
 from curfew.rules.run.chains import with_resume_command, with_totals, with_what_is_left
 from curfew.rules.run.conclusion import HELD, exit_cause, finished, with_conditions, with_gateway_state
@@ -63,9 +66,12 @@ class Runner:
         store: Store | None = None,
     ) -> None:
         """A sub-agent is given its parent's store. Raises RunFailure."""
-        self._limits, self._environments, self._command = LiveLimits(prepared), environments, command
+        self._limits, self._environments, self._command = LiveLimits(prepared, self._note), environments, command
         self._status = RunStatus(parent_uid=prepared.plan.parent.uid if prepared.plan.parent else None)
+        if not prepared.plan.parent:
+            self._note(Action(action=ActionKind.CREATED, time=datetime.now(UTC)))
         self._sidecar: Sidecar | None = None
+        self._approvals: LocalApprovals | None = None
         self._sub_agents: ChildProcesses | None = None
         self._stop: tuple[Reason, str] | None = None
         self._signal: signal.Signals | None = None
@@ -132,14 +138,27 @@ class Runner:
         if self._signal:
             self.hurry()
         self._signal = self._signal or signal_number
-        self.stop(Reason.STOP_REQUESTED, f"curfew run got {_STOP_SIGNALS[signal_number]}")
+        self._stop_as_asked(f"curfew run got {_STOP_SIGNALS[signal_number]}", _STOP_SIGNALS[signal_number])
+
+    def _stop_as_asked(self, message: str, why: str) -> None:
+        if not self._stop and self._status.phase is not Phase.STOPPING:
+            self._note(Action(action=ActionKind.STOPPED, time=datetime.now(UTC), text=clip(why, MAX_STOP_TEXT_BYTES)))
+        self.stop(Reason.STOP_REQUESTED, message)
+
+    def _note(self, action: Action) -> None:
+        self._status = with_actions(self._status, [action])
 
     async def _obey(self, order: LocalOrder) -> OrderAnswer:
         if order.stop is not None:
-            self.stop(Reason.STOP_REQUESTED, stop_message(order.stop))
+            self._stop_as_asked(stop_message(order.stop), order.stop)
             return OrderAnswer()
         try:
-            await self._limits.extend(Budget.model_validate(order.extend), exceeds_template=order.exceeds_template)
+            if order.answers is None:
+                await self._limits.extend(Budget.model_validate(order.extend), exceeds_template=order.exceeds_template)
+            elif self._approvals and not self._stop and self._status.phase is Phase.RUNNING:
+                await self._approvals.answer(order.answers)
+            else:
+                raise Rejection("it takes answers only while it runs")
         except Rejection as rejection:
             return OrderAnswer(refusal=str(rejection))
         return OrderAnswer(budget=self._limits.budget.as_json())
@@ -184,9 +203,12 @@ class Runner:
             keeper = fenced or await self._start_keeper(view)
             heritage = Heritage(self._environments, outlets, store, self._in_namespaces)
             sub_agents = self._sub_agents = ChildProcesses(self._limits, sidecar, heritage)
+            self._approvals = LocalApprovals(sidecar, lambda: self.status, self._note)
+            asking = asyncio.create_task(self._approvals.keep_asking(kept))
             showing = asyncio.create_task(keep_showing(lambda: self.status, kept))
             try:
                 reason, message = await self._wait_for_cause(sidecar, keeper, orphans)
+                asking.cancel()
                 self._enter(Phase.STOPPING, reason, message)
                 sidecar.order(Orders(stop=message, stop_reason=reason))
                 sub_agents.stop(reason, message)

@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+import select
 import sys
 import termios
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import click
 
@@ -17,10 +19,37 @@ _LOOK_INTERVAL = 0.5
 # What waits for the terminal to be free. The run's status has its warnings too.
 _waiting = deque[bytes](maxlen=200)
 _is_shared = False
+# Whoever asks holds it, so that one question is asked at a time.
+keyboard = asyncio.Lock()
 
 
-def tell(text: str, end: str = "\n") -> None:
-    _show(f"curfew: {printable(text)}{end}".encode())
+def tell(text: str, end: str = "\n", *, is_urgent: bool = False) -> None:
+    """What is urgent is written over the agent's interface, since the agent waits for it."""
+    line = f"curfew: {printable(text)}"
+    if is_urgent and is_drawn_on():
+        with suppress(OSError):
+            click.echo(f"\r\n{line}\r\n", err=True, nl=False)
+    else:
+        _show(f"{line}{end}".encode())
+
+
+async def ask(question: str, over: asyncio.Future[Any]) -> str | None:
+    """The line that is typed. None if the question is `over` first, or the agent begins to draw."""
+    # What was typed while the agent worked is no answer.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    tell(question, end="")
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(0, typed.set)
+    over.add_done_callback(lambda _: typed.set())
+    try:
+        while await typed.wait() and not (over.done() or is_drawn_on()):
+            # The agent may have read the line first.
+            if select.select([0], [], [], 0)[0]:
+                return os.read(0, 4096).decode(errors="replace").strip()
+            typed.clear()
+        return None
+    finally:
+        loop.remove_reader(0)
 
 
 def is_drawn_on() -> bool:

@@ -16,6 +16,7 @@ from curfew.api.wire.sub_agents import (
     SubAgentReport,
     SubAgentStatus,
 )
+from tests.support.approvals import answers, waiting
 from tests.support.client import MODERN, ending_of, has, text_of
 from tests.support.teams import team
 
@@ -215,3 +216,15 @@ async def test_a_template_that_is_not_listed_is_no_tool(parent):
     gateway, agent = await parent()
     assert "research, review" in (await agent.call("admin", {"input": "go"}))["error"]["message"]
     assert "subAgents" not in await gateway.state()
+
+
+async def test_a_sub_agent_that_needs_approval_is_asked_for_only_once_it_has_that(parent):
+    gateway, agent = await parent(tools=[{"name": "review", "approval": "Required"}])
+    calling = agent.call("review", {"input": "Look at it"})
+    [asked] = await waiting(gateway)
+    assert asked["arguments"] == '{"input":"Look at it"}' and not await requests(gateway, 0)
+
+    gateway.annotate(answers(asked))
+    [(number, request)] = (await requests(gateway)).items()
+    tell(gateway, number, SubAgentOutcome.SUCCEEDED, "fine")
+    assert b64decode(request["input"]) == b"Look at it" and text_of(await calling) == "fine"
