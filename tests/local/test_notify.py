@@ -1,7 +1,7 @@
 import json
 import shlex
 
-from tests.local.runs import commands_for
+from tests.local.runs import commands_for, listed
 from tests.support.manifests import manifest, write_manifest
 from tests.support.teams import template_of
 from tests.support.waiting import until
@@ -32,6 +32,23 @@ async def test_a_hold_is_told_with_a_command_that_works_and_then_the_ending_and_
         assert commands_for(tmp_path)(*shlex.split(message["data"]["commands"][0])[1:]).exit_code == 0
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert "CURFEW_RUN" in run.read("out") and TOKEN.encode() not in written and KEY.encode() not in written
+
+
+async def test_a_call_is_approved_and_then_resolved_with_the_commands_in_its_notices(start, server, tmp_path):
+    entry = server.entry(tools=[{"name": "refund", "approval": "Required", "timeout": "1s"}])
+
+    with WebhookReceiver() as receiver:
+        env = {"CURFEW_NOTIFY_URL": receiver.url, "CURFEW_NOTIFY_KEY": KEY}
+        run = start("call('refund', card='made-up')", file=manifest(toolServers=[entry]), env=env)
+        [waiting] = await until(lambda: receiver.of("run.awaits_approval"), "the notice")
+        show, approve, _ = (shlex.split(command)[1:] for command in waiting["data"]["commands"])
+        assert "made-up" in commands_for(tmp_path)(*show).stdout
+        assert commands_for(tmp_path)(*approve).exit_code == 0
+        assert await run.exit_code() == 0
+
+    [doubt] = receiver.of("run.unresolved_write")
+    assert commands_for(tmp_path)(*shlex.split(doubt["data"]["commands"][1])[1:]).exit_code == 0
+    assert not listed(tmp_path)[0]["status"].get("unresolvedCalls") and "made-up" not in str(receiver.taken)
 
 
 async def test_a_receiver_that_is_down_changes_nothing_of_the_run(start):
