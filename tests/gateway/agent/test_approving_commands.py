@@ -61,3 +61,8 @@ async def test_a_run_whose_hooks_are_off_is_stopped_since_no_tool_could_wait(pre
     assert not await talk.turn(gateway, Use("Write", {"file_path": "a"})), "the agent never hears of the tool"
     assert has(cause := (await gateway.state())["cause"], reason="GatewayBypassed")
     assert "no tool can wait for approval" in cause["message"]
+
+
+async def test_where_every_command_needs_approval_so_does_one_that_another_tool_runs(preset):
+    _, agent = await preset(tools=[{"name": "Bash", "approval": "Required", "approvalTimeout": "10ms"}])
+    assert "nobody answered within 10ms" in agent.ask("Monitor", command="true")["denial"]

@@ -3,11 +3,17 @@
 import asyncio
 import json
 
-from curfew.api.wire.answers import MAX_LISTED_APPROVALS
-from curfew.api.wire.orders import HOLD_ANNOTATION, STOP_ANNOTATION
+from msgspec.structs import replace
+
+from curfew.api.wire.answers import MAX_LISTED_APPROVALS, Answers, Approval
+from curfew.api.wire.orders import HOLD_ANNOTATION, STOP_ANNOTATION, EditedLimits
+from curfew.api.wire.plan import Parent
 from tests.support.approvals import answers, waiting
 from tests.support.client import MODERN, ending_of, has, text_of
-from tests.support.gateway import edit
+from tests.support.gateway import Gateway, edit
+from tests.support.inline import FastLoop, inline_gateway
+from tests.support.puppet import Puppet
+from tests.support.waiting import until
 
 REFUND = {"name": "refund", "approval": "Required"}
 
@@ -99,6 +105,47 @@ async def test_neither_a_hang_up_nor_a_restart_nor_a_stop_lets_an_answer_count(r
         assert has(ending_of(await call), outcome="Cancelled", reason="StopRequested", work="NotStarted")
     assert not await waiting(gateway, 0)
     assert not sent(server) and not gateway.ledger(event="call.answered")
+
+
+async def test_a_run_that_waits_shows_its_parent_signs_of_life(tmp_path, server, connect):
+    spec = {"toolServers": [server.entry(tools=[REFUND])], "budget": {"timeout": "10m"}}
+    gateway = Gateway(tmp_path, spec)
+    gateway.plan = replace(gateway.plan, parent=Parent(name="root", uid="1"))
+    try:
+        (await connect((await gateway.start()).url())).call("refund")
+        await waiting(gateway)
+        before = await gateway.state()
+        after = await gateway.state_where(lambda state: state["version"] > before["version"])
+        assert (after["seq"], after["pendingApprovalCount"]) == (before["seq"], 1)
+    finally:
+        await gateway.close()
+
+
+def test_an_hour_of_waiting_is_on_no_clock_and_the_deadline_that_is_shown_follows_an_edit(tmp_path):
+    async def scenario():
+        loop, tools = asyncio.get_running_loop(), [REFUND | {"timeout": "10s", "idleTimeout": "5s"}]
+        budget = {"timeout": "2h", "maxTimeout": "9h", "idleTimeout": "1m"}
+        async with (
+            Puppet() as server,
+            inline_gateway(tmp_path, loop.time, toolServers=[server.entry(tools=tools)], budget=budget) as (
+                calls,
+                agent,
+            ),
+        ):
+            server.answer_at_once()
+            refund = agent.call("refund")
+            [first] = await until(lambda: list(calls.run_state.asked.values()))
+            calls.change_budget(EditedLimits(generation=2, timeout=3 * 3600, ceilings=calls.ceilings))
+            [later] = calls.run_state.asked.values()
+            assert later.id == first.id and round((later.deadline - first.deadline).total_seconds() / 60) == 60
+            for _ in range(60):
+                loop.skipped += 60
+                await asyncio.sleep(0.001)
+            calls.answer(Answers(approvals={first.id: Approval(is_approved=True)}))
+            assert text_of(await refund) == "done"
+
+    with asyncio.Runner(loop_factory=FastLoop) as runner:
+        runner.run(scenario())
 
 
 async def test_a_spent_budget_refuses_the_calls_that_wait(run, server):

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from curfew.api.codes import Reason, Semantics
 from curfew.api.wire.plan import AgentPlan
@@ -34,8 +35,8 @@ from curfew.gateway.buffers import Buffers
 from curfew.gateway.call import Calls
 from curfew.gateway.faults import Fault
 from curfew.rules.call.admission import MAX_CALLS_IN_FLIGHT, CallRequest
-from curfew.rules.call.questions import read_json
-from curfew.rules.call.tool_entries import asks_about_commands
+from curfew.rules.call.questions import read_json, strictest
+from curfew.rules.call.tool_entries import asks_about_commands, entry_for
 
 _NO_RESULT = "the agent reported no result"
 
@@ -153,9 +154,12 @@ class Hooks:
         request = request_for(self._agent, hook.id, hook.tool, hook.arguments, command=hook.command)
         assert request.entry
         request.timeout = request.entry.timeout or math.inf
-        request.show(lambda: read_json(hook.arguments))
         if hook.command_key:
+            # Another tool that runs commands is no way around the shell's approval.
+            shell = entry_for(self._agent, self._preset.shell_tool)
+            request.entry = replace(request.entry, approval=strictest((request.entry.approval, shell.approval)))
             request.idle_timeout = request.entry.idle_timeout
+        request.show(lambda: read_json(hook.arguments))
         if hook.tool in self._preset.read_only:
             request.semantics = request.entry.semantics or Semantics.READ_ONLY
         if self._calls.plan.max_repeats:
