@@ -111,11 +111,11 @@ def _arrive(stage: Stage, caps: list[Cap], members: list[Member]) -> None:
         spec = {"maxRunning": cap.running, "limits": [{"period": "Month", "costUSD": cap.dollars}]}
         team = {"matchLabels": {cap.name: "yes"}}
         stage.namespace.apply(cluster_quota(**spec) if cap.name == "all" else quota(cap.name, selector=team, **spec))
-    stage.namespace.apply(template_of({"spec": spender(stage, pause=0.3)}, "spender"))
+    labels = {one.teams: dict.fromkeys(one.teams, "yes") for one in members}
+    for teams, own in labels.items():
+        stage.namespace.apply(template_of({"spec": spender(stage, pause=0.3)}, teams, own))
     for one in members:
-        stage.namespace.create(
-            "agentruns", run_from("spender", one.name, dict.fromkeys(one.teams, "yes"), input=str(one.calls))
-        )
+        stage.namespace.create("agentruns", run_from(one.teams, one.name, labels[one.teams], input=str(one.calls)))
 
 
 def _disturb(stage: Stage, dice: random.Random, caps: list[Cap], members: list[Member]) -> Counter[str]:
