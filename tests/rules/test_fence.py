@@ -112,7 +112,7 @@ def test_without_a_relay_a_fenced_run_is_rejected_with_the_flag():
 
 def test_a_runs_own_entries_come_before_its_templates():
     template = AgentRunTemplate.model_validate(template_of(manifest(**network("https://a.test"))))
-    made = resolved(run_from("coder", **network("https://b.test")), templates={"coder": template})
+    made = resolved(run_from("coder", **network("https://b.test")), templates={template.id: template})
     assert [entry.url for entry in made.plan.network] == ["https://b.test", "https://a.test"]
 
 
