@@ -1,7 +1,6 @@
 """The archive has each line once, whatever happens to it, its database, the log or the run."""
 
 import asyncio
-import re
 from datetime import UTC, datetime
 from decimal import Decimal
 from urllib.request import urlopen
@@ -9,7 +8,7 @@ from urllib.request import urlopen
 import pytest
 
 from curfew.api.labels import GATEWAY_CONTAINER, RUN_LABEL
-from e2e.archive.conftest import Archive, Commands, is_whole
+from e2e.archive.conftest import Archive, is_whole
 from e2e.clusters.standin import rotate_log
 from e2e.clusters.workloads import Run
 from tests.support.polling import until
@@ -130,21 +129,6 @@ def test_a_run_with_no_time_to_live_and_one_deleted_in_flight_are_kept(archive, 
     assert "no run.ended" in document["warnings"][0]
     with urlopen(archive.url) as page:
         assert b"No run is live" in page.read()
-
-
-@on_sqlite
-@pytest.mark.local
-def test_the_command_that_the_page_shows_lets_a_held_run_go_on(archive, start, tools, cluster):
-    def command():
-        with urlopen(archive.url) as page:
-            return re.search(r">curfew (extend [^<]+)<", page.read().decode())
-
-    budget = {"timeout": "10m", "toolCalls": 1, "onExhausted": "Hold"}
-    run = start("call('echo'); call('echo')", budget=budget, toolServers=[tools.entry()])
-    Commands(cluster.kubeconfig).run(*until(command, "the held run on the page")[1].split())
-    assert run.finished()["phase"] == "Succeeded"
-    document = archive.curfew.json("timeline", run.name, holds=is_whole)
-    assert ([hold["resumed"] for hold in document["holds"]], document["budget"]) == ([True], {"toolCalls": 21})
 
 
 @on_sqlite

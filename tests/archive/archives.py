@@ -34,6 +34,17 @@ def seen(name="research", *, at=0, labels=None, namespace="team", template=None,
     return Sighting.of({"metadata": metadata, "spec": spec, "status": status})
 
 
+def waiting(*arguments):
+    """The status of a run with a call that waits for approval for each of these."""
+    call = {"server": "crm", "method": "tools/call", "tool": "pay", "since": START, "deadline": START}
+    calls = [call | {"id": f"{number}-id", "call": number, "arguments": one} for number, one in enumerate(arguments, 1)]
+    return {"phase": "Running", "pendingApprovals": calls, "pendingApprovalCount": len(calls)}
+
+
+def said(action, by, **fields):
+    return {"action": action, "time": START, "by": by, **fields}
+
+
 def child_ledger(name, parent, at=0):
     return Ledger(name, at=at, parent={"name": parent, "uid": f"{parent}-uid"})
 

@@ -192,3 +192,12 @@ def test_a_bad_question_is_told_what_to_write(archive, args, said):
 def test_without_the_extra_for_postgres_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setattr("curfew.archive.database.find_spec", lambda _: None)
     assert "pip install '.[archive]'" in curfew("usage", "--database", "postgresql://127.0.0.1/curfew").stderr
+
+
+@pytest.mark.parametrize(("text", "start"), [("November", (2025, 11)), ("feb", (2026, 2)), ("MARCH", (2026, 3))])
+def test_a_month_with_no_year_is_the_last_one_that_has_begun(text, start):
+    assert span(text, NOW)[0] == datetime(*start, 1, tzinfo=BERLIN)
+
+
+def test_a_time_zone_may_be_in_any_case(archive):
+    assert archive.usage("--time-zone", "america/new york")["timeZone"] == "America/New_York"

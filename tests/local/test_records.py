@@ -78,7 +78,7 @@ async def test_another_terminal_sees_a_hold_and_extends_within_policy_and_quota_
     with Daemon(tmp_path / "ui.log", "env", *env, *CURFEW, "ui", "--local", "--port=0", "--no-browser") as ui:
         url = ui.until(lambda: re.search(r"http://\S+", ui.log.read_text()), "the page")[0]
         page = urlopen(url).read().decode()
-        [command] = re.findall(r"curfew (stop --local \w+)", page)
+        [command] = re.findall(r">curfew (stop --local \w+)", page)
         assert "mine" in page and "kubectl" not in page
         assert curfew(*shlex.split(command), "--reason=enough").exit_code == 0
         assert await run.exit_code() == 143

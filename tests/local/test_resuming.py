@@ -219,7 +219,9 @@ async def test_the_page_of_a_chains_last_run_alone_offers_the_command(first, res
             return run_page(session, record.uid, now)
 
     [earlier] = store.records()
-    assert re.findall('class="command">([^<]*)', page_of(earlier)) == [f"curfew resume --local {earlier.uid[:8]}"]
+    resuming, resolving, _ = re.findall('class="command">curfew ([^<]*)', page_of(earlier))
+    assert resuming == f"resume --local {earlier.uid[:8]}"
+    assert commands_for(tmp_path)(*resolving.split()).exit_code == 0
     await resume("pass")
     page = page_of(earlier)
     assert 'class="command"' not in page and f'href="/runs/{store.records()[1].uid}"' in page

@@ -200,7 +200,7 @@ def test_the_page_runs_and_loads_nothing(tmp_path):
     assert "<script>alert(1)</script>" in page.text
     assert not {tag for tag, _ in page.tags} & {"script", "img", "link"}
     names = {name for _, attributes in page.tags for name in attributes}
-    assert names == {"lang", "charset", "http-equiv", "name", "content", "class", "style", "title"}
+    assert names == {"lang", "charset", "http-equiv", "name", "content", "id", "class", "style", "title"}
 
 
 def test_the_page_is_never_written_over_the_ledger(tmp_path):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from curfew.reports import ReportError
 from curfew.reports.wording import shown
 
-_EXAMPLES = "2026-12-01, 2026-12, '2026-12-01 14:30', '1 Dec 2026', yesterday, 'last month' or 7d"
+_EXAMPLES = "2026-12-01, 2026-12, '2026-12-01 14:30', '1 Dec 2026', November, yesterday, 'last month' or 7d"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _UNIT = r"s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?"
 _PART = re.compile(rf"(\d{{1,6}}) ?({_UNIT})(?![a-z]) ?")
@@ -63,6 +63,11 @@ def _span(words: str, now: datetime) -> tuple[datetime, datetime]:
         for format in formats:
             with suppress(ValueError):
                 return around(datetime.strptime(bare, format).replace(tzinfo=now.tzinfo), unit)
+    # A month with no year is the last one of that name that has begun.
+    for format in "%b", "%B":
+        with suppress(ValueError):
+            month = datetime.strptime(bare, format).month
+            return around(now.replace(year=now.year - (month > now.month), month=month, day=1), "month")
     moment = datetime.fromisoformat(words.upper().replace(" UTC", "Z"))
     moment = moment.replace(tzinfo=moment.tzinfo or now.tzinfo)
     return moment, moment

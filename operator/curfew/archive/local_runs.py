@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import chain, islice
+
+from sqlalchemy import select
 
 from curfew.api.wire.ledger import Record
 from curfew.archive.collect.updates import Read, Sighting, Update
 from curfew.archive.database import Database
+from curfew.archive.schema import RunRow
 from curfew.archive.writer import MAX_BATCH, prune, runs_in_cluster, store
 from curfew.local.records.record import RunRecord
 from curfew.local.records.store import RETENTION, Store
 from curfew.reports.reader import LedgerReader
+from curfew.rules.run.actions import resolutions
 
 _CHUNK_BYTES = 256 * 1024
 
@@ -33,7 +37,8 @@ class LocalArchive(Database):
         positions = dict(self._positions)
         unread = (record for record in records if not is_read.get(record.uid))
         updates = (update for record in unread for update in _news(record, positions, is_live=record in live))
-        while batch := list(islice(updates, MAX_BATCH)):
+        news = chain(updates, self._resolved_since(records))
+        while batch := list(islice(news, MAX_BATCH)):
             store(self, batch)
         self._positions = positions
         while prune(self, before):
@@ -41,6 +46,17 @@ class LocalArchive(Database):
         for record in records:
             if record.is_older_than(before) and record not in live:
                 record.prune()
+
+    def _resolved_since(self, records: list[RunRecord]) -> Iterator[Update]:
+        """A finished run's status still changes when a person resolves one of its writes."""
+        with self.reading() as session:
+            in_doubt = session.scalars(select(RunRow).where(RunRow.is_read, RunRow.unresolved_writes > 0))
+            known = {run.uid: len(run.accounts.resolved) for run in in_doubt}
+        for record in records:
+            if record.uid in known and (run := record.read()):
+                sighting = Sighting.of(run)
+                if len(resolutions(sighting.status.actions)) > known[record.uid]:
+                    yield sighting
 
 
 def _news(record: RunRecord, positions: dict[str, int], *, is_live: bool) -> Iterator[Update]:

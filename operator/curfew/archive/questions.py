@@ -1,9 +1,11 @@
 """What a command may ask of an archive, and the answers. They are the same for a database and across a port."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from functools import cache
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import msgspec
 
@@ -12,10 +14,12 @@ from curfew.api.wire.base import Wire
 from curfew.reports import ReportError
 from curfew.reports.wording import shown
 
-DIMENSIONS = ("namespace", "model", "tool", "server", "template", "day")
+DIMENSIONS = ("namespace", "model", "tool", "server", "template", "user", "day")
 LABEL_PREFIX = "label:"
 # The model, tool and server of what a run's totals hold and its stored lines do not.
 NOT_ITEMISED = "(not itemised)"
+# The user of a run whose creator nobody vouched for.
+NO_NAME = "(no name)"
 
 _WORD = r"[A-Za-z0-9][\w./-]*"
 _MAX_TERMS = 10
@@ -160,7 +164,14 @@ def dimensions(text: str) -> list[str]:
 
 
 def time_zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo("UTC" if name.lower() == "utc" else name)
-    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
-        raise ReportError(f"there is no time zone {shown(name)}; write one as Europe/Berlin or UTC") from error
+    """In any case, and with or without its underscores."""
+    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        return ZoneInfo(name)
+    if known := _zone_names().get(name.strip().lower().replace(" ", "_")):
+        return ZoneInfo(known)
+    raise ReportError(f"there is no time zone {shown(name)}; write one as Europe/Berlin or UTC")
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}

@@ -67,7 +67,7 @@ class Amounts:
 
 
 class Accounts(Wire, kw_only=True):
-    """What each witness says that a run spent, and what follows from them."""
+    """What each witness says that a run spent and wrote, and what follows from them."""
 
     # The run's own, by its `call.ended` lines and by its `run.ended`.
     itemised: Amount = msgspec.field(default_factory=Amount)
@@ -76,6 +76,9 @@ class Accounts(Wire, kw_only=True):
     reported: Amount = msgspec.field(default_factory=Amount)
     # How many sub-agents its lines name.
     sub_agents: int = 0
+    # By call number: the writes that its `run.ended` leaves unresolved, and the calls that people have resolved.
+    cut_writes: list[int] | None = None
+    resolved: list[int] = []
     # The run's own that no stored line explains.
     rest: Amount = msgspec.field(default_factory=Amount)
     # With its descendants', by all of them.
@@ -95,6 +98,10 @@ class RunRow(Amounts, Table):
     parent_uid: Mapped[str | None] = mapped_column(index=True)
     # If it resumes a run: the first of its chain.
     chain_uid: Mapped[str | None] = mapped_column(index=True)
+    # If the operator made it after a disruption: the run that it follows.
+    disrupted_uid: Mapped[str | None] = mapped_column(index=True)
+    # Who made it, or the run that it follows so. Empty for a child, and where no name was vouched for.
+    creator: Mapped[str] = mapped_column(default="")
     # Its highest ancestor that the archive has, or itself.
     root_id: Mapped[int] = mapped_column(default=0, index=True)
     created: Mapped[float]
@@ -109,6 +116,8 @@ class RunRow(Amounts, Table):
     is_live: Mapped[bool] = mapped_column(default=False, index=True)
     # Why it is held, if it is.
     hold: Mapped[str] = mapped_column(default="")
+    # For approval.
+    waiting_calls: Mapped[int] = mapped_column(default=0)
     unresolved_writes: Mapped[int] = mapped_column(default=0)
     line_count: Mapped[int] = mapped_column(BigInteger, default=0)
     last_seq: Mapped[int] = mapped_column(BigInteger, default=0)

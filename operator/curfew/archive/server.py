@@ -67,7 +67,7 @@ async def serving(
     app = web.Application(middlewares=[_guard])
     app.router.add_get("/", site.overview)
     app.router.add_get("/runs/{uid}", site.run)
-    app.router.add_get("/refresh.js", _script)
+    app.router.add_get("/page.js", _script)
     app.router.add_post("/ask/usage", site.ask_usage)
     app.router.add_post("/ask/runs", site.ask_runs)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
@@ -100,7 +100,7 @@ def _page(html: str, status: int = 200) -> web.Response:
 
 
 async def _script(_: web.Request) -> web.Response:
-    return web.Response(text=files(__package__).joinpath("ui/refresh.js").read_text(), content_type="text/javascript")
+    return web.Response(text=files(__package__).joinpath("ui/page.js").read_text(), content_type="text/javascript")
 
 
 def _local_quotas(archive: LocalArchive) -> Present:
@@ -123,7 +123,8 @@ class _Site:
         return _page(await self._read(lambda db: overview_page(db, query, now, present.quotas, present.troubles)))
 
     async def run(self, request: web.Request) -> web.Response:
-        html = await self._read(lambda db: run_page(db, request.match_info["uid"], datetime.now(UTC)))
+        uid, zone = request.match_info["uid"], request.query.get("zone", "")
+        html = await self._read(lambda db: run_page(db, uid, datetime.now(UTC), zone))
         return _page(html) if html else _page(error_page("the archive has no such run"), 404)
 
     async def ask_usage(self, request: web.Request) -> web.Response:

@@ -13,6 +13,7 @@ from curfew.archive.dates import around
 from curfew.archive.differences import quota_differences
 from curfew.archive.questions import (
     LABEL_PREFIX,
+    NO_NAME,
     NOT_ITEMISED,
     Scope,
     UsageQuestion,
@@ -90,6 +91,10 @@ def _sums(by: list[str]) -> tuple[Select[Any], list[str]]:
     query = query.select_from(Charge).join(RunRow, and_(RunRow.id == Charge.run_id, _IS_NEAR))
     keys = [Charge.server] if any(name in _OF_CHARGES for name in by) else []
     keys += (column for column in (RunRow.namespace, RunRow.template, Charge.model, Charge.tool) if column.key in by)
+    if "user" in by:
+        root = aliased(RunRow)
+        query = query.join(root, and_(root.id == RunRow.root_id, root.id.between(*_ROOTS)))
+        keys.append(root.creator)
     query = query.add_columns(*keys).group_by(*keys)
     labels = [name for name in by if name.startswith(LABEL_PREFIX)]
     for name in labels:
@@ -104,6 +109,8 @@ def _sums(by: list[str]) -> tuple[Select[Any], list[str]]:
 def _key(dimension: str, found: dict[str, str | None]) -> str:
     if dimension in _OF_CHARGES and not found["server"]:
         return NOT_ITEMISED
+    if dimension == "user":
+        return found["creator"] or NO_NAME
     key = found[dimension] or ""
     return f"{found['server']}/{key}" if dimension == "tool" and key else key
 

@@ -7,12 +7,14 @@ from functools import partial
 from operator import add
 
 from sqlalchemy import delete, not_, or_, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
-from curfew.api.codes import Kind, Phase, Reason, SideEffect
+from curfew.api.codes import ActionKind, Kind, Phase, Reason, SideEffect
+from curfew.api.resources.status import RunStatus, UnresolvedCall
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import CallEnded, Record, RunEnded, RunStarted
+from curfew.api.wire.state import CutCall
 from curfew.archive import bulk
 from curfew.archive.collect.updates import Adopted, Count, Gone, Read, Sighting, Update
 from curfew.archive.database import Database
@@ -29,6 +31,7 @@ from curfew.archive.schema import (
     to_columns,
 )
 from curfew.reports.wording import shown
+from curfew.rules.run.actions import resolutions
 from curfew.rules.run.conclusion import HELD, final_phase
 from curfew.rules.run.spending import spent_on
 from curfew.rules.run.trees import sub_agent_of
@@ -40,6 +43,7 @@ DELETED, ENDED = "Deleted", "Ended"
 _RUNS_PRUNED_AT_ONCE = 100
 _HELD = HELD, "True"
 _NOTHING = Amount()
+_NONE_WAITS = {"pending_approvals": None, "pending_approval_count": None}
 
 
 def store(database: Database, updates: Sequence[Update]) -> int:
@@ -105,8 +109,7 @@ class _Batch:
                 case Sighting() as sighting, RunRow() as run:
                     self._note_sighting(run, sighting)
                 case Gone(), RunRow() as run:
-                    run.phase, run.reason = (DELETED, "") if run.is_live else (run.phase, run.reason)
-                    run.is_in_cluster = run.is_live = False
+                    self._note_gone(run)
                 case Read(), RunRow() as run:
                     run.is_read = True
                 case Adopted(_, namespace, name), RunRow() as run:
@@ -119,6 +122,8 @@ class _Batch:
             self._note_line(run, record)
         self._balance(self._families())
         self._save()
+        if self._statuses:
+            self._pass_on_creators()
         return len(fresh)
 
     def _find_runs(self, uids: list[str], updates: Sequence[Update]) -> None:
@@ -139,7 +144,7 @@ class _Batch:
         return self._accounts.get(run.uid) or self._accounts.setdefault(run.uid, run.accounts)
 
     def _note_sighting(self, run: RunRow, sighting: Sighting) -> None:
-        status, accounts = sighting.status, self._accounts_of(run)
+        status, accounts = _with_only_waiting_calls(sighting.status), self._accounts_of(run)
         # As under a quota, a run cannot move its spending to another team by changing its labels.
         if not run.has_status or run.phase == Phase.PENDING:
             self._labels[run.id] = sighting.labels
@@ -149,6 +154,11 @@ class _Batch:
         self._statuses[run.id] = encode(status.as_json()).decode()
         run.template, run.parent_uid = sighting.template, status.parent_uid
         run.chain_uid = status.chain.first_uid if status.chain and status.chain.previous else None
+        previous = status.chain and status.chain.previous
+        run.disrupted_uid = previous.uid if previous and previous.deadline else None
+        creator = next((one.by for one in status.actions or () if one.action is ActionKind.CREATED), None)
+        run.creator = shown(creator) if creator and not (run.parent_uid or run.disrupted_uid) else ""
+        run.waiting_calls = status.pending_approval_count or 0
         run.created = sighting.time.timestamp()
         run.started = status.start_time.timestamp() if status.start_time else None
         run.last_time = max(run.last_time, (status.completion_time or sighting.time).timestamp())
@@ -157,9 +167,27 @@ class _Batch:
         run.hold = next((shown(one.reason) for one in status.conditions if (one.type, one.status) == _HELD), "")
         if status.budget and status.budget.cost_usd is not None:
             run.cost_limit_usd = float(status.budget.cost_usd)
-        if not run.has_final_report:
-            run.unresolved_writes = _writes(call.side_effect for call in status.unresolved_calls or ())
+        accounts.resolved = list(resolutions(status.actions))
+        cut_writes = _writes(status.unresolved_calls or ()) if accounts.cut_writes is None else accounts.cut_writes
+        run.unresolved_writes = len(set(cut_writes) - set(accounts.resolved))
         accounts.reported = accounts.reported.at_least(status.spent)
+
+    def _note_gone(self, run: RunRow) -> None:
+        run.phase, run.reason = (DELETED, "") if run.is_live else (run.phase, run.reason)
+        run.is_in_cluster = run.is_live = False
+        if run.waiting_calls:
+            body = self._statuses.get(run.id) or self._session.get_one(Status, run.id).body
+            status = RunStatus.model_validate_json(body).model_copy(update=_NONE_WAITS)
+            self._statuses[run.id], run.waiting_calls = encode(status.as_json()).decode(), 0
+
+    def _pass_on_creators(self) -> None:
+        """To the runs that follow disruptions, in whatever order they were seen."""
+        self._session.flush()
+        earlier = aliased(RunRow)
+        creator = select(earlier.creator).where(earlier.uid == RunRow.disrupted_uid).scalar_subquery()
+        lacks_it = RunRow.disrupted_uid > "", RunRow.creator == "", creator != ""
+        while self._session.connection().execute(update(RunRow).where(*lacks_it).values(creator=creator)).rowcount:
+            pass
 
     def _insert_lines(self, records: list[tuple[RunRow, Record]]) -> list[tuple[RunRow, Record]]:
         """Returns those that the archive did not have."""
@@ -197,7 +225,8 @@ class _Batch:
                 accounts.itemised += spent
             case RunEnded():
                 run.has_final_report = True
-                run.unresolved_writes = _writes(call.side_effect for call in record.unresolved_calls)
+                accounts.cut_writes = _writes(record.unresolved_calls)
+                run.unresolved_writes = len(set(accounts.cut_writes) - set(accounts.resolved))
                 accounts.final_report = _NOTHING + (record.usage or _NOTHING)
                 if record.children_usage:
                     accounts.reported = accounts.reported.at_least(accounts.final_report + record.children_usage)
@@ -281,5 +310,17 @@ def _stand_in_for_status(run: RunRow, record: Record) -> None:
         run.phase, run.reason = (final_phase(record.reason).value, shown(record.reason)) if is_known else (ENDED, "")
 
 
-def _writes(side_effects: Iterable[str]) -> int:
-    return sum(effect != SideEffect.NONE for effect in side_effects)
+def _with_only_waiting_calls(status: RunStatus) -> RunStatus:
+    """A call's arguments are kept only while a person can answer it."""
+    listed, answered = status.pending_approvals or [], {one.id for one in status.actions or ()}
+    if not listed:
+        return status
+    if status.phase not in (Phase.PENDING, Phase.RUNNING):
+        return status.model_copy(update=_NONE_WAITS)
+    waiting = [one for one in listed if one.id not in answered]
+    count = len(waiting) + max((status.pending_approval_count or 0) - len(listed), 0)
+    return status.model_copy(update={"pending_approvals": waiting, "pending_approval_count": count})
+
+
+def _writes(calls: Iterable[CutCall | UnresolvedCall]) -> list[int]:
+    return [one.call for one in calls if one.side_effect != SideEffect.NONE]

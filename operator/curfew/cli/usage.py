@@ -38,14 +38,14 @@ def command(
 ) -> None:
     """Say where the money went, from the archive or from the records of local runs.
 
-    A call counts on the day when it ended, under the labels of its tree's root. Where a quota has another count, a
-    warning says by how much and why.
+    A call counts on the day when it ended, under the labels and the creator of its tree's root. Where a quota has
+    another count, a warning says by how much and why.
     """
     with errors_shown():
         start, end = period(since, until, datetime.now(time_zone(zone)))
         names = [*usage_report.FOCUS_DIMENSIONS, *by] if output == "focus" else by or ["namespace"]
         scope = Scope(since=start, until=end, namespace=namespace, selector=selector)
-        question = UsageQuestion(scope=scope, by=dimensions(",".join(names)), time_zone=zone)
+        question = UsageQuestion(scope=scope, by=dimensions(",".join(names)), time_zone=time_zone(zone).key)
         usage = archive.usage(question)
     if output == "table":
         console = Console()

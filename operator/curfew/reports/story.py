@@ -1,6 +1,7 @@
 """The sentences of a timeline, the same in the terminal and on the page. All come back fit to show."""
 
 from collections import Counter
+from datetime import UTC, tzinfo
 from typing import Literal
 
 from curfew.api.codes import ActionKind, Clock, Outcome, Reason, SideEffect, Work
@@ -73,9 +74,9 @@ def phase_state(phase: str, reason: str | None) -> tuple[str, Tone]:
     return text, _PHASE_TONES.get(phase, "open")
 
 
-def run_facts(run: TimelineRun) -> list[tuple[str, str]]:
+def run_facts(run: TimelineRun, zone: tzinfo = UTC) -> list[tuple[str, str]]:
     budget = run.history.budget or Ceilings()
-    facts = [("Started", time_text(run.history.first_time))]
+    facts = [("Started", time_text(run.history.first_time, zone))]
     facts.append(("Took" if run.history.is_over else "So far", span_text(run.duration_ms)))
     facts.append(("Tool calls", _of(f"{run.spent.tool_calls:,}", budget.tool_calls)))
     if run.spent.tokens or budget.tokens is not None:
@@ -119,18 +120,18 @@ def whereabouts(run: TimelineRun, timeline: Timeline) -> str:
     return "" if run is timeline.root else f" in {shown(run.history.name)}"
 
 
-def request_lines(call: PendingApproval) -> list[str]:
+def request_lines(call: PendingApproval, zone: tzinfo = UTC) -> list[str]:
     """All of the arguments, since they are what a person approves."""
     arguments = [printable(line) for line in call.arguments.split("\n") if line]
-    return [*arguments, f"waits since {time_text(call.since)}, and is denied at {time_text(call.deadline)}"]
+    return [*arguments, f"waits since {time_text(call.since, zone)}, and is denied at {time_text(call.deadline, zone)}"]
 
 
-def action_row(action: Action, run: TimelineRun, timeline: Timeline) -> tuple[str, str]:
+def action_row(action: Action, run: TimelineRun, timeline: Timeline, zone: tzinfo = UTC) -> tuple[str, str]:
     """When, and what was done by whom."""
     call, by = f"#{action.call} " if action.call else "", f" by {shown(action.by)}" if action.by else ""
     done = _RESOLVED.get(action.action, action.action)
     text = f": {shown(action.text)}" if action.text else ""
-    return time_text(action.time), f"{call}{done}{by}{whereabouts(run, timeline)}{text}"
+    return time_text(action.time, zone), f"{call}{done}{by}{whereabouts(run, timeline)}{text}"
 
 
 def answer_lines(run: TimelineRun) -> list[str]:
@@ -155,7 +156,7 @@ def _tokens_and_cost(spent: Amount) -> list[str]:
     return [*parts, cost(spent)] if spent.cost_usd or spent.unpriced_calls else parts
 
 
-def mark_row(mark: Mark, run: TimelineRun) -> tuple[str, str, str, str]:
+def mark_row(mark: Mark, run: TimelineRun, zone: tzinfo = UTC) -> tuple[str, str, str, str]:
     """Its name, how long it took, how it ended, and a note."""
     line = mark.line
     if isinstance(line, RunHeld):
@@ -165,7 +166,7 @@ def mark_row(mark: Mark, run: TimelineRun) -> tuple[str, str, str, str]:
     limits = [] if budget.tool_calls is None else [count_text(budget.tool_calls, "tool call")]
     limits += [] if budget.tokens is None else [count_text(budget.tokens, "token")]
     limits += [] if budget.cost_usd is None else [dollar_text(budget.cost_usd)]
-    return "budget", "", "Changed", "now " + ", ".join([*limits, f"until {time_text(line.deadline)}"])
+    return "budget", "", "Changed", "now " + ", ".join([*limits, f"until {time_text(line.deadline, zone)}"])
 
 
 def call_tone(call: TimelineCall) -> Tone:

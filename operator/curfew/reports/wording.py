@@ -1,6 +1,6 @@
 """How reports write numbers, times and other people's text."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 
 from curfew.api.text import clip, duration_text, printable
@@ -33,8 +33,8 @@ def span_text(milliseconds: float) -> str:
     return duration_text(round(milliseconds / 1000, digits))
 
 
-def time_text(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+def time_text(time: datetime, zone: tzinfo = UTC) -> str:
+    return f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def call_name(call: CallLine | CutCall) -> str:

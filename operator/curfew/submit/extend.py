@@ -15,6 +15,7 @@ from curfew.submit.signing import signed
 
 _POLL_INTERVAL = 0.2
 PATIENCE = 60
+_WITH_THE_FLAG = "add less, or give `curfew extend` --exceed-template"
 
 
 async def extend(kube: Kube, namespace: str, name: str, more: Budget, *, exceeds_template: bool) -> Budget:
@@ -29,7 +30,7 @@ async def extend(kube: Kube, namespace: str, name: str, more: Budget, *, exceeds
             await kube.patch(
                 RUNS, namespace, name, {"metadata": {"uid": run["metadata"]["uid"]}, "spec": {"budget": before}}
             )
-        raise Rejection(refusal)
+        raise Rejection(refusal.replace("write less, or set spec.templateRef.exceedBudget", _WITH_THE_FLAG))
     assert status.budget
     return status.budget
 

@@ -1,104 +1,18 @@
-"""The page, as a browser shows it."""
+"""What the page says, as a browser shows it."""
 
-import os
-import shutil
-import subprocess
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
-from curfew.archive.server import Present, serving
-from tests.archive.archives import Archive, child_ledger, seen
-from tests.reports.ledgers import CUT_WRITE, START, Ledger
-from tests.support.programs import cache_lock
-from tests.support.waiting import PATIENCE
+from curfew.archive.collect.updates import Gone
+from tests.archive.archives import child_ledger, said, seen, waiting
+from tests.archive.ui.pages import DAY, add_run, ago, commands, held, on_one_database, part, quota, rows
+from tests.reports.ledgers import CUT_WRITE, Ledger
 
 pytestmark = pytest.mark.browser
-on_one_database = pytest.mark.parametrize("location", ["sqlite"], indirect=True)
 
 MARKUP = "</title></style></td>\"'><img src=x onerror=alert(1)><script>alert(2)</script>"
-QUIET = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
-DAY = 86_400
-
-
-def ago(seconds):
-    """As `Ledger` counts time."""
-    return (datetime.now(UTC) - START).total_seconds() - seconds
-
-
-@pytest.fixture(scope="session")
-def chromium():
-    with cache_lock("chromium"):
-        if not shutil.which("chromium") and os.geteuid() == 0 and shutil.which("apt-get"):
-            subprocess.run(["apt-get", "update"], check=True)
-            packages = "chromium", "fonts-dejavu-core"
-            subprocess.run(["apt-get", "install", "--yes", "--no-install-recommends", *packages], check=True)
-    return shutil.which("chromium") or pytest.fail("These tests need `chromium` on the PATH.")
-
-
-@pytest.fixture
-async def site(chromium, location):
-    """Fails the test if the page runs a script of a stranger's, breaks its own policy or loads from elsewhere."""
-    expect.set_options(timeout=PATIENCE * 1000)
-    flags = [*(f"--{flag}" for flag in QUIET.split()), "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    present, mishaps = Present(), []
-
-    async def tell():
-        return present
-
-    with Archive(location) as archive:
-        async with async_playwright() as playwright, serving(archive, "127.0.0.1", 0, tell) as url:
-            browser = await playwright.chromium.launch(
-                executable_path=chromium, args=flags, chromium_sandbox=os.geteuid() != 0
-            )
-            page = await browser.new_page(base_url=url)
-            page.on("dialog", lambda dialog: mishaps.append(dialog.message))
-            page.on("pageerror", lambda error: mishaps.append(error.message))
-            page.on("console", lambda line: "Security Policy" in line.text and mishaps.append(line.text))
-            page.on("request", lambda request: request.url.startswith(url) or mishaps.append(request.url))
-            yield SimpleNamespace(archive=archive, page=page, present=present)
-            await browser.close()
-    assert mishaps == []
-
-
-def add_run(archive, name, team, cost, age, phase="Succeeded", **status):
-    ledger = Ledger(name, at=ago(age), budget={"costUSD": 10}).model_call(at=ago(age), costUSD=cost)
-    ledger = ledger if phase == "Running" else ledger.end(at=ago(age - 2), **status)
-    archive.add(ledger, seen(name, at=ago(age), labels={"team": team}, phase=phase, cost=cost, **status))
-
-
-def quota(name, namespace, spent, held, **status):
-    now = datetime.now(UTC)
-    count = {"period": "Day", "since": now, "resetsAt": now + timedelta(hours=3)}
-    count |= {"spent": {"costUSD": spent}, "held": {"costUSD": held}}
-    return {
-        "metadata": {"name": name} | ({"namespace": namespace} if namespace else {}),
-        "spec": {"maxRunning": 10, "limits": [{"period": "Day", "costUSD": 50}]},
-        "status": {"running": 3, "queued": 1, "limits": [count], **status},
-    }
-
-
-def part(page, title):
-    return page.locator("section", has=page.locator("h2", has_text=title))
-
-
-async def rows(page, title):
-    return [
-        list(map(str.strip, text.split("\t"))) for text in await part(page, title).locator("tbody tr").all_inner_texts()
-    ]
-
-
-@pytest.fixture
-def busy(site):
-    cut = {"call": 7, "server": "crm", "method": "tools/call", "tool": "pay", **CUT_WRITE}
-    add_run(site.archive, "old", "search", 6, age=2 * DAY)
-    add_run(site.archive, "doubtful", "ads", 3, age=DAY, phase="Stopped", unresolvedCalls=[cut])
-    add_run(site.archive, "idle", "search", 9, age=1000, phase="Running")
-    add_run(site.archive, "fast", "ads", 2, age=20, phase="Running")
-    add_run(site.archive, "slow", "ads", 3, age=200, phase="Running")
-    return site.page
 
 
 @on_one_database
@@ -113,23 +27,29 @@ async def test_what_needs_a_person_is_first_and_live_runs_go_by_their_rate(busy)
     assert [row[:2] for row in await rows(busy, "Needs attention")] == [["team / doubtful", "1 unresolved write"]]
     live = await rows(busy, "Live now")
     assert [row[0] for row in live] == ["team / fast", "team / slow", "team / idle"]
-    assert (live[2][2], live[0][-1]) == ("$0.00/h", "kubectl annotate agentrun fast -n team curfew.dev/stop=on-call")
+    assert (live[2][2], (await commands(busy))[0]) == ("$0.00/h", "curfew stop fast -n team")
 
     await part(busy, "Needs attention").get_by_role("link").click()
-    await expect(part(busy, "Unresolved calls")).to_contain_text("may have written#7 crm/pay")
+    await expect(part(busy, "Unresolved calls")).to_contain_text("may have written #7 crm/pay")
     assert "To stop it" not in await busy.locator("main").inner_text()
 
 
 async def test_a_held_run_is_first_with_the_command_that_lets_it_go_on(site, busy):
-    for name, reason, age in ("spent", "TokensExhausted", 90 * DAY), ("paused", "HoldRequested", 5):
-        held = {"type": "Held", "status": "True", "reason": reason, "message": MARKUP}
-        conditions = [held | {"lastTransitionTime": START}]
-        site.archive.add(seen(name, at=ago(age), phase="Running", conditions=conditions))
+    for name, age, template, hold in (
+        ("spent", 90 * DAY, None, held("TokensExhausted", MARKUP)),
+        ("made", 50, "coder", held("ToolCallsExhausted")),
+        ("paused", 40, None, held("HoldRequested", "curfew.dev/hold is set: wait")),
+        ("frozen", 30, None, held("HoldRequested", "AgentRunQuota daily is suspended")),
+    ):
+        site.archive.add(seen(name, at=ago(age), phase="Running", template=template, conditions=hold))
     await busy.goto("/")
-    assert [(row[1], row[3]) for row in await rows(busy, "Needs attention")][:2] == [
-        ("Held (TokensExhausted)", "curfew extend spent -n team --tokens 100000"),
-        ("Held (HoldRequested)", "kubectl annotate agentrun paused -n team curfew.dev/hold-"),
+    assert await commands(part(busy, "Needs attention")) == [
+        "curfew extend spent -n team --tokens 100000",
+        "curfew extend made -n team --tool-calls 20 --exceed-template",
+        "kubectl annotate agentrun paused -n team curfew.dev/hold- by.curfew.dev/hold-",
     ]
+    await expect(busy.locator("#attention tbody tr").first).to_contain_text("Held (TokensExhausted)")
+    await expect(busy.locator("#attention tbody tr").nth(3)).to_contain_text("AgentRunQuota daily is suspended")
     await part(busy, "Needs attention").get_by_role("link").first.click()
     await expect(busy.locator("main")).to_contain_text(f"Held: {MARKUP}. To let it go on: curfew extend spent")
 
@@ -151,8 +71,8 @@ async def test_quotas_are_shown_fullest_first(site, busy):
     site.present.quotas += quota("light", "team", 1, 0), quota("all", None, 30, 15), quota("theirs", "other", 50, 0)
     await busy.goto("/?namespace=team")
     fullest, other = await rows(busy, "Quotas")
-    assert fullest[:5] + fullest[6:] == ["cluster / all", "Day", "$30.00", "$15.00", "$50.00", "3 of 10", "1"]
-    assert (other[0], fullest[5] in ("3h", "2h59m")) == ("team / light", True)
+    assert fullest[:6] + fullest[7:] == ["cluster / all", "Day", "$30.00", "$0.00", "$15.00", "$50.00", "3 of 10", "1"]
+    assert (other[0], fullest[6] in ("3h", "2h59m")) == ("team / light", True)
 
 
 async def test_filters_are_kept_in_the_url(busy):
@@ -160,7 +80,7 @@ async def test_filters_are_kept_in_the_url(busy):
     await busy.get_by_label("Labels").fill("team=ads")
     await busy.get_by_label("State").select_option("Running")
     await busy.get_by_label("Order").select_option("Dearest")
-    await busy.get_by_role("button").click()
+    await busy.get_by_role("button", name="Show").click()
     await busy.wait_for_url("**labels=team%3Dads**")
     await busy.goto(busy.url)
     assert await busy.get_by_label("State").input_value() == "Running"
@@ -177,31 +97,13 @@ async def test_the_list_is_paged_with_its_filters(site):
 
 
 @on_one_database
-async def test_an_open_page_keeps_up_and_says_when_it_cannot(site, busy):
-    await busy.clock.install()
-    await busy.goto("/")
-    await busy.get_by_label("Namespace").fill("half typed")
-    add_run(site.archive, "newcomer", "ads", 1, age=5, phase="Running")
-    site.present.troubles.append("cannot watch pods")
-    await busy.clock.run_for(11_000)
-    await expect(part(busy, "Live now")).to_contain_text("newcomer")
-    await expect(busy.locator("main .warning")).to_have_text("Cannot watch pods")
-    await expect(busy.locator("#stale")).to_be_hidden()
-    assert await busy.get_by_label("Namespace").input_value() == "half typed"
-
-    await busy.context.set_offline(True)
-    await busy.clock.run_for(11_000)
-    await expect(busy.locator("#stale")).to_be_visible()
-
-
-@on_one_database
 async def test_markup_in_any_name_or_message_stays_text(site):
     page, now = site.page, ago(60)
     call = {"server": MARKUP, "message": MARKUP, "recorded": {MARKUP: MARKUP}, "costUSD": 1, **CUT_WRITE}
     ledger = Ledger(MARKUP, at=now).call(MARKUP, at=now, **call).model_call(MARKUP, at=now, costUSD=1)
-    said = {"reason": MARKUP, "message": MARKUP, "report": {"achieved": True, "summary": MARKUP}}
-    status = said | {
-        "warnings": [said],
+    cause = {"reason": MARKUP, "message": MARKUP, "report": {"achieved": True, "summary": MARKUP}}
+    status = cause | {
+        "warnings": [cause],
         "output": MARKUP,
         "phase": "Running",
         "labels": {"team": MARKUP},
@@ -227,8 +129,8 @@ async def test_markup_in_any_name_or_message_stays_text(site):
     await page.goto("/")
     for field in await page.locator("input").all():
         await field.fill(MARKUP)
-    await page.get_by_role("button").click()
-    await expect(page.locator("main .warning")).to_contain_text("no time zone")
+    await page.get_by_role("button", name="Show").click()
+    await expect(page.locator("main")).to_contain_text("no time zone")
     assert {await field.input_value() for field in await page.locator("input").all()} == {MARKUP}
     await assert_is_text(1)
 
@@ -242,3 +144,100 @@ async def test_no_page_is_wider_than_its_window_and_no_badge_wraps(busy, width):
         assert await busy.evaluate("document.documentElement.scrollWidth") <= width
         heights = await busy.locator(".badge").evaluate_all("badges => badges.map(one => one.offsetHeight)")
         assert max(heights) < 30
+
+
+async def test_approvals_are_first_with_all_of_their_arguments_and_both_answers(site, busy):
+    arguments = f"{MARKUP}\n{'x' * 3000}\nthe end"
+    site.archive.add(seen("asker", at=ago(90 * DAY), **waiting(arguments, "b", "c", "d", "e")))
+    await busy.goto("/")
+    assert (await busy.locator("h2").all_inner_texts())[:2] == ["Waiting for approval", "Needs attention"]
+    assert await busy.locator(".arguments").first.inner_text() == arguments
+    assert (await commands(busy))[:2] == ["curfew approve asker 1 -n team", "curfew deny asker 1 -n team"]
+    await busy.get_by_role("link", name="2 more calls of asker").click()
+    await expect(part(busy, "Waiting for approval").locator(".command").last).to_have_text(
+        "curfew deny asker 5 -n team"
+    )
+
+
+@on_one_database
+async def test_a_resolved_write_needs_no_attention_and_its_page_keeps_what_was_seen(site, busy):
+    await busy.goto("/runs/doubtful-uid")
+    assert await commands(busy) == [
+        f"curfew resolve doubtful 7 --{word} -n team" for word in ("applied", "not-applied")
+    ]
+    site.archive.add(seen("doubtful", at=ago(DAY), unresolvedCalls=[], actions=[said("NotApplied", "bo", call=7)]))
+    await busy.reload()
+    await expect(part(busy, "Resolved by a person")).to_contain_text("bo found that it changed nothing")
+    await expect(part(busy, "Resolved by a person")).to_contain_text("the server never said how it ended")
+    assert await commands(busy) == []
+    await busy.goto("/")
+    text = await busy.locator("main").inner_text()
+    assert ("team / doubtful" in text, "Needs attention" in text, "unresolved" in text) == (True, False, False)
+
+
+@on_one_database
+async def test_a_run_that_is_gone_has_no_command_since_its_name_may_be_another_s(site, busy):
+    site.archive.add(Gone("doubtful-uid"))
+    await busy.goto("/runs/doubtful-uid")
+    await expect(part(busy, "Unresolved calls")).to_contain_text("crm/pay")
+    assert await commands(busy) == []
+
+
+async def test_a_filter_that_no_run_has_is_named_with_those_that_exist(busy):
+    for query, missed, offered in (
+        ("labels=team%3Dserach", "label team=serach", "team=search"),
+        ("labels=taem%3Dsearch", "label taem", "team"),
+        ("labels=team%3Dsearch&namespace=tema", "namespace tema", "team"),
+        ("labels=team%3Dsearch&by=label:Team", "label Team", "team"),
+    ):
+        await busy.goto(f"/?{query}")
+        await expect(busy.locator(".warning")).to_contain_text(f"No run has the {missed}.")
+        await expect(busy.locator(".warning a").first).to_have_text(offered)
+        await busy.goto(await busy.locator(".warning a").first.get_attribute("href"))
+        assert (await rows(busy, "Spend by"))[-1][:2] == ["Total", "$15.00"]
+
+
+@on_one_database
+async def test_a_bad_or_odd_filter_is_explained_and_hides_no_live_run(busy):
+    for query, told in {
+        "since=1m": "m stands for minutes",
+        "since=someday": "is no date",
+        "until=1999&since=2000": "period is empty",
+        "zone=Mars": "no time zone",
+        "labels=a=b=c": "no label selector",
+    }.items():
+        await busy.goto(f"/?{query}")
+        await expect(busy.locator(".warning")).to_contain_text(told)
+        assert len(await rows(busy, "Live now")) == 3
+
+
+async def test_a_run_of_any_age_is_found_as_the_page_or_kubectl_names_it(site, busy):
+    add_run(site.archive, "ancient", "ads", 1, age=45 * DAY)
+    site.archive.add(seen("ancient-too", namespace="other", at=ago(5)))
+    for text in "team / ancient", "Team/Anc", "ancient-uid":
+        await busy.goto(f"/?name={text}")
+        assert await busy.locator("#runs td:first-child").all_inner_texts() == ["team / ancient"]
+    await busy.goto("/?name=agentrun.curfew.dev/ancient")
+    await expect(busy.locator("section").first).to_contain_text("1 to 2 of 2")
+
+
+@on_one_database
+async def test_a_run_s_page_links_all_its_children_and_keeps_the_time_zone(site):
+    site.archive.add(seen("parent"), *(seen(f"child-{number}", parent="parent") for number in range(25)))
+    await site.page.goto("/?name=parent&zone=europe/berlin")
+    await site.page.get_by_role("link", name="team / parent").click()
+    await expect(site.page.locator("header")).to_contain_text("2030-01-01 01:00:00 CET")
+    await expect(site.page.locator(".kin a")).to_have_count(25)
+    await site.page.get_by_role("link", name="child-24").click()
+    await expect(site.page.locator("header")).to_contain_text("child-24")
+    await expect(site.page.locator("header")).to_contain_text("CET")
+
+
+async def test_a_quota_shows_what_its_live_runs_have_spent_in_its_period(site, busy):
+    now = datetime.now(UTC)
+    times = {"fast": now + timedelta(minutes=1), "idle": now - timedelta(days=1)}
+    holds = {f"{name}-uid": {"namespace": "team", "name": name, "time": time} for name, time in times.items()}
+    site.present.quotas.append(quota("daily", "team", 1, 10, holds=holds))
+    await busy.goto("/")
+    assert (await rows(busy, "Quotas"))[0][2:6] == ["$3.00", "$2.00", "$8.00", "$50.00"]
+    assert "Held" not in await part(busy, "Quotas").inner_text()

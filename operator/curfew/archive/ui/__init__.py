@@ -1,1 +1,1 @@
-"""The page that `curfew ui` opens. It is drawn here, whole; its one script only fetches it again."""
+"""The page that `curfew ui` opens. These files ask the database, and `templates/` draws what they find."""

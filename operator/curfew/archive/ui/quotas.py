@@ -1,72 +1,92 @@
 """The cluster's quotas, as they stand now: the fullest first."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from decimal import Decimal
 from typing import Any
-from xml.etree.ElementTree import Element
 
-from curfew.api.resources.quota import QuotaStatus
-from curfew.api.wire.amounts import COST, TOKENS, TOOL_CALLS, Dimension
-from curfew.archive.ui.frame import Cell, meter, table
-from curfew.reports.markup import section, tag
-from curfew.reports.wording import cents_text, shown, span_text
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
-_MOST_ROWS = 10
+from curfew.api.resources.quota import PeriodCount, QuotaStatus, Reservation
+from curfew.api.wire.amounts import COST, TOKENS, TOOL_CALLS, Amount, Dimension, Size
+from curfew.archive.bulk import is_among
+from curfew.archive.schema import RunRow
+from curfew.reports.wording import cents_text, span_text
+
 _UNITS: dict[Dimension, Callable[[Any], str]] = {
     COST: cents_text,
     TOKENS: "{:,} tokens".format,
     TOOL_CALLS: "{:,} tool calls".format,
 }
-_TITLES = "Quota", "Period", ">Spent", ">Reserved", ">Limit", ">Resets in", ">Running", ">Queued"
 
 
-@dataclass
-class _Row:
-    # Of its limit, spent or reserved.
-    share: float
-    cells: list[Cell]
+@dataclass(frozen=True)
+class QuotaLimit:
+    period: str
+    resets_in: str
+    text: Callable[[Any], str]
+    most: Size
+    # With `live`, which the quota itself counts as reserved until those runs end.
+    spent: Size
+    live: Size
+    # What live runs may still spend.
+    reserved: Size
 
 
-def quotas_section(quotas: list[dict[str, Any]], namespace: str | None, now: datetime) -> Iterator[Element]:
-    """A ClusterAgentRunQuota is shown for every namespace."""
-    chosen = (quota for quota in quotas if not namespace or quota["metadata"].get("namespace") in (None, namespace))
-    ranked = sorted((row for quota in chosen for row in _rows(quota, now)), key=lambda row: -row.share)
-    rows = [row.cells for row in ranked]
-    if rest := rows[_MOST_ROWS:]:
-        more = tag("details", "", tag("summary", "more", f"{len(rest):,} more"), table(_TITLES, rest))
-        yield section("Quotas", table(_TITLES, rows[:_MOST_ROWS]), more)
-    elif rows:
-        yield section("Quotas", table(_TITLES, rows))
+@dataclass(frozen=True)
+class QuotaRow:
+    """The spec is as it came, since one that is at fault must be shown too."""
+
+    metadata: dict[str, Any]
+    spec: dict[str, Any]
+    status: QuotaStatus
+    limit: QuotaLimit | None = None
+
+    @property
+    def fullness(self) -> float:
+        if self.status.problem or self.spec.get("suspend"):
+            return 2
+        limit = self.limit
+        used, most = (limit.spent + limit.reserved, limit.most) if limit else (self.status.running, self.most_running)
+        return 0 if most is None else float(used) / float(most) if most else 1
+
+    @property
+    def most_running(self) -> int | None:
+        return self.spec.get("maxRunning")
 
 
-def _rows(quota: dict[str, Any], now: datetime) -> Iterator[_Row]:
-    """One for each limit. The spec is read as it came, since one that is at fault must be shown too."""
-    metadata, spec = quota["metadata"], quota["spec"]
-    status = QuotaStatus.model_validate((quota.get("status") or {}) | {"holds": {}})
-    most_running = spec.get("maxRunning")
-    running = f"{status.running:,}" + ("" if most_running is None else f" of {most_running:,}")
+def quota_rows(session: Session, quotas: list[dict[str, Any]], namespace: str | None, now: datetime) -> list[QuotaRow]:
+    """One for each limit. A ClusterAgentRunQuota is shown for every namespace."""
+    chosen = [
+        QuotaRow(quota["metadata"], quota["spec"], QuotaStatus.model_validate(quota.get("status") or {}))
+        for quota in quotas
+        if not namespace or quota["metadata"].get("namespace") in (None, namespace)
+    ]
+    is_reserved = is_among(session, RunRow.uid, {uid for quota in chosen for uid in quota.status.holds})
+    spent = {run.uid: run.accounts.total for run in session.scalars(select(RunRow).where(is_reserved))}
+    rows: list[QuotaRow] = []
+    for quota in chosen:
+        rows += [replace(quota, limit=limit) for limit in _limits(quota, spent, now)] or [quota]
+    return sorted(rows, key=lambda row: -row.fullness)
 
-    def row(share: float, *middle: Cell) -> _Row:
-        scope = tag("span", "quiet", f"{shown(metadata.get('namespace', 'cluster'))} / ")
-        name = tag("span", "", scope, shown(metadata["name"]))
-        return _Row(share, [name, *middle, *[""] * (5 - len(middle)), running, f"{status.queued:,}"])
 
-    if status.problem:
-        yield row(2, tag("span", "badge error", f"Admits nothing: {shown(status.problem)}"))
-        return
-    limits = {limit["period"]: limit for limit in spec.get("limits", ())}
-    if not (limits and status.limits):
-        yield row(0 if most_running is None else status.running / most_running if most_running else 1)
-    for count in status.limits:
+def _limits(quota: QuotaRow, spent: dict[str, Amount], now: datetime) -> Iterator[QuotaLimit]:
+    written = {} if quota.status.problem else {limit["period"]: limit for limit in quota.spec.get("limits", ())}
+    for count in quota.status.limits:
+        shares = (_share(spent[uid], one, count) for uid, one in quota.status.holds.items() if uid in spent)
+        live, left = sum(shares, Amount()), _time_left(count.resets_at - now)
+        whole, reserved = Amount.of(count.spent) + live, (Amount.of(count.held) - live).at_least(Amount())
         for dimension, text in _UNITS.items():
-            if (most := limits.get(count.period, {}).get(dimension.name)) is not None:
-                spent, reserved = dimension.of(count.spent), dimension.of(count.held)
-                limit = tag("span", "", text(Decimal(most)), meter(float(spent), most, float(reserved)))
-                left = _time_left(count.resets_at - now)
-                share = float(spent + reserved) / most if most else 1
-                yield row(share, str(count.period), text(spent), text(reserved), limit, left)
+            if (most := written.get(count.period, {}).get(dimension.name)) is not None:
+                yield QuotaLimit(str(count.period), left, text, most, *map(dimension.of, (whole, live, reserved)))
+
+
+def _share(spent: Amount, reservation: Reservation, count: PeriodCount) -> Amount:
+    """A run counts in the period that admitted it, or that last raised it."""
+    before = (reservation.spent_before or {}).get(count.period)
+    own = (spent - Amount.of(before)).at_least(Amount()) if before else spent
+    return own if reservation.time >= count.since else Amount()
 
 
 def _time_left(left: timedelta) -> str:

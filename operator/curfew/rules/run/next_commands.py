@@ -4,8 +4,9 @@ import shlex
 from dataclasses import dataclass
 from decimal import Decimal
 
+from curfew.api.people import HOLD, NAME_PREFIX
 from curfew.api.wire.amounts import COST, DIMENSIONS, TOKENS, TOOL_CALLS, Counted, Dimension, Size
-from curfew.api.wire.orders import HOLD_ANNOTATION, STOP_ANNOTATION
+from curfew.api.wire.orders import HOLD_ANNOTATION
 
 FLAGS = {"timeout": "--timeout", COST.name: "--cost", TOKENS.name: "--tokens", TOOL_CALLS.name: "--tool-calls"}
 
@@ -50,12 +51,11 @@ class RunCommands:
         return shlex.join(["curfew", "extend", *self._which, *more, *["--exceed-template"] * exceeds_template])
 
     def release(self) -> str:
-        """Ends a hold that a person asked for, which only a cluster's run can have."""
-        return self._annotate(f"{HOLD_ANNOTATION}-")
+        """Ends a hold that a person asked for, which only a cluster's run can have. The name on it goes with it."""
+        removals = f"{HOLD_ANNOTATION}-", f"{NAME_PREFIX}{HOLD}-"
+        return shlex.join(["kubectl", "annotate", "agentrun", *self._which, *removals])
 
     def stop(self) -> str:
-        if self.namespace:
-            return self._annotate(f"{STOP_ANNOTATION}=on-call")
         return shlex.join(["curfew", "stop", *self._which])
 
     @property
@@ -65,6 +65,3 @@ class RunCommands:
     def _curfew(self, verb: str, *words: str) -> str:
         place = ["-n", self.namespace] if self.namespace else ["--local"]
         return shlex.join(["curfew", verb, self.name, *words, *place])
-
-    def _annotate(self, annotation: str) -> str:
-        return shlex.join(["kubectl", "annotate", "agentrun", *self._which, annotation])

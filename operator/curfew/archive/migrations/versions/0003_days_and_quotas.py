@@ -1,4 +1,7 @@
-"""Charges have a time, and quotas' counts are kept. What was stored before stays on the day when its tree started."""
+"""Charges have a time, runs have a creator and may wait for approval, and quotas' counts are kept.
+
+What was stored before stays on the day when its tree started.
+"""
 
 from alembic import op
 from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Integer, Text, false
@@ -25,6 +28,10 @@ def upgrade() -> None:
     op.drop_table("charges")
     op.rename_table("timed_charges", "charges")
     op.add_column("runs", Column("lacks_children", Boolean, nullable=False, server_default=false()))
+    op.add_column("runs", Column("waiting_calls", Integer, nullable=False, server_default="0"))
+    op.add_column("runs", Column("creator", Text, nullable=False, server_default=""))
+    op.add_column("runs", Column("disrupted_uid", Text))
+    op.create_index("ix_runs_disrupted_uid", "runs", ["disrupted_uid"])
     op.create_table(
         "run_quotas",
         Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),
