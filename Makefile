@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Where the end-to-end suite runs: local, vm, kind, or the path of a kubeconfig.
 CLUSTER ?= $(shell docker info >/dev/null 2>&1 && echo kind || echo local)
 
-.PHONY: help install demo test disruptive lint generate e2e cluster interop archive bench chaos fuzz mutate constraints
+.PHONY: help install demo test lint generate e2e cluster interop archive bench chaos fuzz mutate constraints
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -21,12 +21,8 @@ install: .venv/installed ## Make .venv, with Curfew and all that its tests need
 demo: install ## Show clocks and a stop on a throwaway local cluster
 	$(BIN)/python -m e2e.demo
 
-test: install ## Run the tests, and the end-to-end suite on the local cluster
+test: install ## Run the tests that need no cluster
 	$(BIN)/pytest tests e2e/chaos e2e/fuzz --numprocesses 3
-	$(BIN)/python -m e2e.run --only gentle local
-
-disruptive: install ## Run the end-to-end tests that kill, upgrade or reinstall the operator
-	$(BIN)/python -m e2e.run --only disruptive local
 
 lint: install ## Check style, types, imports and generated files
 	$(BIN)/ruff check .

@@ -22,7 +22,7 @@ jobs:
       fail-fast: false
       matrix:
         # The runner's image has Docker, kind and Chromium.
-        target: [lint test, disruptive, interop, archive, e2e CLUSTER=kind]
+        target: [lint test, e2e CLUSTER=local, interop, archive, e2e CLUSTER=kind]
     steps:
       - uses: actions/checkout@v7
         with:
