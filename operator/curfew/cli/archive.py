@@ -4,8 +4,8 @@ import click
 
 from curfew.archive.access import open_database
 from curfew.archive.dates import duration
+from curfew.cli.common.report_options import DATABASE_VARIABLE, errors_shown, opened, warn
 from curfew.cli.operator import address
-from curfew.cli.report_options import DATABASE_VARIABLE, errors_shown, opened, warn
 
 _LONGEST_RETENTION = timedelta(days=36_500)
 

@@ -1,7 +1,7 @@
 import click
 
 from curfew.api.text import printable
-from curfew.cli.place import cluster_or_local, complete_run
+from curfew.cli.common.place import cluster_or_local, complete_run
 from curfew.local.records.store import Store
 
 
@@ -19,7 +19,7 @@ def command(
     CALL is its number. It may be left out while only one call waits.
     """
     from curfew.api.wire.answers import Approval
-    from curfew.cli.answering import answer
+    from curfew.cli.common.answering import answer
 
     done = answer(run, call, Approval(is_approved=False, reason=printable(reason)), namespace, store, context)
     click.echo(printable(f"{run}: call {done.call} is denied: {done.summary}"))

@@ -1,7 +1,7 @@
 import click
 
-from curfew.cli.limit_options import limit_options, read_limits
-from curfew.cli.place import cluster_or_local, complete_run, local_hint
+from curfew.cli.common.limit_options import limit_options, read_limits
+from curfew.cli.common.place import cluster_or_local, complete_run, local_hint
 from curfew.local.records.store import Store
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from curfew.api.wire.base import encode
-from curfew.cli.place import cluster_or_local
+from curfew.cli.common.place import cluster_or_local
 from curfew.local.records.store import Store
 from curfew.reports.listing import NEWEST, is_live, run_table
 

@@ -1,7 +1,7 @@
 import click
 
 from curfew.api.text import printable
-from curfew.cli.place import cluster_or_local, complete_run
+from curfew.cli.common.place import cluster_or_local, complete_run
 from curfew.local.records.store import Store
 
 
@@ -26,7 +26,7 @@ def command(
     The ledger keeps what Curfew saw. Your word is recorded beside that, and cannot be changed.
     """
     from curfew.api.wire.answers import Resolution
-    from curfew.cli.answering import answer
+    from curfew.cli.common.answering import answer
 
     if applied == not_applied:
         raise click.UsageError("Give either --applied or --not-applied.")

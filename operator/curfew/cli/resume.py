@@ -9,10 +9,10 @@ from curfew.api.resources.budget import Budget
 from curfew.api.resources.manifest import manifests_of, validate
 from curfew.api.resources.run import AgentRun
 from curfew.api.text import literal, printable
-from curfew.cli.dashes import CommandAfterDashes
-from curfew.cli.launching import output_options, own_failures, prepare_here, run_here
-from curfew.cli.limit_options import limit_options
-from curfew.cli.place import cluster_or_local, complete_run, local_hint
+from curfew.cli.common.dashes import CommandAfterDashes
+from curfew.cli.common.launching import output_options, own_failures, prepare_here, run_here
+from curfew.cli.common.limit_options import limit_options
+from curfew.cli.common.place import cluster_or_local, complete_run, local_hint
 from curfew.local import linux
 from curfew.local.command_line import Wanted, secrets_in_settings
 from curfew.local.environments import RunFailure

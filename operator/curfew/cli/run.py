@@ -8,9 +8,9 @@ import click
 
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.manifest import read_manifests
-from curfew.cli.dashes import CommandAfterDashes
-from curfew.cli.launching import output_options, own_failures, prepare_here, run_here
-from curfew.cli.limit_options import limit_options
+from curfew.cli.common.dashes import CommandAfterDashes
+from curfew.cli.common.launching import output_options, own_failures, prepare_here, run_here
+from curfew.cli.common.limit_options import limit_options
 from curfew.local import linux
 from curfew.local.command_line import BARE_POD, Wanted, wanted_run, with_allowed
 from curfew.local.environments import RunFailure

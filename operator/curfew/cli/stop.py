@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from curfew.api.text import printable
-from curfew.cli.place import cluster_or_local, complete_run, local_hint
+from curfew.cli.common.place import cluster_or_local, complete_run, local_hint
 from curfew.local.records.orders import LocalOrder, OrderRefused, RunHasEnded, give, live_run
 from curfew.local.records.store import Store
 

@@ -6,8 +6,8 @@ import click
 
 from curfew.api.resources.budget import Budget
 from curfew.api.text import literal
-from curfew.cli.dashes import CommandAfterDashes
-from curfew.cli.limit_options import limit_options
+from curfew.cli.common.dashes import CommandAfterDashes
+from curfew.cli.common.limit_options import limit_options
 
 
 class _Submit(CommandAfterDashes):

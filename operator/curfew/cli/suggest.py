@@ -3,7 +3,7 @@ import click
 from curfew.archive.access import Access
 from curfew.archive.finding import find_runs
 from curfew.archive.questions import RunsQuestion
-from curfew.cli.report_options import errors_shown, ledger_source, opened, warn
+from curfew.cli.common.report_options import errors_shown, ledger_source, opened, warn
 from curfew.reports import files
 from curfew.reports.document import json_text
 from curfew.reports.suggest import suggest

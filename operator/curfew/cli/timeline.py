@@ -7,8 +7,8 @@ from rich.console import Console
 from curfew.archive.access import Access
 from curfew.archive.finding import find_runs
 from curfew.archive.questions import RunsQuestion
-from curfew.cli.place import complete_run
-from curfew.cli.report_options import errors_shown, ledger_source, opened, warn
+from curfew.cli.common.place import complete_run
+from curfew.cli.common.report_options import errors_shown, ledger_source, opened, warn
 from curfew.local.records.store import Store
 from curfew.reports import files, terminal
 from curfew.reports.document import timeline_json

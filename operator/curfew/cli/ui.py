@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 import click
 
 from curfew.archive.access import Access
-from curfew.cli.report_options import archive_source, errors_shown
+from curfew.cli.common.report_options import archive_source, errors_shown
 
 
 @click.command("ui")

@@ -7,7 +7,7 @@ from curfew.archive import usage_report
 from curfew.archive.access import Access
 from curfew.archive.dates import period
 from curfew.archive.questions import DIMENSIONS, Scope, UsageQuestion, dimensions, time_zone
-from curfew.cli.report_options import archive_source, errors_shown, warn
+from curfew.cli.common.report_options import archive_source, errors_shown, warn
 
 _FORMATS = {"csv": usage_report.usage_csv, "json": usage_report.usage_json, "focus": usage_report.usage_focus}
 

@@ -16,16 +16,18 @@ from hypothesis import strategies as st
 from curfew.api.resources.budget import Budget
 from curfew.api.resources.policy import PolicySpec
 from curfew.api.resources.status import RunStatus
-from curfew.cli import check, launching, main, run
-from curfew.kube import POLICIES, QUOTAS, RUNS, TEMPLATES
+from curfew.cli import check, main, run
+from curfew.cli.common import launching
+from curfew.kube import CLUSTER_TEMPLATES, POLICIES, QUOTAS, RUNS, TEMPLATES
 from curfew.local.runner import Runner
 from curfew.rules.spec.limits import Policies
 from tests.controller.fake_api import START
 from tests.controller.simulation import simulation
 from tests.support.manifests import BARE_ENV, ROOT, manifest, resolved
-from tests.support.teams import policy, quota, run_from, team, template_of
+from tests.support.teams import cluster_template, policy, quota, run_from, run_from_cluster, team, template_of
 
 RESOURCES = {"AgentRun": RUNS, "AgentRunTemplate": TEMPLATES, "AgentRunPolicy": POLICIES, "AgentRunQuota": QUOTAS}
+RESOURCES["ClusterAgentRunTemplate"] = CLUSTER_TEMPLATES
 BUDGET_FIELDS = {field.alias for field in Budget.model_fields.values()}
 COMMAND = {"command": ["true"]}
 FREE = {"model": "*", "inputUSDPerMillionTokens": 0, "outputUSDPerMillionTokens": 0}
@@ -121,8 +123,9 @@ SIZES = {
 }
 BUDGETS = some_of(**SIZES, onExhausted=["Stop", "Finish", "Hold"])
 CRM = {"name": "crm", "http": {"url": "http://crm/mcp"}, "tools": [{"name": "export", "timeout": "5m"}]}
+ASKING = CRM | {"tools": [{"name": "refund", "approval": "Required", "approvalTimeout": "5m"}]}
 PARTS = some_of(
-    toolServers=[[CRM], [CRM, team("helper")], [{"name": "files", "stdio": {"command": ["serve"]}}]],
+    toolServers=[[CRM], [ASKING], [CRM, team("helper")], [{"name": "files", "stdio": {"command": ["serve"]}}]],
     modelProviders=[[PROVIDER], [{"name": "llm", "api": "Anthropic", "models": ["claude-*"]}]],
     agent_field=[{}, {"preset": "ClaudeCode"}],
 )
@@ -146,13 +149,18 @@ def files(draw):
     documents = [template_of(manifest(agent=COMMAND, description="Helps."), "helper")]
     documents += [policy(name, **draw(POLICY_SPECS)) for name in "ab"[: draw(st.integers(0, 2))]]
     documents += [quota(**spec) for spec in draw(st.lists(QUOTA_SPECS, max_size=1))]
+    budget = draw(some_of(timeout=["3m", "1h"], costUSD=[0.5, 20]))
     if draw(st.booleans()):
         documents.append(template_of(written, "coder", labels={"paid": "yes"}))
-        written = run_from("coder", budget=draw(some_of(timeout=["3m", "1h"], costUSD=[0.5, 20])))
+        written = run_from("coder", budget=budget)
+    elif draw(st.booleans()):
+        documents.append(cluster_template(written, **draw(some_of(open=[{}, {"images": ["bot:*"]}]))))
+        container = draw(some_of(image=["bot:4"], command=[["bot"]]))
+        written = run_from_cluster(labels=draw(some_of(paid=["yes"])), budget=budget, container=container)
     return [*documents, written]
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=80, deadline=None, derandomize=True)
 @given(files())
 @example([quota(limits=[{"period": "Day", "costUSD": 10}]), manifest("run", agent=COMMAND)])
 def test_any_manifest_has_one_verdict_one_plan_and_one_budget(documents):

@@ -8,7 +8,7 @@ import click
 from curfew.api.resources.status import PendingApproval, RunStatus, UnresolvedCall
 from curfew.api.text import printable
 from curfew.api.wire.answers import Answers, Approval, Resolution
-from curfew.cli.place import local_hint
+from curfew.cli.common.place import local_hint
 from curfew.local.records.orders import LocalOrder, OrderRefused, RunHasEnded, give, live_run
 from curfew.local.records.resolving import resolve_finished
 from curfew.local.records.store import Store

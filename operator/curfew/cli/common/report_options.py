@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, cast
 import click
 
 from curfew.archive.access import Access
-from curfew.cli.place import cluster_or_local
+from curfew.cli.common.place import cluster_or_local
 from curfew.local.records.store import Store
 from curfew.reports import ReportError
 

@@ -5,7 +5,7 @@ import sys
 import click
 
 from curfew.api.codes import OWN_FAILURE
-from curfew.cli.limit_options import read_limits
+from curfew.cli.common.limit_options import read_limits
 
 _LIMITS = ("cost", "tokens", "tool_calls", "timeout")
 

@@ -16,8 +16,8 @@ from curfew.api.notifying import NOTIFY_URL_VARIABLE
 from curfew.api.resources.manifest import ManifestError, Manifests
 from curfew.api.text import printable
 from curfew.api.wire.plan import SecretKey
-from curfew.cli.limit_options import Command
-from curfew.cli.place import prune_local_runs
+from curfew.cli.common.limit_options import Command
+from curfew.cli.common.place import prune_local_runs
 from curfew.local.command_line import Wanted
 from curfew.local.environments import Environments, RunFailure
 from curfew.local.outputs import open_ledger
