@@ -55,3 +55,24 @@ async def test_a_child_that_was_cut_gets_its_time_back_once_its_parent_has_it(si
     await add(sim, "parent", timeout="20m")
     assert (await add(sim, "child", timeout="5m"))["timeout"] == "10m"
     assert sim.status("child")["deadline"] == "2030-01-01T00:10:00Z"
+
+
+@pytest.mark.parametrize("is_heard", [True, False])
+async def test_a_run_that_ends_at_once_was_extended_if_its_gateway_had_heard(sim, is_heard):
+    pod, cluster = sim.running("quick", budget={"toolCalls": 1}), PromptCluster(sim)
+
+    async def patch_and_end(*request):
+        edited = await sim.api.patch(*request)
+        sim.settle()
+        if is_heard:
+            pod.obey()
+        pod.end()
+        return edited
+
+    cluster.patch = patch_and_end
+    extending = extend(cluster, "team", "quick", Budget(toolCalls=1), exceeds_template=False)
+    if is_heard:
+        assert (await extending).tool_calls == 2
+    else:
+        with pytest.raises(Rejection, match="it has ended"):
+            await extending

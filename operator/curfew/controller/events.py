@@ -112,7 +112,8 @@ def _budget_events(before: RunStatus, after: RunStatus) -> Iterator[tuple[str, s
 
 def log_ending(run: RunView, final: RunStatus) -> None:
     """The whole status, since the run may be deleted long before anyone asks."""
-    record = {"namespace": run.namespace, "name": run.name, "uid": run.uid, "labels": run.labels, **final.as_json()}
+    record = {"namespace": run.namespace, "name": run.name, "uid": run.uid, **final.as_json()}
+    record["labels"] = run.labels | (final.labels or {})
     # The agent's answer and the spec are its user's, and no business of those who read this log.
     for field in "output", "inherited":
         record.pop(field, None)

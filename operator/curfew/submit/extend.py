@@ -74,13 +74,21 @@ async def _settled(kube: Kube, namespace: str, name: str, generation: int) -> tu
         verdict = _verdict(status)
         is_decided = not verdict or verdict.status != "Unknown"
         is_current = (status.observed_generation or 0) >= (generation or run["metadata"]["generation"])
-        if status.phase not in (Phase.PENDING, Phase.RUNNING):
-            raise Rejection(f"it has ended ({status.reason}: {status.message}), and an ended run stays ended")
-        if is_current and not status.pod_uid and status.reason:
-            raise Rejection(f"it has no pod yet ({status.reason}); until it has, edit its spec.budget")
-        if is_current and is_decided and status.pod_uid:
+        if _has_taken_effect(status, generation):
             return run, status
+        # An agent may finish with what it was given before the status has said that it got it.
+        if status.phase.is_final or (status.phase is Phase.STOPPING and not generation):
+            raise Rejection(f"it has ended ({status.reason}: {status.message}), and an ended run stays ended")
+        if is_current and status.phase is not Phase.STOPPING:
+            if not status.pod_uid and status.reason:
+                raise Rejection(f"it has no pod yet ({status.reason}); until it has, edit its spec.budget")
+            if is_decided and status.pod_uid:
+                return run, status
         await asyncio.sleep(_POLL_INTERVAL)
+
+
+def _has_taken_effect(status: RunStatus, generation: int) -> bool:
+    return any(one.id == budget_act(generation) for one in status.actions or ())
 
 
 def _verdict(status: RunStatus) -> Condition | None:
@@ -89,4 +97,4 @@ def _verdict(status: RunStatus) -> Condition | None:
 
 def _refusal(status: RunStatus) -> str | None:
     verdict = _verdict(status)
-    return verdict.message if verdict and verdict.status == "False" else None
+    return verdict.message if verdict and verdict.reason == "Refused" else None
