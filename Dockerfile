@@ -1,6 +1,7 @@
 # BASE is any image with Python 3.11 or newer, venv and coreutils. BUSYBOX has a static /bin/busybox.
-ARG BASE=python:3.11-slim
-ARG BUSYBOX=busybox:1.37-musl
+# Each digest names an index with amd64 and arm64.
+ARG BASE=python:3.11-slim@sha256:0dd364ba7e10242f07755449e3a3d0e35f9efd987952737b90def6709ab0c5ce
+ARG BUSYBOX=busybox:1.37-musl@sha256:1256f55742579badea94e3e2f574fc90021120f6c1aa01c87182566dfb950c39
 
 FROM ${BUSYBOX} AS busybox
 

@@ -14,9 +14,12 @@ jobs:
   release:
     needs: check
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 60
     permissions:
       contents: write
+      # To sign the provenance, and to store it.
+      id-token: write
+      attestations: write
     steps:
       - uses: actions/checkout@v7
         with:
@@ -31,15 +34,33 @@ jobs:
           helm package charts/curfew --destination dist
       - name: Check that the tag is their version
         run: ls "dist/curfew-${GITHUB_REF_NAME#v}.tgz"
-      - name: Build the image
+      - uses: docker/setup-qemu-action@v4
+        with:
+          platforms: arm64
+      - uses: docker/setup-buildx-action@v4
+      - name: Build each image and its SBOM
         # Naming the shell turns on pipefail.
         shell: bash
         run: |
           version=${GITHUB_REF_NAME#v}
-          docker build --tag "curfew:$version" .
-          docker run --rm "curfew:$version" --version
-          docker save "curfew:$version" | gzip > "dist/curfew-image-$version-amd64.tar.gz"
+          for arch in amd64 arm64; do
+            name="dist/curfew-image-$version-$arch"
+            docker buildx build --platform "linux/$arch" --tag "curfew:$version" --load .
+            docker run --rm --platform "linux/$arch" "curfew:$version" --version
+            docker save "curfew:$version" | gzip > "$name.tar.gz"
+            # A file for `docker load` has no place for an SBOM, so the cached build is exported again as a folder.
+            docker buildx build --platform "linux/$arch" --sbom=true --output "type=local,dest=$RUNNER_TEMP/$arch" .
+            cp "$RUNNER_TEMP/$arch/sbom.spdx.json" "$name.spdx.json"
+          done
+      - name: Sign where each file came from
+        id: provenance
+        uses: actions/attest-build-provenance@v4
+        with:
+          subject-path: dist/*
       - name: Draft the release
         env:
           GH_TOKEN: ${{ github.token }}
-        run: gh release create "$GITHUB_REF_NAME" dist/* --draft --generate-notes --verify-tag
+          PROVENANCE: ${{ steps.provenance.outputs.bundle-path }}
+        run: |
+          cp "$PROVENANCE" dist/provenance.sigstore.json
+          gh release create "$GITHUB_REF_NAME" dist/* --draft --generate-notes --verify-tag
