@@ -20,7 +20,9 @@ from curfew.kube import PODS, connect
 from e2e import clusters
 from e2e.bench.fleet import Fleet
 from e2e.bench.hollow_node import hollow_node
+from e2e.bench.jobs import first_instruction, job_like
 from e2e.bench.table import Row, markdown, percentile
+from e2e.clusters.api import Object
 from e2e.clusters.cluster import Cluster
 from e2e.clusters.workloads import Run, ToolServer
 from tests.support.manifests import CURFEW
@@ -35,7 +37,7 @@ def measure(scale: float = 1) -> list[Row]:
 
     with clusters.up("local") as cluster:
         real_runs = [stop_latency(cluster, round(100 * scale)), sub_agent_latency(cluster, round(30 * scale))]
-        real_runs.append(resume_latency(cluster, round(20 * scale)))
+        real_runs += resume_latency(cluster, round(20 * scale)), start_latency(cluster, round(20 * scale))
         return real_runs + on_a_hollow_node(cluster, many_runs)
 
 
@@ -115,6 +117,25 @@ def resume_latency(cluster: Cluster, samples: int) -> Row:
             run = Run(namespace, uvloop.run(resume(run.name)))
     measured = f"{max(times):.0f} ms; median {statistics.median(times):.0f} ms, of {samples}"
     return Row("From `curfew resume` to the new pod, slowest", measured, "1 s", max(times) < 1000)
+
+
+def start_latency(cluster: Cluster, samples: int) -> Row:
+    """From before `kubectl apply` is started until the agent's first line. Runs and Jobs of one agent take turns."""
+    namespace, tools = cluster.namespace(), ToolServer.shared(cluster)
+
+    def seconds_to_start(manifest: Object) -> float:
+        began = time.time()
+        namespace.apply(manifest)
+        time.sleep(3)  # so that asking for the log does not compete with the start
+        return first_instruction(namespace, manifest) - began
+
+    rounds = []
+    for number in range(samples):
+        run = Run(namespace, f"run-{number}").manifest("pass", toolServers=[tools.entry()])
+        rounds.append((seconds_to_start(run), seconds_to_start(job_like(run, f"job-{number}"))))
+    own, jobs = map(statistics.median, zip(*rounds, strict=True))
+    measured = f"{own:.2f} s; a Job's {jobs:.2f} s; medians of {samples}"
+    return Row("From `kubectl apply` to the agent's first instruction", measured, "a Job's and 1 s", own - jobs < 1)
 
 
 def on_a_hollow_node(cluster: Cluster, trial: Callable[[Fleet], Awaitable[list[Row]]]) -> list[Row]:
