@@ -8,6 +8,7 @@ from aiohttp import web
 
 from e2e.interop.coding_agents import CLAUDE_CODE, CODEX, GEMINI_CLI, PROMPT, PROVIDER_PORT
 from e2e.interop.test_pinning import CONFIG, GEMINI_HOME, HOME, PROJECT, Case, auth, each
+from tests.support import manual
 from tests.support.provider import BEDROCK, CLAUDE, GEMINI, KEY, OPUS, ScriptedProvider, Turn
 from tests.support.provider.bill import LIST_PRICES, Price
 from tests.support.provider.credentials import AWS_KEY_ID, AWS_SESSION, LOGIN, OAUTH_TOKEN, REGION
@@ -187,6 +188,19 @@ async def test_its_calls_go_where_they_would_have_gone_and_are_booked_as_billed(
         assert "oauth" in asked.headers["anthropic-beta"]
     if case.agent is CODEX and case.name == "a company proxy":
         assert asked.headers["X-Team"] == "search"
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/coding-agents.md"])
+async def test_the_manuals_line_caps_the_agent(page, tmp_path):
+    run, _ = SET_UPS[0].set_up(tmp_path)
+    words = manual.command(page, "curfew run --cost")
+    run.flags, command = words[2 : words.index("--")], words[words.index("--") + 1 :]
+    await run.to_its_end(command, ScriptedProvider({command[-1]: [Turn("All is finished.")]}, PRICES), None)
+
+    assert run.exit_code == 0 and "All is finished." in run.stdout, run.stderr
+    budget = run.status["budget"]
+    assert (budget["costUSD"], budget["timeout"]) == (5, "30m") and run.status["usage"]["costUSD"] > 0
+    assert "Succeeded" in await run.curfew(*manual.command("docs/coding-agents.md", "curfew timeline")[1:])
 
 
 async def test_a_subscription_is_stopped_at_its_budget(tmp_path):

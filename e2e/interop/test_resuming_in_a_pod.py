@@ -15,7 +15,7 @@ from e2e.clusters.workloads import ending
 from e2e.interop.coding_agents import CLAUDE_CODE, PATIENCE, PROMPT, PROVIDER_PORT, Run
 from e2e.interop.sealed import sealed
 from e2e.interop.test_resuming import HANGS, PRICES, spec_for, turns_of
-from tests.support import programs
+from tests.support import manual, programs
 from tests.support.manifests import CURFEW
 from tests.support.provider import KEY, ScriptedProvider, Turn
 from tests.support.waiting import until
@@ -25,7 +25,8 @@ def the_example(files: Run, image: str) -> dict:
     """With the test's provider and repository, and its programs in place of an image's."""
     run = yaml.safe_load((programs.REPO / "examples/coding-agents/in-a-cluster.yaml").read_text())
     spec = run["spec"]
-    spec["modelProviders"], spec["input"] = spec_for(CLAUDE_CODE)["modelProviders"], PROMPT
+    [ours], [theirs] = spec_for(CLAUDE_CODE)["modelProviders"], spec["modelProviders"]
+    spec["modelProviders"], spec["input"] = [ours | {"apiKey": theirs["apiKey"]}], PROMPT
     env = {name: value for name, value in files.environment.items() if name not in ("HOME", "MODEL_KEY")}
     subprocess.run(["git", "init", "--quiet", files.project], check=True, env=env)
     for container in spec["template"]["spec"]["containers"]:
@@ -58,9 +59,14 @@ async def test_the_example_keeps_its_files_and_conversation_through_an_eviction_
 
 
 def play(cluster, files, provider, enter):
-    namespace = cluster.namespace()
-    namespace.create("secrets", {"metadata": {"name": "keys"}, "stringData": {"MODEL_KEY": KEY}})
-    namespace.create("agentruns", the_example(files, cluster.agent_image))
+    namespace, page = cluster.namespace(), "docs/coding-agents.md"
+    env = {"KUBECONFIG": str(cluster.kubeconfig), "PATH": "/usr/bin"}
+    _, *secret = manual.command(page, "create secret", lambda line: line.replace("$ANTHROPIC_API_KEY", KEY))
+    kubectl = programs.kubernetes() / "kubectl", "--cache-dir", files.folder / "discovery"
+    subprocess.run([*enter, *kubectl, *secret, "-n", namespace.name], env=env, check=True)
+    (files.folder / "in-a-cluster.yaml").write_text(yaml.safe_dump(the_example(files, cluster.agent_image)))
+    _, *submit = manual.command(page, "curfew submit")
+    submitted = subprocess.Popen([*enter, *CURFEW, *submit, "-n", namespace.name], env=env, cwd=files.folder)
 
     def wait_for(run, text):
         def is_written():
@@ -76,10 +82,9 @@ def play(cluster, files, provider, enter):
     wait_for(second, "third")
     second.stop()
     second.finished()
+    assert submitted.wait(PATIENCE) == 143
     command = [*enter, *CURFEW, "resume", second.name, "-n", namespace.name, "--input", "Finish up.", "--wait"]
-    done = subprocess.run(
-        command, env={"KUBECONFIG": str(cluster.kubeconfig), "PATH": "/usr/bin"}, capture_output=True, text=True
-    )
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
 
     status = second.successor().finished()
     assert (done.stdout, ending(status)) == ("All done.\n", ("Succeeded", "Completed")), done.stderr

@@ -9,8 +9,11 @@ from tests.support.programs import REPO
 
 
 def example(namespace, name, platform_name=None):
+    return list(yaml.safe_load_all(adapted((REPO / "examples" / name).read_text(), namespace, platform_name)))
+
+
+def adapted(text, namespace, platform_name=None):
     """With `platform_name`, all that examples/teams/ has for the whole cluster goes by it, so tests can overlap."""
-    text = (REPO / "examples" / name).read_text()
     text = text.replace("registry.example.com/curfew:0.1.0", namespace.cluster.image)
     text = text.replace("python:3.12-slim", namespace.cluster.agent_image)
     text = text.replace("serviceaccount:agents:", f"serviceaccount:{namespace.name}:")
@@ -18,9 +21,10 @@ def example(namespace, name, platform_name=None):
     if platform_name:
         for shared in "standard", "agents-member", '"on"':
             text = text.replace(shared, platform_name)
+        text = text.replace("agents=on", f"agents={platform_name}")
         text = text.replace("name: company", f"name: {platform_name}")
         text = text.replace("agents-catalog", f"{platform_name}-catalog")
-    return list(yaml.safe_load_all(text))
+    return text
 
 
 @contextmanager

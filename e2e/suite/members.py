@@ -19,9 +19,9 @@ def said_no(namespace, *words, user="ada", stdin=None):
     return ""
 
 
-def curfew_as(cluster, folder, user="ada", pod_uid=None):
+def curfew_as(cluster, folder, user="ada", pod_uid=None, groups=()):
     config = yaml.safe_load(cluster.kubeconfig.read_text())
-    config["users"][0]["user"]["as"] = user
+    config["users"][0]["user"] |= {"as": user, "as-groups": list(groups)}
     if pod_uid:
         config["users"][0]["user"]["as-user-extra"] = {"authentication.kubernetes.io/pod-uid": [pod_uid]}
     (kubeconfig := folder / f"{pod_uid or user}.kubeconfig").write_text(json.dumps(config))

@@ -1,12 +1,18 @@
 """examples/teams/, as a platform team installs it and as a member with only its role meets it."""
 
 import json
+import os
+import re
+import subprocess
+from functools import partial
 
 import pytest
 
+from e2e.clusters.namespace import Namespace
 from e2e.clusters.workloads import Run, ending
-from e2e.suite.examples import example, platform
+from e2e.suite.examples import adapted, platform
 from e2e.suite.members import curfew_as, said_no
+from tests.support import manual, programs
 from tests.support.manifests import from_secret
 from tests.support.polling import until
 from tests.support.teams import cluster_template, run_from_cluster, team
@@ -42,20 +48,40 @@ def agent(cluster, script):
     return {"image": cluster.agent_image, "command": ["python", "-c", script]}
 
 
-def test_one_template_serves_ten_namespaces_and_no_other(namespace, cluster, name, request):
-    teams = [namespace, *(cluster.namespace(labels={"agents": name}) for _ in range(9))]
-    outsider = cluster.namespace()
-    for one in *teams[1:], outsider:
-        request.addfinalizer(one.remove)
-        one.apply(*example(one, "teams/team.yaml", name))
-    for one in *teams, outsider:
-        join(one, name)
-    *runs, refused = (create(one, run_from_cluster(name, container=agent(cluster, ""))) for one in (*teams, outsider))
+def test_the_manuals_commands_give_ten_teams_a_template_and_a_cap(namespace, cluster, tmp_path, request):
+    name, set_up = namespace.name, manual.script("docs/teams.md", "for team in")
+    names = re.search(r"for team in (.*);", set_up)[1].split()
+    teams = [Namespace(cluster, f"{name}-{team}") for team in names]
 
-    for run in runs:
-        status = run.finished(timeout=300)
-        assert (status["phase"], [quota["name"] for quota in status["quotas"]]) == ("Succeeded", ["team", name])
-    assert "is not for this namespace" in refused.finished()["message"]
+    def own(text, searcher=teams[0]):
+        text = text.replace(" ".join(names), " ".join(one.name for one in teams))
+        return adapted(text.replace("--namespace search", f"--namespace {searcher.name}"), namespace, name)
+
+    (folder := tmp_path / "examples/teams").mkdir(parents=True)
+    for file in (programs.REPO / "examples/teams").iterdir():
+        (folder / file.name).write_text(own(file.read_text()))
+    request.addfinalizer(lambda: cluster.kubectl("delete", "-f", str(folder / "company.yaml")))
+    for one in teams:
+        request.addfinalizer(one.remove)
+    path = f"{programs.kubernetes()}{os.pathsep}{os.environ['PATH']}"
+    env = {"PATH": path, "HOME": str(tmp_path), "KUBECONFIG": str(cluster.kubeconfig)}
+
+    subprocess.run(["bash", "-ec", own(set_up)], cwd=tmp_path, env=env, check=True)
+
+    assert len(teams) == 10
+    for one in teams:
+        _, *submit = manual.command("docs/teams.md", "curfew submit", partial(own, searcher=one))
+        done = curfew_as(cluster, tmp_path, groups=[one.name])(*submit)
+        assert (done.returncode, done.stdout) == (0, "hello\n"), done.stderr
+        [run] = one.list("agentruns")
+        assert [quota["name"] for quota in run["status"]["quotas"]] == ["team", name]
+    sound = run_from_cluster(name, container=agent(cluster, ""))
+    join(namespace, name)
+    assert "is not for this namespace" in create(namespace, sound).finished()["message"]
+
+    cluster.kubectl(*manual.command("docs/teams.md", "kubectl patch", own)[1:])
+    teams[0].create("agentruns", sound)
+    Run(teams[0], "run").wait(lambda status: status["reason"] == "WaitingForQuota" and "suspended" in status["message"])
 
 
 def test_a_member_submits_their_own_command_and_does_their_daily_work(namespace, cluster, name, curfew):

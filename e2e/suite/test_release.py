@@ -7,6 +7,8 @@ import yaml
 
 from curfew.api.labels import GATEWAY_CONTAINER
 from e2e.clusters.workloads import Run, ending
+from tests.support import manual
+from tests.support.programs import REPO
 
 pytestmark = pytest.mark.disruptive
 
@@ -41,6 +43,21 @@ def test_uninstalling_keeps_the_runs_and_strands_none(hanging, tools, operator, 
     kept.stop()
     operator.install()
     assert ending(kept.finished()) == ("Stopped", "StopRequested")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/install.md"])
+def test_the_manuals_command_installs_an_operator_that_runs_agents(cluster, operator, start, monkeypatch, page):
+    repository, _, tag = cluster.image.rpartition(":")
+
+    def with_our_image(line):
+        return line.replace("registry.example.com/curfew", repository).replace("tag=mine", f"tag={tag}")
+
+    operator.uninstall()
+    monkeypatch.chdir(REPO)
+
+    cluster.helm(*manual.command(page, "helm install", with_our_image)[1:])
+
+    assert ending(start("").finished()) == ("Succeeded", "Completed")
 
 
 def test_an_upgrade_brings_the_crds_up_to_date(cluster, operator):
