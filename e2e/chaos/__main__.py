@@ -68,7 +68,7 @@ def check_campaign_and_quotas(seed: int, runs: int, at_once: int, crowd: int) ->
 
 
 def check_broken_quotas() -> list[str]:
-    found = quotas.check_quotas(1, 24, PYTHONPATH=str(SABOTAGE), CHAOS_BREAK_QUOTAS="1")
+    found = quotas.check_quotas(1, 30, PYTHONPATH=str(SABOTAGE), CHAOS_BREAK_QUOTAS="1")
     return _uncaught(found, quotas.OVERSPENT, quotas.OVERCROWDED, quotas.MISCOUNTED, quotas.OUT_OF_ORDER)
 
 

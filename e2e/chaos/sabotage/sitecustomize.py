@@ -308,19 +308,18 @@ def the_archive_adds_lines_twice(name):
 
 
 def break_quotas():
-    """Money is neither checked nor counted, each quota runs six too many, and the newest run goes first."""
+    """An ended run pays nothing, each quota runs three too many, and the newest run goes first."""
     from curfew.api.wire.amounts import Amount
     from curfew.controller.quotas import decide
     from curfew.rules.quotas.count import Balance
 
-    Balance.lack_of_budget = lambda *_: None
     instead_of(Balance, "settle")(lambda settle, balance, uid, *_: settle(balance, uid, Amount(), Amount()))
     instead_of(decide, "_line")(lambda line, *args: reversed(list(line(*args))))
 
     @instead_of(Balance, "__init__")
     def miscount(start, balance, *args):
         start(balance, *args)
-        balance._running -= 6
+        balance._running -= 3
 
 
 def break_chains():
