@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import resource
 import signal
 import socket
 from base64 import b64decode
@@ -18,6 +17,7 @@ from yarl import URL
 from curfew import tunnels
 from curfew.api.wire.tickets import PING, PUBLIC_ONLY_HEADER, Ticket, read_ticket
 from curfew.rules.fence.urls import place_of
+from curfew.serving import allow_open_files
 from curfew.tunnels import Barred, NoRoute
 
 log = logging.getLogger(__name__)
@@ -32,8 +32,7 @@ _PRIVATE = "its address is private, and the relay reaches such a host only if th
 
 async def relay(listener: socket.socket, probe: socket.socket, key_file: Path) -> None:
     """Until SIGTERM, and then for as long as tunnels are open."""
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 3 * MAX_CONNECTIONS), most_files))
+    allow_open_files(3 * MAX_CONNECTIONS)
     told_to_exit, live = asyncio.Event(), set[asyncio.Task[None]]()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, told_to_exit.set)
     # A pod that reaches this port is not fenced. It answers for as long as the other does.

@@ -55,6 +55,7 @@ async def test_a_call_is_a_span_under_the_agents_trace_and_the_tool_is_under_tha
         ("OpenAI", "https://ours.openai.azure.com/openai/v1", "embeddings", "azure.ai.openai", "embeddings"),
         ("Anthropic", "https://us-east5-aiplatform.googleapis.com", "rawPredict", "gcp.vertex_ai", "chat"),
         ("Gemini", "https://generativelanguage.googleapis.com", "batchEmbedContents", "gcp.gemini", "embeddings"),
+        ("Gemini", "https://us-east5-aiplatform.googleapis.com", "predict", "gcp.vertex_ai", "embeddings"),
         ("Gemini", "https://proxy.example", "streamGenerateContent", "gcp.gen_ai", "generate_content"),
         ("Bedrock", "https://proxy.example", "converse", "aws.bedrock", "chat"),
     ],

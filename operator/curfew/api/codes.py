@@ -28,6 +28,11 @@ class Phase(StrEnum):
     STOPPED = "Stopped"
 
     @property
+    def is_under_way(self) -> bool:
+        """Nothing has begun to end the run."""
+        return self in (Phase.PENDING, Phase.RUNNING)
+
+    @property
     def is_final(self) -> bool:
         return self in (Phase.SUCCEEDED, Phase.FAILED, Phase.STOPPED)
 

@@ -10,7 +10,6 @@ Every port of the door's pod is open to them, so it must never listen on another
 
 import asyncio
 import logging
-import signal
 
 import msgspec
 from aiohttp import web
@@ -21,6 +20,7 @@ from curfew.archive import ArchiveError
 from curfew.archive.port import AUDIENCE, MEMBER, archive_tunnel, post
 from curfew.archive.questions import RunsQuestion, UsageQuestion
 from curfew.kube import Kube, KubeError, Resource, connect
+from curfew.serving import exit_request
 
 _TOKEN_REVIEWS = Resource("authentication.k8s.io/v1", "tokenreviews")
 _QUESTIONS: dict[str, type[UsageQuestion | RunsQuestion]] = {"usage": UsageQuestion, "runs": RunsQuestion}
@@ -32,9 +32,7 @@ _log = logging.getLogger(__name__)
 
 async def keep_door(archive_namespace: str, listen: tuple[str, int]) -> None:
     """Until SIGTERM."""
-    ending = asyncio.Event()
-    for number in signal.SIGINT, signal.SIGTERM:
-        asyncio.get_running_loop().add_signal_handler(number, ending.set)
+    ending = exit_request()
     async with connect() as kube:
         app = web.Application(client_max_size=_MAX_QUESTION_BYTES)
         app.router.add_post("/ask/{what:usage|runs}", _Door(kube, archive_namespace).ask)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -22,6 +21,7 @@ from curfew.reports.exports import read_export
 from curfew.reports.history import Histories
 from curfew.reports.reader import LedgerReader
 from curfew.reports.wording import count_text, shown
+from curfew.serving import exit_request
 
 _PRUNING_INTERVAL = timedelta(minutes=10)
 _LAST_WRITE_SECONDS = 5
@@ -33,10 +33,8 @@ async def keep_archive(
     database: Database, namespaces: Sequence[str], listen: tuple[str, int], retention: timedelta | None
 ) -> None:
     """Until SIGTERM. If any part fails, all ends: a restart takes up where the database is."""
-    ending, inbox = asyncio.Event(), Inbox(database)
+    ending, inbox = exit_request(), Inbox(database)
     scopes: list[str | None] = [*namespaces] or [None]
-    for number in signal.SIGINT, signal.SIGTERM:
-        asyncio.get_running_loop().add_signal_handler(number, ending.set)
     async with connect() as kube:
         collectors = [Collector(kube, inbox, scope, runs_in_cluster(database, scope)) for scope in scopes]
 

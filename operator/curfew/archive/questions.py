@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import msgspec
 
+from curfew.api.selectors import LABEL_WORD, LabelFilter, label_filters
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import Wire
 from curfew.reports import ReportError
@@ -21,13 +22,7 @@ NOT_ITEMISED = "(not itemised)"
 # The user of a run whose creator nobody vouched for.
 NO_NAME = "(no name)"
 
-_WORD = r"[A-Za-z0-9][\w./-]*"
 _MAX_TERMS = 10
-_TERM = re.compile(
-    rf"(?P<absent>!)?\s*(?P<key>{_WORD})"
-    rf"(?:\s*(?P<sign>==?|!=)\s*(?P<value>{_WORD}|)|\s+(?P<verb>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?",
-    re.ASCII,
-)
 
 
 class Scope(Wire, kw_only=True):
@@ -128,25 +123,12 @@ class StoredRun(Wire, kw_only=True):
     is_asked_for: bool
 
 
-class LabelFilter(msgspec.Struct):
-    """The label is there, with one of the values if there are any; or, if `is_negated`, that is not so."""
-
-    key: str
-    values: list[str] | None
-    is_negated: bool
-
-
 def requirements(selector: str) -> list[LabelFilter]:
-    """A label selector, as kubectl takes it."""
-    terms = [term.strip() for term in re.split(r",(?![^(]*\))", selector) if term.strip()]
-    found = []
-    for term in terms:
-        if not (match := _TERM.fullmatch(term)) or (match["absent"] and (match["sign"] or match["verb"])):
-            raise ReportError(f"{shown(term)} is no label selector; write one as team=search or team in (ads,search)")
-        text = match["value"] if match["sign"] else match["values"]
-        values = None if text is None else [value.strip() for value in text.split(",")]
-        is_negated = bool(match["absent"]) or match["sign"] == "!=" or match["verb"] == "notin"
-        found.append(LabelFilter(match["key"], values, is_negated))
+    """With no selector, none."""
+    try:
+        found = label_filters(text) if (text := selector.strip().strip(",")) else []
+    except ValueError as error:
+        raise ReportError(str(error)) from None
     if len(found) > _MAX_TERMS:
         raise ReportError(f"a label selector may have {_MAX_TERMS} terms")
     return found
@@ -156,7 +138,7 @@ def dimensions(text: str) -> list[str]:
     """From `day, label:team`."""
     names = list(dict.fromkeys(filter(None, (name.strip() for name in text.split(",")))))
     for name in names:
-        if name not in DIMENSIONS and not re.fullmatch(LABEL_PREFIX + _WORD, name, re.ASCII):
+        if name not in DIMENSIONS and not re.fullmatch(LABEL_PREFIX + LABEL_WORD, name, re.ASCII):
             raise ReportError(f"cannot group by {shown(name)}; take {', '.join(DIMENSIONS)}, or a label, as label:team")
     if len(names) > _MAX_TERMS:
         raise ReportError(f"usage can be grouped by {_MAX_TERMS} things at once")

@@ -41,7 +41,6 @@ MAX_BATCH = 2000
 DELETED, ENDED = "Deleted", "Ended"
 
 _RUNS_PRUNED_AT_ONCE = 100
-_HELD = HELD, "True"
 _NOTHING = Amount()
 _NONE_WAITS = {"pending_approvals": None, "pending_approval_count": None}
 
@@ -164,7 +163,7 @@ class _Batch:
         run.last_time = max(run.last_time, (status.completion_time or sighting.time).timestamp())
         run.phase, run.reason = status.phase.value, shown(status.reason or "")
         run.has_status, run.is_in_cluster, run.is_live = True, True, not status.phase.is_final
-        run.hold = next((shown(one.reason) for one in status.conditions if (one.type, one.status) == _HELD), "")
+        run.hold = shown(held.reason) if (held := status.true_condition(HELD)) else ""
         if status.budget and status.budget.cost_usd is not None:
             run.cost_limit_usd = float(status.budget.cost_usd)
         accounts.resolved = list(resolutions(status.actions))
@@ -315,7 +314,7 @@ def _with_only_waiting_calls(status: RunStatus) -> RunStatus:
     listed, answered = status.pending_approvals or [], {one.id for one in status.actions or ()}
     if not listed:
         return status
-    if status.phase not in (Phase.PENDING, Phase.RUNNING):
+    if not status.phase.is_under_way:
         return status.model_copy(update=_NONE_WAITS)
     waiting = [one for one in listed if one.id not in answered]
     count = len(waiting) + max((status.pending_approval_count or 0) - len(listed), 0)

@@ -1,7 +1,7 @@
 import click
 
 from curfew.cli.common.limit_options import limit_options, read_limits
-from curfew.cli.common.place import cluster_or_local
+from curfew.cli.common.place import cluster_or_local, namespace_option
 from curfew.local.records.store import Store
 
 
@@ -9,7 +9,7 @@ from curfew.local.records.store import Store
 @click.argument("quota")
 @limit_options("What the lost runs did spend beyond their last reports: {}. Default: 0.", has_timeout=False)
 @click.option("--cluster-quota", is_flag=True, help="QUOTA is a ClusterAgentRunQuota.")
-@click.option("-n", "--namespace", metavar="NS", help="The namespace. Default: the kubeconfig's.")
+@namespace_option
 @cluster_or_local
 def command(
     quota: str,
@@ -51,9 +51,8 @@ def command(
         before, after = quotas.correct(store, kind, quota, really_spent) if store else asyncio.run(in_cluster())
     except Rejection as rejection:
         raise click.ClickException(printable(f"{quota}: {rejection}")) from None
-    spent = {count.period: count.spent for count in (*after.limits, *after.other_periods)}
     lines = [
-        f"the {count.period.lower()} now counts {one.quantity(one.of(spent[count.period]))}; "
+        f"the {count.period.lower()} now counts {one.quantity(one.of(after.counts[count.period].spent))}; "
         f"it counted {one.quantity(one.of(count.spent))}, with {one.quantity(one.of(count.assumed))} assumed"
         for count in before.limits or before.other_periods
         for one in DIMENSIONS

@@ -1,7 +1,7 @@
 import click
 
 from curfew.api.text import printable
-from curfew.cli.common.place import cluster_or_local, complete_run
+from curfew.cli.common.place import cluster_or_local, complete_run, namespace_option
 from curfew.local.records.store import Store
 
 
@@ -9,7 +9,7 @@ from curfew.local.records.store import Store
 @click.argument("run", shell_complete=complete_run)
 @click.argument("call", type=click.IntRange(min=1), required=False)
 @click.option("--reason", metavar="TEXT", default="", help="What the model is told.")
-@click.option("-n", "--namespace", metavar="NS", help="The namespace. Default: the kubeconfig's.")
+@namespace_option
 @cluster_or_local
 def command(
     run: str, call: int | None, reason: str, namespace: str | None, store: Store | None, context: str | None

@@ -1,7 +1,7 @@
 import click
 
 from curfew.cli.common.limit_options import limit_options, read_limits
-from curfew.cli.common.place import cluster_or_local, complete_run, local_hint
+from curfew.cli.common.place import cluster_or_local, complete_run, local_hint, namespace_option
 from curfew.local.records.store import Store
 
 
@@ -9,7 +9,7 @@ from curfew.local.records.store import Store
 @click.argument("run", shell_complete=complete_run)
 @limit_options("Add so much: {}.")
 @click.option("--exceed-template", is_flag=True, help="Go past the template's budget. Takes the right to create pods.")
-@click.option("-n", "--namespace", metavar="NS", help="The namespace. Default: the kubeconfig's.")
+@namespace_option
 @cluster_or_local
 def command(
     run: str, exceed_template: bool, namespace: str | None, store: Store | None, context: str | None, **more: str | None

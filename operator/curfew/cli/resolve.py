@@ -1,7 +1,7 @@
 import click
 
 from curfew.api.text import printable
-from curfew.cli.common.place import cluster_or_local, complete_run
+from curfew.cli.common.place import cluster_or_local, complete_run, namespace_option
 from curfew.local.records.store import Store
 
 
@@ -10,7 +10,7 @@ from curfew.local.records.store import Store
 @click.argument("call", type=click.IntRange(min=1))
 @click.option("--applied", is_flag=True, help="You found that the write took effect. It is not sent again.")
 @click.option("--not-applied", is_flag=True, help="You found that it changed nothing. It may be sent again.")
-@click.option("-n", "--namespace", metavar="NS", help="The namespace. Default: the kubeconfig's.")
+@namespace_option
 @cluster_or_local
 def command(
     run: str,

@@ -12,7 +12,7 @@ from curfew.api.text import literal, printable
 from curfew.cli.common.dashes import CommandAfterDashes
 from curfew.cli.common.launching import output_options, own_failures, prepare_here, run_here
 from curfew.cli.common.limit_options import limit_options
-from curfew.cli.common.place import cluster_or_local, complete_run, local_hint
+from curfew.cli.common.place import cluster_or_local, complete_run, local_hint, namespace_option
 from curfew.local import linux
 from curfew.local.command_line import Wanted, secrets_in_settings
 from curfew.local.environments import RunFailure
@@ -36,7 +36,7 @@ class _Resume(CommandAfterDashes):
 @click.option("--force", is_flag=True, help="Go on although the teardown of RUN was not seen.")
 @click.option("--exceed-template", is_flag=True, help="Go past the template's budget. Takes the right to create pods.")
 @output_options
-@click.option("-n", "--namespace", metavar="NS", help="The namespace. Default: the kubeconfig's.")
+@namespace_option
 @cluster_or_local
 def command(
     run: str,

@@ -12,7 +12,7 @@ from curfew.cli.common.dashes import CommandAfterDashes
 from curfew.cli.common.launching import output_options, own_failures, prepare_here, run_here
 from curfew.cli.common.limit_options import limit_options
 from curfew.local import linux
-from curfew.local.command_line import BARE_POD, Wanted, wanted_run, with_allowed
+from curfew.local.command_line import Wanted, wanted_run, with_allowed
 from curfew.local.environments import RunFailure
 from curfew.local.outputs import check_apart
 from curfew.local.preparation import Prepared
@@ -21,6 +21,7 @@ from curfew.local.records.settings import with_settings
 from curfew.local.records.start import Start
 from curfew.local.review import ignored_without_a_cluster
 from curfew.rules.spec.keys import model_keys_in
+from curfew.rules.spec.own_container import BARE_POD
 
 _IS_LINUX = sys.platform == "linux"
 _OFF_LINUX = (

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from curfew.api.selectors import label_filters
 from curfew.api.text import printable
 from curfew.cli.common.place import cluster_or_local, complete_run, local_hint
 from curfew.local.records.orders import LocalOrder, OrderRefused, RunHasEnded, give, live_run
@@ -51,11 +52,10 @@ def command(
 
 
 def _choice(text: str | None) -> _Choice:
-    from curfew.api.resources.selector import Selector
     from curfew.reports.listing import is_live
 
     try:
-        selector = Selector() if text is None else Selector.parse(text)
+        filters = [] if text is None else label_filters(text)
     except ValueError as error:
         raise click.BadParameter(printable(str(error)), param_hint="--selector") from None
 
@@ -63,7 +63,8 @@ def _choice(text: str | None) -> _Choice:
         status = run.get("status", {})
         # A disrupted run has ended, but the operator may be about to resume it.
         goes_on = is_live(run) or "uid" not in status.get("resumedBy", {"uid": None})
-        return goes_on and selector.matches(run["metadata"].get("labels", {}) | status.get("labels", {}))
+        labels = run["metadata"].get("labels", {}) | status.get("labels", {})
+        return goes_on and all(one.is_met_by(labels) for one in filters)
 
     return is_chosen
 

@@ -1,5 +1,4 @@
 import asyncio
-import signal
 import threading
 import webbrowser
 from contextlib import AsyncExitStack
@@ -8,6 +7,7 @@ import click
 
 from curfew.archive.access import Access
 from curfew.cli.common.report_options import archive_source, errors_shown
+from curfew.serving import exit_request
 
 
 @click.command("ui")
@@ -36,9 +36,7 @@ async def _serve(archive: Access, port: int, browser: bool) -> None:
             if error.filename:
                 raise
             raise click.ClickException(f"{error.strerror}; give another --port") from error
-        ending = asyncio.Event()
-        for number in signal.SIGINT, signal.SIGTERM:
-            asyncio.get_running_loop().add_signal_handler(number, ending.set)
+        ending = exit_request()
         click.echo(f"The page is at {url}/ until you press Ctrl-C.")
         if browser:
             # A browser in the terminal does not return until it is closed.

@@ -34,7 +34,8 @@ from curfew.controller.pod.build import build_pod
 from curfew.controller.quotas import reservations
 from curfew.controller.status import STARTING
 from curfew.controller.tree.child_budgets import wait_for_parent
-from curfew.kube import CLUSTER_TEMPLATES, NAMESPACES, PODS, POLICIES, RUNS, TEMPLATES, ApiError, Json, Kube, KubeError
+from curfew.kube import CLUSTER_TEMPLATES, PODS, POLICIES, RUNS, TEMPLATES, ApiError, Json, Kube, KubeError
+from curfew.kube.runs import namespace_labels
 from curfew.rules.quotas.count import Quota
 from curfew.rules.run.causes import deadline_message
 from curfew.rules.spec.labels import counted_labels
@@ -97,7 +98,7 @@ async def _admit(kube: Kube, config: Config, facts: Facts, find_quotas: FindQuot
         ttls = (spec.ttl_after_finished for spec in (whole.spec if link else None, template and template.spec) if spec)
         ttl = next((one for one in ttls if one is not None), None)
         templates = await _templates(kube, view.namespace, whole.spec, template)
-        namespace = await _namespace_labels(kube, view.namespace) if templates else None
+        namespace = await namespace_labels(kube, view.namespace) if templates else None
         # A run's quotas are chosen once. A child has none: it spends out of what its parent's have reserved.
         candidates = [] if view.status.quotas or view.parent_name else await find_quotas()
         # While its template is missing, that may yet give it other labels.
@@ -197,11 +198,6 @@ async def _template(kube: Kube, namespace: str, wanted: TemplateId) -> AgentRunT
             f"{wanted} cannot be read by a release of Curfew that keeps to some namespaces; use an AgentRunTemplate"
         ) from error
     return ClusterAgentRunTemplate.model_validate(found) if found else None
-
-
-async def _namespace_labels(kube: Kube, name: str) -> dict[str, str]:
-    found = await kube.get(NAMESPACES, "", name)
-    return dict(found["metadata"].get("labels", {})) if found else {}
 
 
 async def _own_template(kube: Kube, namespace: str, spec: RunSpec) -> AgentRunTemplate | None:

@@ -15,7 +15,7 @@ from curfew.controller.status import STARTING
 from curfew.controller.tree.child_budgets import WAITING_FOR_GRANT, WAITING_FOR_PARENT
 from curfew.kube import EVENTS, Json, Kube, KubeError
 from curfew.rules.quotas.count import WAITING_FOR_QUOTA
-from curfew.rules.run.conclusion import BUDGET_IN_FORCE, HELD
+from curfew.rules.run.conclusion import BUDGET_IN_FORCE, HELD, doubts_of_teardown
 from curfew.rules.spec.limits import WRITTEN, Limit
 
 log = logging.getLogger(__name__)
@@ -126,5 +126,5 @@ def _summary(status: RunStatus) -> str:
         parts.append(f"unresolved calls: {status.unresolved_call_count}")
     if status.usage and status.usage.unknown_side_effects:
         parts.append(f"unknown side effects: {status.usage.unknown_side_effects}")
-    parts += (one.message for one in status.conditions if one.type == "TeardownConfirmed" and one.message)
+    parts += doubts_of_teardown(status)
     return "; ".join(parts)

@@ -91,14 +91,14 @@ class RunView(msgspec.Struct, kw_only=True):
     @property
     def recorded_reason(self) -> Reason | None:
         """Why the run is ending or has ended, as far as its status says."""
-        if self.status.phase in (Phase.PENDING, Phase.RUNNING):
+        if self.status.phase.is_under_way:
             return None
         return Reason(self.status.reason or Reason.RUN_ENDED)
 
 
 def view_run(run: Raw, *, names_are_vouched: bool = False) -> RunView:
     metadata, spec = run["metadata"], run["spec"]
-    status = RunStatus.model_validate(run.get("status", {}))
+    status = RunStatus.of(run)
     hold, budget = metadata.get("annotations", {}).get(HOLD_ANNOTATION), spec.get("budget", {})
     timeout = _DURATION.validate_python(budget.get("timeout"))
     edited = budget | {"timeout": timeout, "exceedsTemplate": spec.get("templateRef", {}).get("exceedBudget", False)}

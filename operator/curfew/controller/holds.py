@@ -58,8 +58,7 @@ def with_reason(state: GatewayState, facts: Facts) -> GatewayState:
     if not (facts.pod and state.hold and state.hold.reason is Reason.HOLD_REQUESTED):
         return state
     if (text := facts.pod.notes.hold) is None:
-        said = (one.message for one in facts.run.status.conditions if (one.type, one.status) == (HELD, "True"))
-        text = next(said, state.hold.message)
+        text = (facts.run.status.true_condition(HELD) or state.hold).message
     elif not held_for(facts):
         text = hold_message(text)
     return replace(state, hold=replace(state.hold, message=text))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from curfew.api import people
-from curfew.api.codes import ActionKind, Phase
+from curfew.api.codes import ActionKind
 from curfew.api.resources.status import Action, RunStatus
 from curfew.api.text import clip
 from curfew.api.wire.answers import Answers, Approval, Resolution
@@ -24,7 +24,7 @@ def with_their_actions(wanted: RunStatus, facts: Facts, now: datetime) -> RunSta
     new = [] if run.status.phase.is_final else list(_orders(wanted, facts, now))
     if answers := run.answers:
         # A stop always wins.
-        is_open = wanted.phase in (Phase.PENDING, Phase.RUNNING)
+        is_open = wanted.phase.is_under_way
         new += actions_in(answers if is_open else Answers(resolutions=answers.resolutions), wanted, now)
     named = [one.model_copy(update={"by": run.names.get(one.id or "")}) for one in new]
     return with_actions(wanted, named) if named else wanted

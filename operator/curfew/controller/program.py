@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import resource
 from collections.abc import Sequence
 from functools import partial
 from http import HTTPStatus
@@ -20,6 +19,7 @@ from curfew.controller.observe.watches import Watches
 from curfew.controller.reconciler import Reconciler
 from curfew.kube import CLUSTER_QUOTAS, QUOTAS, RUNS, ApiError, Kube, KubeError, connect
 from curfew.notifier import Receiver
+from curfew.serving import allow_open_files
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,7 @@ async def operate(
 ) -> NoReturn:
     """Runs until SIGTERM or SIGINT, and then ends the process. Raises KubeError or OSError where it cannot start."""
     # Each live run takes a socket.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_open_files()
     async with connect() as kube, gateway_session() as gateways:
         await _check_access(kube, namespaces[0] if namespaces else None)
         reconciler = Reconciler(kube, config, gateways, is_cluster_wide=not namespaces)

@@ -31,13 +31,11 @@ from curfew.rules.spec.resolve import budget_in_force
 STARTING = Obstacle("Starting", "the pod is starting")
 SUSPENDED = "Suspended"
 
-_UNDER_WAY = (Phase.PENDING, Phase.RUNNING)
-
 
 def under_way(facts: Facts) -> RunStatus:
     status = _observed(facts)
     if status.start_time:
-        hold = next((one.message for one in status.conditions if (one.type, one.status) == (HELD, "True")), None)
+        hold = held.message if (held := status.true_condition(HELD)) else None
         reason = hold and HELD
         # A gateway that cannot be asked is taken to obey.
         if (quota := holds.held_for(facts)) and (not facts.polled or facts.polled.hold):
@@ -87,7 +85,7 @@ def write(facts: Facts, wanted: RunStatus, now: datetime, priority: Priority | N
 
 def _priority(current: RunStatus, wanted: RunStatus) -> Priority:
     # Children and the kubelet wait for the first record of an end. Nothing waits for the last.
-    if current.phase in _UNDER_WAY and wanted.phase not in _UNDER_WAY:
+    if current.phase.is_under_way and not wanted.phase.is_under_way:
         return Priority.TEARDOWN
     if current.phase is Phase.PENDING and wanted.phase is Phase.RUNNING:
         return Priority.STARTED
@@ -151,7 +149,7 @@ def _observed(facts: Facts) -> RunStatus:
     elif status.start_time and not status.usage:
         # As the gateway's first answer will have it, which then needs no write.
         status = _changed(status, usage=Usage())
-    return edits.with_edits(status, facts) if status.phase in _UNDER_WAY else status
+    return edits.with_edits(status, facts) if status.phase.is_under_way else status
 
 
 def _budget(limits: RunLimits, facts: Facts) -> Budget:

@@ -5,8 +5,6 @@ import gc
 import logging
 import os
 import re
-import resource
-import signal
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Mapping
@@ -41,6 +39,7 @@ from curfew.gateway.state_port import StatePort
 from curfew.gateway.tasks import Tasks
 from curfew.rules.run.entries import Opened
 from curfew.rules.spec.environment import BUILT_IN_SERVER, mcp_path
+from curfew.serving import allow_open_files, exit_request
 
 # Each is imported only by a run that uses it.
 if TYPE_CHECKING:
@@ -205,11 +204,8 @@ async def serve(plan: Plan, setup: Setup) -> int:
     log = LineWriter([sys.stderr.fileno()])
     logging.basicConfig(handlers=[LineWriterHandler(log)], format="%(message)s", level=logging.INFO)
     # Each call in flight has two sockets, and a third for its cancellation.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
-    told_to_exit = asyncio.Event()
-    for signal_number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(signal_number, told_to_exit.set)
+    allow_open_files(65536)
+    told_to_exit = exit_request()
     if setup.is_local:
         asyncio.get_running_loop().add_reader(sys.stdin, told_to_exit.set)
 

@@ -43,6 +43,13 @@ HOP_BY_HOP = frozenset(
         "upgrade",
     }
 )
+# Some servers take these in place of the method, the path or the host that was allowed.
+OVERRIDES = frozenset(
+    {
+        *("x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"),
+        *("x-forwarded-host", "x-forwarded-prefix", "x-host", "forwarded"),
+    }
+)
 _NOT_FORWARDED = HOP_BY_HOP | {"host", "origin", "expect", "content-length", "content-encoding", "accept-encoding"}
 
 # Asked just before a request's body leaves; False keeps it back.

@@ -128,7 +128,8 @@ def provider_name(provider: ProviderPlan) -> str:
 
 
 def operation_name(endpoint: str) -> str:
-    if "embed" in endpoint.lower():
+    # Of Vertex's predictions, only embeddings are metered.
+    if "embed" in endpoint.lower() or endpoint == "predict":
         return "embeddings"
     return "generate_content" if "generatecontent" in endpoint.lower() else "chat"
 

@@ -1,9 +1,23 @@
-"""Reads a run that is to be resumed."""
+"""Reads runs, and what they go by."""
 
 from curfew.api.resources.run import AgentRun
 from curfew.api.resources.status import RunStatus
-from curfew.kube.client import RUNS, Kube
+from curfew.kube.client import NAMESPACES, RUNS, Json, Kube
+from curfew.kube.errors import KubeError
 from curfew.rules.spec.resuming import CannotResume
+
+
+async def read_run(kube: Kube, namespace: str, name: str) -> tuple[Json, RunStatus]:
+    """Raises KubeError, also if there is none."""
+    if not (run := await kube.get(RUNS, namespace, name)):
+        raise KubeError(f"there is no such AgentRun in the namespace {namespace}")
+    return run, RunStatus.of(run)
+
+
+async def namespace_labels(kube: Kube, name: str) -> dict[str, str]:
+    """Raises KubeError."""
+    found = await kube.get(NAMESPACES, "", name)
+    return dict(found["metadata"].get("labels", {})) if found else {}
 
 
 async def read_with_successor(kube: Kube, namespace: str, name: str) -> tuple[AgentRun, RunStatus | None]:
@@ -16,4 +30,4 @@ async def read_with_successor(kube: Kube, namespace: str, name: str) -> tuple[Ag
     successor = await kube.get(RUNS, namespace, taken.name) if taken else None
     if not (taken and successor and taken.uid in (None, successor["metadata"]["uid"])):
         return run, None
-    return run, RunStatus.model_validate(successor.get("status", {}))
+    return run, RunStatus.of(successor)

@@ -16,9 +16,8 @@ from curfew.local.preparation import policies_for
 from curfew.local.setups import preset_of, provider_of, read_setup
 from curfew.rules.agents.setup import Unmeterable
 from curfew.rules.spec.limits import Policies
+from curfew.rules.spec.own_container import BARE_POD
 
-# Stands where a run with a command has no `template`.
-BARE_POD = {"spec": {"containers": [{"name": "agent"}]}}
 _SOURCE = "the command line"
 _HOUR, _DOLLARS = 3600.0, 5
 # The clocks of the examples, and how far `curfew extend` may go.

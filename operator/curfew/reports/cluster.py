@@ -43,7 +43,7 @@ async def read_runs(
 
 
 def _history(body: Json) -> RunHistory:
-    metadata, status = body["metadata"], RunStatus.model_validate(body.get("status") or {})
+    metadata, status = body["metadata"], RunStatus.of(body)
     created = datetime.fromisoformat(metadata["creationTimestamp"])
     last = status.completion_time or created
     first = status.chain.first_uid if status.chain and status.chain.previous else None

@@ -7,13 +7,13 @@ from itertools import groupby
 
 import yaml
 
-from curfew.api.codes import Kind, Outcome
+from curfew.api.codes import Kind
 from curfew.api.text import duration_text
 from curfew.api.wire.plan import AGENT_SERVER
 from curfew.reports.suggest import Suggestion
 from curfew.reports.wording import count_text, shown, span_text
+from curfew.rules.run.run_state import CUT_OUTCOMES
 
-_CUT = (Outcome.TIMED_OUT, Outcome.CANCELLED, Outcome.UPSTREAM_LOST)
 _COLUMNS = ("", "outcome", "calls", "p50", "p99", "longest gap")
 
 
@@ -22,7 +22,7 @@ def suggestions_yaml(suggestions: list[Suggestion], runs: int, headroom: float) 
         f"# From {count_text(runs, 'run')}. Each limit is the p99 of completed calls plus {headroom:.0%}, rounded up."
     ]
     lines += ["#", *(f"# {row}" for row in _table(suggestions))]
-    if any(measure.outcome in _CUT for suggestion in suggestions for measure in suggestion.outcomes):
+    if any(measure.outcome in CUT_OUTCOMES for suggestion in suggestions for measure in suggestion.outcomes):
         lines += ["#", "# >= marks calls that were cut: lower bounds, not samples."]
     if built_in := [suggestion for suggestion in suggestions if suggestion.server == AGENT_SERVER]:
         lines += ["", "agent:", "  # These need a preset.", *(f"  {line}" for line in _server(built_in))]
@@ -40,7 +40,7 @@ def _table(suggestions: list[Suggestion]) -> Iterator[str]:
     for suggestion in suggestions:
         for position, measure in enumerate(suggestion.outcomes):
             name = "" if position else shown(f"{suggestion.server}/{suggestion.name}", 80)
-            bound = ">=" if measure.outcome in _CUT else ""
+            bound = ">=" if measure.outcome in CUT_OUTCOMES else ""
             times = (bound + span_text(time) for time in (measure.p50_ms, measure.p99_ms, measure.longest_gap_ms))
             rows.append((name, measure.outcome, f"{measure.count:,}", *times))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

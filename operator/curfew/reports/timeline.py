@@ -19,12 +19,11 @@ from curfew.reports.history import Histories, RunHistory
 from curfew.reports.marks import Mark, marks
 from curfew.reports.wording import count_text, group_name, shown
 from curfew.rules.run.actions import resolutions
-from curfew.rules.run.run_state import is_unresolved, summary
+from curfew.rules.run.run_state import DOUBT_ORDER, is_unresolved, summary
 from curfew.rules.run.spending import is_tool_call, spent_on
 from curfew.rules.run.trees import sub_agent_of
 
 _MILLISECOND = timedelta(milliseconds=1)
-_DOUBT_ORDER = (SideEffect.UNKNOWN, SideEffect.APPLIED, SideEffect.NONE)
 
 
 @dataclass(slots=True)
@@ -110,7 +109,7 @@ class Unresolved:
 
     @property
     def side_effect(self) -> SideEffect:
-        if isinstance(self.cut, CutCall) and self.cut.side_effect in _DOUBT_ORDER:
+        if isinstance(self.cut, CutCall) and self.cut.side_effect in DOUBT_ORDER:
             return self.cut.side_effect
         return SideEffect.UNKNOWN
 
@@ -174,7 +173,7 @@ class Timeline:
                 found += [
                     Unresolved(run, call.started, call) for call in unended if call.started and call.line.admitted
                 ]
-        return sorted(found, key=lambda item: _DOUBT_ORDER.index(item.side_effect))
+        return sorted(found, key=lambda item: DOUBT_ORDER.index(item.side_effect))
 
     def shares(self) -> list[Share]:
         """Of the whole tree, the most time first."""

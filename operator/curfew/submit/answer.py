@@ -7,6 +7,7 @@ from curfew.api import people
 from curfew.api.resources.status import RunStatus
 from curfew.api.wire.answers import Approval, Resolution
 from curfew.kube import RUNS, Json, Kube
+from curfew.kube.runs import read_run
 from curfew.rules.spec.limits import Rejection
 from curfew.submit.signing import signed
 
@@ -18,25 +19,19 @@ async def answer(
     kube: Kube, namespace: str, name: str, choose: Callable[[RunStatus], str], word: Approval | Resolution
 ) -> None:
     """`choose` gives the key of the call. Returns once it is on record. Raises Rejection and KubeError."""
-    run, status = await _read(kube, namespace, name)
+    run, status = await read_run(kube, namespace, name)
     key = choose(status)
     annotations = _outdated(run, status) | {people.ANSWER_PREFIX + key: people.answer_text(word)}
     metadata = {"uid": run["metadata"]["uid"], "annotations": annotations | await signed(kube, key)}
     await kube.patch(RUNS, namespace, name, {"metadata": metadata})
     for _ in range(round(_PATIENCE / _POLL_INTERVAL)):
-        _, status = await _read(kube, namespace, name)
+        _, status = await read_run(kube, namespace, name)
         if any(one.id == key for one in status.actions or ()):
             return
         if key not in _open_keys(status):
             raise Rejection("the call ended before the answer reached it")
         await asyncio.sleep(_POLL_INTERVAL)
     raise Rejection(f"the answer is written, but was not taken up within {_PATIENCE} s. Is the operator running?")
-
-
-async def _read(kube: Kube, namespace: str, name: str) -> tuple[Json, RunStatus]:
-    if not (run := await kube.get(RUNS, namespace, name)):
-        raise Rejection(f"there is no such AgentRun in the namespace {namespace}")
-    return run, RunStatus.model_validate(run.get("status", {}))
 
 
 def _open_keys(status: RunStatus) -> set[str]:

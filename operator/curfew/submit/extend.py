@@ -7,8 +7,9 @@ from http import HTTPStatus
 from curfew.api.codes import Phase
 from curfew.api.people import budget_act
 from curfew.api.resources.budget import Budget
-from curfew.api.resources.status import Condition, RunStatus
+from curfew.api.resources.status import RunStatus
 from curfew.kube import RUNS, ApiError, Json, Kube
+from curfew.kube.runs import read_run
 from curfew.rules.run.conclusion import BUDGET_IN_FORCE
 from curfew.rules.spec.limits import Rejection, extended
 from curfew.submit.signing import signed
@@ -68,10 +69,8 @@ def _corrections(run: Json, status: RunStatus, more: Budget) -> Json:
 async def _settled(kube: Kube, namespace: str, name: str, generation: int) -> tuple[Json, RunStatus]:
     """The run, once no edit of it is under way."""
     while True:
-        if not (run := await kube.get(RUNS, namespace, name)):
-            raise Rejection(f"there is no such AgentRun in the namespace {namespace}")
-        status = RunStatus.model_validate(run.get("status", {}))
-        verdict = _verdict(status)
+        run, status = await read_run(kube, namespace, name)
+        verdict = status.condition(BUDGET_IN_FORCE)
         is_decided = not verdict or verdict.status != "Unknown"
         is_current = (status.observed_generation or 0) >= (generation or run["metadata"]["generation"])
         if _has_taken_effect(status, generation):
@@ -91,10 +90,6 @@ def _has_taken_effect(status: RunStatus, generation: int) -> bool:
     return any(one.id == budget_act(generation) for one in status.actions or ())
 
 
-def _verdict(status: RunStatus) -> Condition | None:
-    return next((one for one in status.conditions if one.type == BUDGET_IN_FORCE), None)
-
-
 def _refusal(status: RunStatus) -> str | None:
-    verdict = _verdict(status)
+    verdict = status.condition(BUDGET_IN_FORCE)
     return verdict.message if verdict and verdict.reason == "Refused" else None

@@ -149,7 +149,7 @@ class RunFollower:
 
 
 def _seen(run: Json) -> tuple[str, RunStatus]:
-    return run["metadata"]["resourceVersion"], RunStatus.model_validate(run.get("status", {}))
+    return run["metadata"]["resourceVersion"], RunStatus.of(run)
 
 
 async def _pause_or_raise(error: KubeError, failures: int) -> None:

@@ -54,7 +54,7 @@ async def _create(kube: Kube, namespace: str, name: str, wanted: Resumption) -> 
             if error.reason != "AlreadyExists":
                 raise
         if other := await kube.get(RUNS, namespace, body["metadata"]["name"]):
-            status = RunStatus.model_validate(other.get("status", {}))
+            status = RunStatus.of(other)
             if status.chain or not status.phase.is_final:
                 raise CannotResume(name, f"is already resumed by {body['metadata']['name']}")
             body["metadata"]["name"] = successor_name(chain.first, chain.runs, other["metadata"]["uid"])

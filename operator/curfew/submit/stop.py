@@ -1,17 +1,15 @@
 """`curfew stop`, in a cluster."""
 
 from curfew.api.people import STOP
-from curfew.api.resources.status import RunStatus
 from curfew.api.wire.orders import STOP_ANNOTATION
-from curfew.kube import RUNS, ApiError, Json, Kube, KubeError
+from curfew.kube import RUNS, ApiError, Json, Kube
+from curfew.kube.runs import read_run
 from curfew.submit.signing import signed
 
 
 async def stop(kube: Kube, namespace: str, name: str, reason: str) -> bool:
     """Whether the run, or one that has resumed it, was live. Raises KubeError."""
-    if not (run := await kube.get(RUNS, namespace, name)):
-        raise KubeError(f"there is no such AgentRun in the namespace {namespace}")
-    status = RunStatus.model_validate(run.get("status", {}))
+    run, status = await read_run(kube, namespace, name)
     if status.phase.is_final and not status.resumed_by:
         return False
     # The first cause wins.

@@ -30,6 +30,7 @@ async def test_keys_and_parameters_that_a_server_may_read_otherwise(run, mock):
 async def test_no_header_gives_a_request_another_charset_method_or_path(run, mock):
     _, agent = await run()
     overrides = {"X-HTTP-Method": "DELETE", "X-Method-Override": "DELETE", "X-Original-URL": "/v1/files"}
+    overrides["X-Forwarded-Host"] = "other.example"
     headers = {"Content-Type": "application/json; charset=utf-7", **overrides}
     await agent.send("POST", "messages", data=json.dumps(request_body("messages")), headers=headers)
     sent = mock.received[0].headers

@@ -122,6 +122,11 @@ def problems(error: ValidationError) -> list[str]:
     return [clip(printable(_problem(details, model)), 400) for details in error.errors()[:_MAX_PROBLEMS]]
 
 
+def problems_in_spec(error: ValidationError) -> str:
+    """For a spec that was checked by itself."""
+    return "; ".join(f"spec.{problem}" for problem in problems(error))
+
+
 def _problem(details: ErrorDetails, model: type[Model]) -> str:
     steps = [*details["loc"], *filter(None, [details.get("ctx", {}).get("field")])]
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).removeprefix(".")

@@ -155,6 +155,11 @@ class QuotaStatus(StatusModel):
     observed_generation: int | None = None
     """The generation that this status describes."""
 
+    @property
+    def counts(self) -> dict[Period, PeriodCount]:
+        """Of every period, with a limit or without."""
+        return {count.period: count for count in (*self.limits, *self.other_periods)}
+
 
 class AgentRunQuota(Model):
     """Caps what the AgentRuns of its namespace spend together in a day, week or month, and how many run at once."""

@@ -1,8 +1,9 @@
 """An AgentRun's `status`."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 
@@ -317,6 +318,17 @@ class RunStatus(StatusModel):
     inherited: Inherited | None = None
     """What it took from the earlier runs of its chain, which may be deleted before it is resumed."""
 
+    @classmethod
+    def of(cls, run: Mapping[str, Any]) -> Self:
+        """From a whole run, as JSON. One that the operator has not seen yet has no status."""
+        return cls.model_validate(run.get("status") or {})
+
     @property
     def spent(self) -> Amount:
         return self.usage.spent if self.usage else Amount()
+
+    def condition(self, type: str) -> Condition | None:
+        return next((one for one in self.conditions if one.type == type), None)
+
+    def true_condition(self, type: str) -> Condition | None:
+        return found if (found := self.condition(type)) and found.status == "True" else None

@@ -1,6 +1,7 @@
 """`spec.template`: the parts of a pod template that Curfew reads or refuses."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
@@ -165,6 +166,11 @@ class PodTemplate(OpenModel):
     """The pod's labels and annotations."""
     spec: PodSpec
     """The pod's spec."""
+
+    def containers_by_field(self) -> Iterator[tuple[str, Container]]:
+        """Init containers too."""
+        for kind, containers in (("containers", self.spec.containers), ("initContainers", self.spec.init_containers)):
+            yield from ((f"spec.template.spec.{kind}[{index}]", one) for index, one in enumerate(containers or ()))
 
     def secret_uses(self) -> list[tuple[str, str]]:
         """Each Secret that a container could read, as (field, name)."""

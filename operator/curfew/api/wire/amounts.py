@@ -201,6 +201,10 @@ class Ceilings(Wire, kw_only=True):
         )
 
 
+def to_the_cent(size: Size) -> Size:
+    return round(size, 2) if isinstance(size, Decimal) else size
+
+
 def check_amounts(*amounts: float | Decimal | None) -> None:
     """Anyone who may annotate the pod can write an order, and arithmetic on it must not fail."""
     for amount in (Decimal(one) for one in amounts if one is not None):

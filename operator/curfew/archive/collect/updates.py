@@ -71,8 +71,7 @@ class Count:
     def all_of(cls, body: dict[str, Any]) -> list[Self]:
         """Raises ValueError."""
         metadata, status = body["metadata"], QuotaStatus.model_validate((body.get("status") or {}) | {"holds": {}})
-        counts = *status.limits, *status.other_periods
-        return [cls(metadata.get("namespace", ""), metadata["name"], count) for count in counts]
+        return [cls(metadata.get("namespace", ""), metadata["name"], count) for count in status.counts.values()]
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -8,11 +8,12 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from curfew.api.resources.quota import PeriodCount, QuotaStatus, Reservation
+from curfew.api.resources.quota import QuotaStatus
 from curfew.api.wire.amounts import COST, TOKENS, TOOL_CALLS, Amount, Dimension, Size
 from curfew.archive.bulk import is_among
 from curfew.archive.schema import RunRow
 from curfew.reports.wording import cents_text, span_text
+from curfew.rules.quotas.count import share_in_period
 
 _UNITS: dict[Dimension, Callable[[Any], str]] = {
     COST: cents_text,
@@ -74,19 +75,14 @@ def quota_rows(session: Session, quotas: list[dict[str, Any]], namespace: str | 
 def _limits(quota: QuotaRow, spent: dict[str, Amount], now: datetime) -> Iterator[QuotaLimit]:
     written = {} if quota.status.problem else {limit["period"]: limit for limit in quota.spec.get("limits", ())}
     for count in quota.status.limits:
-        shares = (_share(spent[uid], one, count) for uid, one in quota.status.holds.items() if uid in spent)
+        # A run counts in the period that admitted it, or that last raised it.
+        counted = {uid: one for uid, one in quota.status.holds.items() if uid in spent and one.time >= count.since}
+        shares = (share_in_period(spent[uid], one, count.period) for uid, one in counted.items())
         live, left = sum(shares, Amount()), _time_left(count.resets_at - now)
         whole, reserved = Amount.of(count.spent) + live, (Amount.of(count.held) - live).at_least(Amount())
         for dimension, text in _UNITS.items():
             if (most := written.get(count.period, {}).get(dimension.name)) is not None:
                 yield QuotaLimit(str(count.period), left, text, most, *map(dimension.of, (whole, live, reserved)))
-
-
-def _share(spent: Amount, reservation: Reservation, count: PeriodCount) -> Amount:
-    """A run counts in the period that admitted it, or that last raised it."""
-    before = (reservation.spent_before or {}).get(count.period)
-    own = (spent - Amount.of(before)).at_least(Amount()) if before else spent
-    return own if reservation.time >= count.since else Amount()
 
 
 def _time_left(left: timedelta) -> str:

@@ -26,7 +26,7 @@ class Steps:
 
     @property
     def hold(self) -> Condition | None:
-        return next((one for one in self.status.conditions if (one.type, one.status) == (HELD, "True")), None)
+        return self.status.true_condition(HELD)
 
     @property
     def go_on(self) -> str | None:

@@ -54,7 +54,7 @@ def _here(store: Store, run: str, choose: Callable[[RunStatus], str], word: Appr
             raise
         resolve_finished(store, run, answers_to)
     else:
-        give(record, LocalOrder(answers=answers_to(RunStatus.model_validate((record.read() or {}).get("status", {})))))
+        give(record, LocalOrder(answers=answers_to(RunStatus.of(record.read() or {}))))
 
 
 async def _in_cluster(

@@ -14,6 +14,9 @@ from curfew.reports import ReportError
 
 _Command = Callable[..., None]
 _MOST_COMPLETED = 200
+_ONLY_FOR_LIVE_RUNS = ("stop", "extend", "approve", "deny")
+
+namespace_option = click.option("-n", "--namespace", metavar="NS", help="The namespace. Default: the kubeconfig's.")
 
 
 def cluster_or_local(command: _Command) -> _Command:
@@ -46,7 +49,7 @@ def complete_run(context: click.Context, parameter: click.Parameter, start: str)
     if not context.params.get("local") and (context.params.get("context") or _has_cluster()):
         return []
     store = Store.of_the_user()
-    records = store.unfinished() if context.command.name in ("stop", "extend") else store.records()
+    records = store.unfinished() if context.command.name in _ONLY_FOR_LIVE_RUNS else store.records()
     return sorted({record.name for record in records[-_MOST_COMPLETED:] if record.name.startswith(start)})
 
 

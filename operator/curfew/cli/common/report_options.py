@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, cast
 import click
 
 from curfew.archive.access import Access
-from curfew.cli.common.place import cluster_or_local
+from curfew.cli.common.place import cluster_or_local, namespace_option
 from curfew.local.records.store import Store
 from curfew.reports import ReportError
 
@@ -49,7 +49,7 @@ def archive_source(command: _Command) -> _Command:
 
 def ledger_source(command: _Command) -> _Command:
     options = (
-        click.option("-n", "--namespace", metavar="NS", help="The namespace. Default: the kubeconfig's."),
+        namespace_option,
         click.option(
             "--ledger",
             "ledgers",

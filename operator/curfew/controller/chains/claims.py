@@ -56,7 +56,7 @@ async def _may_still_write(kube: Kube, namespace: str, name: str, uid: str, forc
     if not found or found["metadata"]["uid"] != uid:
         pods = [pod async for pod in kube.list(PODS, namespace, f"{RUN_UID_LABEL}={uid}")]
         return "its pod is not gone yet" if pods and not forced_chain else None
-    status = RunStatus.model_validate(found.get("status", {}))
+    status = RunStatus.of(found)
     if not status.phase.is_final:
         return "has not finished"
     # Whoever resumed it has vouched for it.

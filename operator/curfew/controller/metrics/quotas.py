@@ -34,7 +34,7 @@ class QuotaGauges(Collector):
             suspended.add_metric(names, quota.spec.suspend)
             if quota.spec.max_running is not None:
                 most_running.add_metric(names, quota.spec.max_running)
-            counts = {count.period: count for count in (*status.limits, *status.other_periods)}
+            counts = status.counts
             for period, dimension, most in quota.spec.caps():
                 labels = (*names, period.value, dimension.name)
                 limit.add_metric(labels, float(most))

@@ -15,7 +15,8 @@ from curfew.controller.facts import Attempt
 from curfew.controller.observe.pod_view import Obstacle
 from curfew.controller.observe.world import Entry, World
 from curfew.controller.quotas.decide import Round, WriteQuota, decide_quotas
-from curfew.kube import CLUSTER_QUOTAS, NAMESPACES, QUOTAS, RUNS, ApiError, Kube, KubeError, Resource
+from curfew.kube import CLUSTER_QUOTAS, QUOTAS, RUNS, ApiError, Kube, KubeError, Resource
+from curfew.kube.runs import namespace_labels
 from curfew.rules.quotas.count import Quota, QuotaId
 from curfew.rules.quotas.stored import id_of
 
@@ -53,7 +54,7 @@ class QuotaKeeper:
                     await self._list(scope)
         quotas = [quota for quota in self._world.quotas.by_id.values() if quota.id.namespace in scopes]
         if any(quota.spec.namespace_selector for quota in quotas):
-            labels = await self._labels_of(entry.namespace)
+            labels = await namespace_labels(self._kube, entry.namespace)
             quotas = [one for one in quotas if not (wanted := one.spec.namespace_selector) or wanted.matches(labels)]
         return sorted(quotas, key=lambda quota: quota.id)
 
@@ -127,7 +128,7 @@ class QuotaKeeper:
                     world.run_seen(found)
         is_asked = any(quota.spec.namespace_selector for quota in quotas)
         names = {entry.namespace for entry in world.entries.values()} if is_asked else set()
-        labels = {name: await self._labels_of(name) for name in sorted(names)}
+        labels = {name: await namespace_labels(self._kube, name) for name in sorted(names)}
         for quota in quotas:
             wanted = quota.spec.namespace_selector
             world.quotas.survey_done(quota.id, {name for name in names if not wanted or wanted.matches(labels[name])})
@@ -158,10 +159,6 @@ class QuotaKeeper:
         versions_seen = self._world.quotas.versions_seen
         self._world.run_read(entry, await self._kube.get(RUNS, entry.namespace, entry.name), self._now())
         entry.read_after = versions_seen
-
-    async def _labels_of(self, namespace: str) -> dict[str, str]:
-        found = await self._kube.get(NAMESPACES, "", namespace)
-        return dict(found["metadata"].get("labels", {})) if found else {}
 
     async def _try(self, identity: QuotaId, act: Callable[[], Awaitable[None]], failed: Callable[[], None]) -> None:
         if identity in self._failing:

@@ -73,8 +73,8 @@ class BypassWatch:
             self._calls.stop(Reason.GATEWAY_BYPASSED, message)
         elif not self._preset.provider:
             return False
-        elif all(warning.reason != Reason.GATEWAY_BYPASSED for warning in self._calls.run_state.warnings):
-            self._calls.warn(Reason.GATEWAY_BYPASSED.value, message)
+        else:
+            self._calls.warn(Reason.GATEWAY_BYPASSED.value, message, most=1)
         return True
 
     def _mark_usage(self) -> None:

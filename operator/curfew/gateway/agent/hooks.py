@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -68,6 +69,7 @@ class Hooks:
 
     def __init__(self, agent: AgentPlan, preset: Preset, calls: Calls, buffers: Buffers) -> None:
         self._agent, self._preset, self._calls, self._buffers = agent, preset, calls, buffers
+        self._warn_once = partial(calls.warn, most=1)
         self._hooked: dict[str, _Hooked] = {}
         self._asked: dict[str, _Asked] = {}
         self._conversations = Conversations(preset, calls)
@@ -286,11 +288,6 @@ class Hooks:
             f"the hooks of the preset {self._agent.preset} do not work: {sign}. Built-in tools are counted from the "
             f"model traffic, and cannot be timed or refused. {self._preset.hooks_need}",
         )
-
-    def _warn_once(self, reason: str, message: str) -> None:
-        """However the words differ: a run has room for only a few warnings."""
-        if all(warning.reason != reason for warning in self._calls.run_state.warnings):
-            self._calls.warn(reason, message)
 
 
 def _json(answer: dict[str, Any]) -> web.Response:

@@ -315,10 +315,14 @@ class Calls:
     def report(self, report: AgentReport) -> None:
         self.recorder.write(entries.Reported(report=report))
 
-    def warn(self, reason: str, message: str) -> None:
-        """Tell the run's owner, once: on standard error, and through the state as an Event."""
+    def warn(self, reason: str, message: str, *, most: int = MAX_WARNINGS) -> None:
+        """Tell the run's owner, once: on standard error, and through the state as an Event.
+
+        A run has room for only a few warnings, so `most` bounds those of one reason whose words differ.
+        """
         warning, warnings = RunWarning(reason=reason, message=clip(printable(message), 600)), self.run_state.warnings
-        if warning not in warnings and len(warnings) < MAX_WARNINGS:
+        has_room = len(warnings) < MAX_WARNINGS and sum(one.reason == reason for one in warnings) < most
+        if has_room and warning not in warnings:
             logger.warning("%s", warning.message)
             self.recorder.write(entries.Warned(warning=warning))
 

@@ -21,9 +21,8 @@ _STATUSES = {
     Outcome.TIMED_OUT: HTTPStatus.GATEWAY_TIMEOUT,
     Outcome.UPSTREAM_LOST: HTTPStatus.BAD_GATEWAY,
 }
-# A run has room for only a few warnings, and the ledger has every refusal.
+# The ledger has every refusal.
 _MOST_WARNINGS = 5
-_WARNING = "NetworkRefused"
 
 
 async def carry(calls: Calls, request: CallRequest, work: Callable[[Call], Coroutine[Any, Any, None]]) -> Call:
@@ -47,7 +46,7 @@ async def carry(calls: Calls, request: CallRequest, work: Callable[[Call], Corou
     finally:
         call.cut(Ending(Outcome.CANCELLED, Reason.AGENT_CANCELLED, "the agent closed the connection"))
     if call.ending and call.ending.reason is Reason.NOT_ALLOWED:
-        _warn(calls, f"the fence refused the agent: {call.ending.message}")
+        calls.warn("NetworkRefused", f"the fence refused the agent: {call.ending.message}", most=_MOST_WARNINGS)
     return call
 
 
@@ -65,8 +64,3 @@ def explanation(call: Call) -> web.Response:
     status = _STATUSES.get(call.ending.outcome, HTTPStatus.FORBIDDEN)
     reason = f"Curfew: {call.ending.message}".encode("ascii", "replace").decode()
     return web.Response(status=status, reason=reason, text=f"{call.explanation}\n")
-
-
-def _warn(calls: Calls, message: str) -> None:
-    if sum(warning.reason == _WARNING for warning in calls.run_state.warnings) < _MOST_WARNINGS:
-        calls.warn(_WARNING, message)

@@ -18,7 +18,7 @@ from curfew.gateway.call import Calls
 from curfew.gateway.call.call import Call
 from curfew.gateway.faults import Fault, Unreachable
 from curfew.gateway.fence.passage import carry, explanation, unreachable
-from curfew.gateway.network import HOP_BY_HOP, Network, cause_of
+from curfew.gateway.network import HOP_BY_HOP, OVERRIDES, Network, cause_of
 from curfew.rules.call import lifecycle
 from curfew.rules.call.admission import CallRequest, Refusal
 from curfew.rules.call.lifecycle import COMPLETED, TOOL_ERROR, Ending, Event
@@ -30,14 +30,7 @@ from curfew.tunnels import MAX_HEAD_BYTES, NoRoute
 
 # Up to this size, a write's body is read first, so that the retry guard knows it again.
 MAX_GUARDED_BYTES = 256 * 1024
-# Some servers take these in place of the method, the path or the host that was allowed.
-_OVERRIDES = frozenset(
-    {
-        *("x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"),
-        *("x-forwarded-host", "x-forwarded-prefix", "x-host", "forwarded"),
-    }
-)
-_NOT_SENT = HOP_BY_HOP | _OVERRIDES | {"host", "expect"}
+_NOT_SENT = HOP_BY_HOP | OVERRIDES | {"host", "expect"}
 _AUTOMATIC = "Accept", "Accept-Encoding", "Content-Type", "User-Agent"
 
 

@@ -9,7 +9,7 @@ from yarl import URL
 from curfew.api.wire.plan import HttpPlan
 from curfew.gateway.call import Calls
 from curfew.gateway.models.federation import FederatedPeer
-from curfew.gateway.network import Gate, Network, Peer, forwardable
+from curfew.gateway.network import OVERRIDES, Gate, Network, Peer, forwardable
 from curfew.gateway.oauth import OAuthPeer
 from curfew.gateway.tokens import NoToken
 from curfew.rules.call.credentials import complaint_in
@@ -19,8 +19,6 @@ from curfew.rules.spec.environment import PLACEHOLDER_KEY
 _REFUSED = "CredentialRefused"
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key")
 _SIGNATURE_HEADERS = ("X-Amz-Security-Token", "X-Amz-Date", "X-Amz-Content-Sha256")
-# They would make a paid request of one that looks free.
-_OVERRIDES = ("X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override", "X-Original-URL", "X-Rewrite-URL")
 
 
 class ProviderUpstream:
@@ -50,7 +48,8 @@ class ProviderUpstream:
 
     def headers_for(self, agents: Mapping[str, str]) -> CIMultiDict[str]:
         headers = forwardable(agents)
-        for name in _OVERRIDES:
+        # They could make a paid request of one that looks free.
+        for name in OVERRIDES:
             headers.popall(name, None)
         for name in (*_KEY_HEADERS, *_SIGNATURE_HEADERS):
             if self._dialect.provider.has_credentials or PLACEHOLDER_KEY in headers.get(name, ""):

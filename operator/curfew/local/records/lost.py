@@ -16,7 +16,7 @@ _KILLED = "curfew run was killed, or its machine went down"
 
 
 def conclude_lost(record: RunRecord, all_records: list[RunRecord]) -> None:
-    if (run := record.read()) and not (status := RunStatus.model_validate(run["status"])).phase.is_final:
+    if (run := record.read()) and not (status := RunStatus.of(run)).phase.is_final:
         state, below = last_report(record.gateway_folder), _children(record, all_records)
         # No agent starts before its run is noted as running.
         is_proven = state.final and all(map(is_confirmed, below)) if state else status.phase is Phase.PENDING
@@ -34,4 +34,4 @@ def conclude_lost(record: RunRecord, all_records: list[RunRecord]) -> None:
 
 def _children(parent: RunRecord, all_records: list[RunRecord]) -> list[RunStatus]:
     later = filter(None, (record.read() for record in all_records if record.id > parent.id))
-    return [RunStatus.model_validate(run["status"]) for run in later if run["status"].get("parentUID") == parent.uid]
+    return [RunStatus.of(run) for run in later if run["status"].get("parentUID") == parent.uid]

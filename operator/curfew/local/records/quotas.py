@@ -161,7 +161,7 @@ def _settled(store: Store, counts: _Counts) -> dict[str, Balance]:
 
 def _status(store: Store, uid: str) -> RunStatus:
     run = records[0].read() if (records := store.find(uid)) else None
-    return RunStatus.model_validate(run["status"] if run else {})
+    return RunStatus.of(run or {})
 
 
 def _take_over(counts: _Counts, balances: dict[str, Balance]) -> None:

@@ -17,6 +17,6 @@ def resolve_finished(store: Store, name_or_uid: str, answers_to: Callable[[RunSt
     with linux.locked(record.ledger):
         if not (run := record.read()):
             raise OrderRefused("its status was lost")
-        status = RunStatus.model_validate(run["status"])
+        status = RunStatus.of(run)
         said = actions_in(answers_to(status), status, datetime.now(UTC).replace(microsecond=0))
         record.write(run | {"status": with_actions(status, said).as_json()}, is_final=True)

@@ -35,7 +35,7 @@ def find_earlier(store: Store, name_or_uid: str) -> Earlier:
         raise CannotResume(record.name, "is so old that only its totals are kept")
     if not os.path.isdir(start.folder):
         raise CannotResume(record.name, f"has lost its workspace: the folder {start.folder} is gone")
-    status = _without_a_void_successor(store, RunStatus.model_validate(stored["status"]))
+    status = _without_a_void_successor(store, RunStatus.of(stored))
     run = AgentRun.model_validate(start.run | {"metadata": stored["metadata"]})
     run.status = status.model_copy(update={"inherited": start.inherited and Inherited.model_validate(start.inherited)})
     return Earlier(record, start, run, _status_of(store, status.resumed_by.uid) if status.resumed_by else None)
@@ -47,7 +47,7 @@ def taking_over(store: Store, earlier_uid: str, record: RunRecord) -> Iterator[N
     [earlier] = store.find(earlier_uid)
     with linux.locked(earlier.ledger):
         stored = earlier.read() or {}
-        status = _without_a_void_successor(store, RunStatus.model_validate(stored["status"]))
+        status = _without_a_void_successor(store, RunStatus.of(stored))
         if status.resumed_by:
             raise CannotResume(earlier.name, f"is already resumed by {status.resumed_by.name}")
         status = resumed_by(status, Successor(name=record.name, uid=record.uid))
@@ -66,4 +66,4 @@ def _without_a_void_successor(store: Store, status: RunStatus) -> RunStatus:
 
 def _status_of(store: Store, uid: str | None) -> RunStatus | None:
     stored = next((record.read() for record in store.find(uid or "")), None)
-    return RunStatus.model_validate(stored["status"]) if stored else None
+    return RunStatus.of(stored) if stored else None

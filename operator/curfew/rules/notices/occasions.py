@@ -6,7 +6,6 @@ an agent may have written it.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from typing import NamedTuple
 
 from curfew.api.codes import Reason, SideEffect
@@ -14,7 +13,7 @@ from curfew.api.resources.budget import Budget
 from curfew.api.resources.quota import QuotaSpec, QuotaStatus
 from curfew.api.resources.status import PendingApproval, RunStatus, UnresolvedCall
 from curfew.api.text import dollar_text
-from curfew.api.wire.amounts import Dimension, Size
+from curfew.api.wire.amounts import Dimension, to_the_cent
 from curfew.rules.notices.notice import Notice, Topic, notice_id, plain, quoted
 from curfew.rules.quotas.count import QuotaId
 from curfew.rules.run.chains import resume_command
@@ -101,10 +100,8 @@ def _of_run(run: NamedRun, status: RunStatus) -> Iterator[Notice]:
 
 
 def _spent_hold(status: RunStatus) -> tuple[Dimension, str] | None:
-    for one in status.conditions:
-        if (one.type, one.status) == (HELD, "True") and (dimension := spent_dimension(one.reason)):
-            return dimension, one.message
-    return None
+    held = status.true_condition(HELD)
+    return (dimension, held.message) if held and (dimension := spent_dimension(held.reason)) else None
 
 
 def _tool(call: PendingApproval | UnresolvedCall) -> str | None:
@@ -126,14 +123,11 @@ def _of_quota(quota: QuotaId, spec: QuotaSpec, status: QuotaStatus, command: str
         if not (count and most) or (spent := dimension.of(count.spent)) * 100 < most * _NEARLY_SPENT_PERCENT:
             continue
         sentence = (
-            f"The quota {quoted(quota.namespace, quota.name)} has spent {dimension.quantity(_rounded(spent))} of its "
-            f"{dimension.quantity(most)} for the {period.lower()}. It resets on {count.resets_at:%Y-%m-%d at %H:%M %Z}."
+            f"The quota {quoted(quota.namespace, quota.name)} has spent {dimension.quantity(to_the_cent(spent))} "
+            f"of its {dimension.quantity(most)} for the {period.lower()}. "
+            f"It resets on {count.resets_at:%Y-%m-%d at %H:%M %Z}."
         )
         data = {"kind": quota.kind, "namespace": quota.namespace or None, "name": quota.name}
         data |= {"period": period.value, "budget": dimension.name}
         identity = notice_id(Topic.QUOTA, *quota, period, int(count.since.timestamp()), dimension.name, float(most))
         yield Notice(identity, Topic.QUOTA, quota.uid, sentence, [command], data)
-
-
-def _rounded(size: Size) -> Size:
-    return round(size, 2) if isinstance(size, Decimal) else size

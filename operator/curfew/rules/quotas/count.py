@@ -7,7 +7,6 @@ one write of the quota's status.
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from decimal import Decimal
 from typing import NamedTuple
 
 from curfew.api.resources.quota import (
@@ -22,7 +21,7 @@ from curfew.api.resources.quota import (
     Spending,
 )
 from curfew.api.resources.status import MOST_SPENT
-from curfew.api.wire.amounts import Amount, Ceilings, Dimension, Size
+from curfew.api.wire.amounts import Amount, Ceilings, Dimension, Size, to_the_cent
 from curfew.rules.quotas.periods import period_around
 
 WAITING_FOR_QUOTA = "WaitingForQuota"
@@ -66,7 +65,7 @@ class Quota:
 
     def unspent(self) -> Iterator[tuple[PeriodCount, Dimension, Size]]:
         """For each limit: the most that can be free before its period ends, since only reservations come back."""
-        counts = {count.period: count for count in (*self.status.limits, *self.status.other_periods)}
+        counts = self.status.counts
         for period, dimension, most in self.spec.caps():
             if count := counts.get(period):
                 yield count, dimension, max(most - dimension.of(count.spent), 0)
@@ -114,7 +113,7 @@ class Balance:
         self.has_new_period = False
         self._counts = {
             one.period: _Count(one.since, one.resets_at, *map(Amount.of, (one.spent, one.held, one.assumed)))
-            for one in (*status.limits, *status.other_periods)
+            for one in status.counts.values()
         }
         # Another operator's clock may be ahead, and a period that it has begun must not begin again.
         self._now = max([now.replace(microsecond=0), *(count.since for count in self._counts.values())])
@@ -127,9 +126,9 @@ class Balance:
         reservation = self.reservations.pop(uid)
         self._running, self.is_changed = self._running - 1, True
         for period, count in self._counting(reservation):
-            share = _share(paid, reservation, period)
+            share = share_in_period(paid, reservation, period)
             count.spent, count.assumed = count.spent + share, count.assumed + assumed.at_most(share)
-            count.reserved -= _share(Amount.of(reservation), reservation, period)
+            count.reserved -= share_in_period(Amount.of(reservation), reservation, period)
 
     def correct(self, really_spent: Amount) -> None:
         """Swap what is assumed for what someone knows. No period's count grows by it."""
@@ -244,22 +243,22 @@ class Balance:
         for reservation in self.reservations.values():
             budget = Amount.of(reservation)
             for period, count in self._counting(reservation):
-                count.reserved += _share(budget, reservation, period)
+                count.reserved += share_in_period(budget, reservation, period)
 
     def _fullest(self) -> Fullest | None:
         shares = []
         for period, dimension, most in self.quota.spec.caps():
             count = self._counts[period]
             spent, reserved = dimension.of(count.spent), dimension.of(count.reserved)
-            shown = {"spent": _rounded(spent), "held": _rounded(reserved), "limit": most}
-            shown |= {"assumed": _rounded(assumed)} if (assumed := dimension.of(count.assumed)) else {}
+            shown = {"spent": to_the_cent(spent), "held": to_the_cent(reserved), "limit": most}
+            shown |= {"assumed": to_the_cent(assumed)} if (assumed := dimension.of(count.assumed)) else {}
             texts = {name: dimension.quantity(size) for name, size in shown.items()}
             share = float((spent + reserved) / most) if most else 1.0
             shares.append((share, Fullest(period=period, resets_at=count.resets_at, **texts)))
         return max(shares, key=lambda pair: pair[0])[1] if shares else None
 
 
-def _share(whole: Amount, reservation: Reservation, period: Period) -> Amount:
+def share_in_period(whole: Amount, reservation: Reservation, period: Period) -> Amount:
     """The part of a run's budget or cost that falls in the current period."""
     before = reservation.spent_before and reservation.spent_before.get(period)
     return (whole - Amount.of(before)).at_least(_NOTHING) if before else whole
@@ -268,10 +267,6 @@ def _share(whole: Amount, reservation: Reservation, period: Period) -> Amount:
 def _within(spent: Amount, reservation: Reservation) -> Amount:
     """An agent could answer in its gateway's place, so an earlier period takes no more than it had reserved."""
     return Amount.of(Ceilings.of(spent).within(reservation))
-
-
-def _rounded(size: Size) -> Size:
-    return round(size, 2) if isinstance(size, Decimal) else size
 
 
 def time_text(moment: datetime) -> str:

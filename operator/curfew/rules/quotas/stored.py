@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from curfew.api.resources.manifest import problems
+from curfew.api.resources.manifest import problems_in_spec
 from curfew.api.resources.quota import ClusterQuotaSpec, QuotaStatus
 from curfew.rules.quotas.count import Quota, QuotaId
 
@@ -26,7 +26,7 @@ def view_quota(raw: Mapping[str, Any]) -> Quota:
         spec = ClusterQuotaSpec.model_validate(written)
     except ValidationError as error:
         spec = ClusterQuotaSpec(suspend=bool(written.get("suspend")))
-        problem = "; ".join(f"spec.{problem}" for problem in problems(error))
+        problem = problems_in_spec(error)
         # The API server checks all but the time zone. If more is wrong, the quota selects every run.
         with suppress(ValidationError):
             spec = ClusterQuotaSpec.model_validate({**written, "timeZone": None})

@@ -108,7 +108,7 @@ def has_work(status: RunStatus) -> bool:
 
 def ending_of(status: RunStatus) -> str:
     """A finished run's message, without what was added on resuming it."""
-    return next((one.message for one in status.conditions if one.type == "Finished"), "")
+    return found.message if (found := status.condition("Finished")) else ""
 
 
 def ending_sentence(name: str, status: RunStatus) -> str:

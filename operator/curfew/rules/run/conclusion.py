@@ -80,14 +80,14 @@ def usage_of(status: RunStatus, state: GatewayState, children: Amount) -> Usage:
 
 
 def _wrapped_up(status: RunStatus) -> str | None:
-    return next((one.message for one in status.conditions if (one.type, one.status) == (WRAPPING_UP, "True")), None)
+    return found.message if (found := status.true_condition(WRAPPING_UP)) else None
 
 
 def with_condition(
     status: RunStatus, type: str, holds: Literal["True", "False", "Unknown"], reason: str, message: str = ""
 ) -> RunStatus:
     """One of those that a run has only once they apply. `with_conditions` dates it."""
-    old = next((one for one in status.conditions if one.type == type), None)
+    old = status.condition(type)
     since = old.last_transition_time if old and old.status == holds else _NOT_YET_DATED
     generation = old.observed_generation if old else None
     new = Condition(
@@ -104,11 +104,11 @@ def with_condition(
 
 def _with_flag(status: RunStatus, type: str, reason: str | None, message: str) -> RunStatus:
     """Once the run is ending nothing is held, and what was near its limit stays on record."""
-    if status.phase not in (Phase.PENDING, Phase.RUNNING):
+    if not status.phase.is_under_way:
         return status
     if reason:
         return with_condition(status, type, "True", reason, message)
-    was_true = any((one.type, one.status) == (type, "True") for one in status.conditions)
+    was_true = status.true_condition(type)
     return with_condition(status, type, "False", "Resumed" if type == HELD else "Extended") if was_true else status
 
 
@@ -130,7 +130,11 @@ def finished(status: RunStatus, reason: Reason, message: str, now: datetime, *, 
 
 
 def is_confirmed(status: RunStatus) -> bool:
-    return any((one.type, one.status) == ("TeardownConfirmed", "True") for one in status.conditions)
+    return bool(status.true_condition("TeardownConfirmed"))
+
+
+def doubts_of_teardown(status: RunStatus) -> list[str]:
+    return [found.message] if (found := status.condition("TeardownConfirmed")) and found.message else []
 
 
 def with_conditions(status: RunStatus, now: datetime, *, doubt: str | None = None) -> RunStatus:
@@ -163,7 +167,7 @@ def with_conditions(status: RunStatus, now: datetime, *, doubt: str | None = Non
             condition("Succeeded", "Unknown", *why),
             condition("TeardownConfirmed", "Unknown", status.phase.value),
         ]
-    is_ending = status.phase not in (Phase.PENDING, Phase.RUNNING)
+    is_ending = not status.phase.is_under_way
     for one in status.conditions:
         if is_ending and (one.type, one.status) in ((HELD, "True"), (BUDGET_IN_FORCE, "Unknown")):
             conditions.append(condition(one.type, "False", "Ended", one.message))

@@ -5,6 +5,7 @@ from signal import SIGTERM
 from curfew.api.codes import OWN_FAILURE, Phase, Reason
 from curfew.api.resources.status import RunStatus, Spending, UnresolvedCall
 from curfew.api.text import INCOMPLETE, cost_text
+from curfew.rules.run.conclusion import doubts_of_teardown
 
 BUDGET_ENDED = 124
 # Plus the signal's number, as in a shell.
@@ -26,7 +27,7 @@ def usage_line(usage: Spending) -> str:
 
 
 def summary_lines(status: RunStatus) -> list[str]:
-    lines = [one.message for one in status.conditions if one.type == "TeardownConfirmed" and one.message]
+    lines = doubts_of_teardown(status)
     if status.usage:
         lines.append(usage_line(status.usage))
     lines += (_call_line(call) for call in status.unresolved_calls or ())

@@ -41,14 +41,14 @@ MAX_OVERSPENDERS = 1000
 CANCEL_TIMEOUT = 10.0
 
 _NOTHING = Amount()
-_CUT_OUTCOMES = (Outcome.TIMED_OUT, Outcome.CANCELLED, Outcome.UPSTREAM_LOST)
+CUT_OUTCOMES = (Outcome.TIMED_OUT, Outcome.CANCELLED, Outcome.UPSTREAM_LOST)
 _RUN_ENDS = (*RUN_REASONS, Reason.RUN_ENDED)
-_DOUBT_ORDER = (SideEffect.UNKNOWN, SideEffect.APPLIED, SideEffect.NONE)
+DOUBT_ORDER = (SideEffect.UNKNOWN, SideEffect.APPLIED, SideEffect.NONE)
 
 
 def was_cut(line: CallEnded) -> bool:
     """Whether the call ended without a usable answer from its server."""
-    return line.outcome in _CUT_OUTCOMES or line.reason is Reason.BAD_ANSWER
+    return line.outcome in CUT_OUTCOMES or line.reason is Reason.BAD_ANSWER
 
 
 def is_unresolved(line: CallEnded) -> bool:
@@ -207,7 +207,7 @@ class RunState(Wire, kw_only=True):
 
     def unresolved_calls(self) -> list[CutCall]:
         lines = (cut.line for cut in self.cut.values() if cut.is_unresolved)
-        first = nsmallest(MAX_UNRESOLVED_CALLS, lines, key=lambda line: _DOUBT_ORDER.index(line.side_effect))
+        first = nsmallest(MAX_UNRESOLVED_CALLS, lines, key=lambda line: DOUBT_ORDER.index(line.side_effect))
         return [summary(line) for line in first]
 
     def handover(self, run: str) -> Handover:

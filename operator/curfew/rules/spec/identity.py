@@ -138,11 +138,8 @@ def _audiences_in(node: Any) -> Iterator[str]:
 
 
 def _mounts(spec: RunSpec) -> Iterator[tuple[str, str]]:
-    pod = spec.template.spec
-    for kind, containers in (("containers", pod.containers), ("initContainers", pod.init_containers or [])):
-        for index, container in enumerate(containers):
-            field = f"spec.template.spec.{kind}[{index}].volumeMounts"
-            yield from ((field, mount.name) for mount in container.volume_mounts or ())
+    for field, container in spec.template.containers_by_field():
+        yield from ((f"{field}.volumeMounts", mount.name) for mount in container.volume_mounts or ())
     for index, server in enumerate(spec.tool_servers):
         field = f"spec.toolServers[{index}].stdio.volumeMounts"
         yield from ((field, mount.name) for mount in (server.stdio.volume_mounts if server.stdio else ()))

@@ -100,18 +100,17 @@ def keep_keys_from_the_agent(spec: RunSpec, plan: Plan, policies: Policies) -> N
 
 def _model_keys_in_the_pod(spec: RunSpec, plan: Plan) -> Iterator[tuple[str, str, Mapping[str, str]]]:
     """The field, the key's well-known name, and its `secretKeyRef` if it has one."""
-    pod, replaced = spec.template.spec, sdk_variables(plan, "")
-    for kind, containers in (("containers", pod.containers), ("initContainers", pod.init_containers or [])):
-        for index, container in enumerate(containers):
-            for position, variable in enumerate(container.env or ()):
-                source = variable.as_json().get("valueFrom")
-                secret = source.get("secretKeyRef") if isinstance(source, dict) else None
-                secret = secret if isinstance(secret, dict) else {}
-                known = next((name for name in (variable.name, str(secret.get("key"))) if name in MODEL_KEYS), None)
-                # A reference, such as `$(OPENAI_API_KEY)`, only repeats a variable that is judged by itself.
-                has_value = source or (variable.value and not variable.value.startswith(("$(", PLACEHOLDER_KEY)))
-                if known and has_value and variable.name not in replaced:
-                    yield f"spec.template.spec.{kind}[{index}].env[{position}]", known, secret
+    replaced = sdk_variables(plan, "")
+    for field, container in spec.template.containers_by_field():
+        for position, variable in enumerate(container.env or ()):
+            source = variable.as_json().get("valueFrom")
+            secret = source.get("secretKeyRef") if isinstance(source, dict) else None
+            secret = secret if isinstance(secret, dict) else {}
+            known = next((name for name in (variable.name, str(secret.get("key"))) if name in MODEL_KEYS), None)
+            # A reference, such as `$(OPENAI_API_KEY)`, only repeats a variable that is judged by itself.
+            has_value = source or (variable.value and not variable.value.startswith(("$(", PLACEHOLDER_KEY)))
+            if known and has_value and variable.name not in replaced:
+                yield f"{field}.env[{position}]", known, secret
 
 
 def lines_to_write(variable: str, secret: Mapping[str, str] | None = None) -> str:

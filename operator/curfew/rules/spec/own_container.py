@@ -10,7 +10,8 @@ from curfew.api.resources.template import secret_uses
 from curfew.api.text import printable
 from curfew.rules.spec.limits import Rejection
 
-_BARE_POD: dict[str, Any] = {"spec": {"containers": [{"name": "agent"}]}}
+# Stands where an agent is given with no pod around it.
+BARE_POD: dict[str, Any] = {"spec": {"containers": [{"name": "agent"}]}}
 
 
 def with_own_container(pod: dict[str, Any] | None, own: OwnContainer, template: AgentRunTemplate) -> dict[str, Any]:
@@ -18,7 +19,7 @@ def with_own_container(pod: dict[str, Any] | None, own: OwnContainer, template: 
     if not (allowed := template.spec.open):
         raise Rejection(f"spec.container: {template.id} has no `open`, so its users cannot change its agent")
     check_open(template)
-    pod = pod or _BARE_POD
+    pod = pod or BARE_POD
     agent, *others = pod["spec"]["containers"]
     if not (own.image or agent.get("image")):
         raise Rejection(f"spec.container.image: is required, since {template.id} has none")

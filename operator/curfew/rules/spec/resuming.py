@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from curfew.api.codes import ActionKind, SideEffect
 from curfew.api.resources.base import API_VERSION
 from curfew.api.resources.budget import Budget
-from curfew.api.resources.manifest import problems
+from curfew.api.resources.manifest import problems_in_spec
 from curfew.api.resources.run import AgentRun, RunSpec, TemplateRef
 from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.api.resources.status import Chain, EarlierCall, Inherited, Previous, RunStatus, WorkspaceStatus
@@ -271,5 +271,4 @@ def _validated(spec: dict[str, Any]) -> RunSpec:
     try:
         return RunSpec.model_validate(spec)
     except ValidationError as error:
-        mistakes = "; ".join(f"spec.{problem}" for problem in problems(error))
-        raise Rejection(f"{mistakes} (once merged with the run that it resumes)") from error
+        raise Rejection(f"{problems_in_spec(error)} (once merged with the run that it resumes)") from error

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from curfew.api.resources.budget import Budget
-from curfew.api.resources.manifest import problems
+from curfew.api.resources.manifest import problems_in_spec
 from curfew.api.resources.run import AgentRun, RunSpec, SharedSpec
 from curfew.api.resources.run_template import AgentRunTemplate
 from curfew.rules.spec.limits import WRITTEN, Limit, Policies, Rejection
@@ -39,8 +39,7 @@ def with_template(run: AgentRun, template: AgentRunTemplate, policies: Policies)
     try:
         spec = RunSpec.model_validate(whole)
     except ValidationError as error:
-        mistakes = "; ".join(f"spec.{problem}" for problem in problems(error))
-        raise Rejection(f"{mistakes} (once merged with {source})") from error
+        raise Rejection(f"{problems_in_spec(error)} (once merged with {source})") from error
     return run.model_copy(update={"spec": spec})
 
 

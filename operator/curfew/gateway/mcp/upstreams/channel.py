@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from curfew.api.wire.base import encode
+from curfew.files import replace_file
 from curfew.gateway.faults import Fault, Unreachable
 from curfew.gateway.mcp import jsonrpc
 from curfew.gateway.mcp.jsonrpc import Message, RequestId, read_id
@@ -192,9 +192,7 @@ class Channel:
         request_id = own_id()
         welcome = await self.ask(request_id, jsonrpc.request(request_id, "initialize", params), Listener())
         if welcome.error is None:
-            draft = self._greeting.with_suffix(".new")
-            draft.write_bytes(encode(params))
-            draft.replace(self._greeting)
+            replace_file(self._greeting, params)
             await self._live_link().send(jsonrpc.notification(INITIALIZED, {}))
         self._welcome = welcome
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from curfew.api.wire.base import encode
+from curfew.files import replace_file
 
 MAX_SESSIONS = 1024
 
@@ -28,5 +28,4 @@ class SessionCookies:
         # Some balancers give a new value with each answer. Any of them leads to the same replica.
         if cookies.keys() != before.keys():
             with suppress(OSError):
-                self._path.with_suffix(".draft").write_bytes(encode(self._sessions))
-                self._path.with_suffix(".draft").replace(self._path)
+                replace_file(self._path, self._sessions)

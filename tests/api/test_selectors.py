@@ -1,6 +1,6 @@
 import pytest
 
-from curfew.api.resources.selector import Selector
+from curfew.api.selectors import label_filters
 
 LABELS = {"team": "search", "example.com/tier": ""}
 
@@ -14,10 +14,10 @@ LABELS = {"team": "search", "example.com/tier": ""}
     ],
 )
 def test_a_selector_means_what_it_does_to_kubectl(text, matches):
-    assert Selector.parse(text).matches(LABELS) is matches
+    assert all(one.is_met_by(LABELS) for one in label_filters(text)) is matches
 
 
 @pytest.mark.parametrize("text", ["", "team=a,", "team:search", "team in a", "team=a b", "!team=a"])
 def test_a_mistake_never_selects_everything(text):
-    with pytest.raises(ValueError, match="is not a test such as"):
-        Selector.parse(text)
+    with pytest.raises(ValueError, match="is no label selector"):
+        label_filters(text)
