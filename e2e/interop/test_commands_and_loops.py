@@ -38,13 +38,14 @@ func TestTotal(t *testing.T) { log.Print("adding"); t.Errorf("got 2 in %s", t.Te
 func TestCrash(t *testing.T) { var prices map[int]int; prices[0] = 1 }
 """,
 }
+GO_SETTINGS = "GOTOOLCHAIN=local CGO_ENABLED=0 GOPROXY=off GOCACHE=$PWD/.go-cache"
 # How each is run, and what it says of these tests.
 RUNNERS = {
     "unittest": (lambda: f"{sys.executable} -m unittest", "FAILED (failures=1)"),
     "pytest": (lambda: f"{sys.executable} -m pytest --disable-plugin-autoload", "2 failed"),
     "more than the agent shows": (lambda: f"seq 20000; {sys.executable} -m unittest", "123"),
     "jest": (lambda: f"node {toolchains.jest()} --verbose", "2 failed, 1 passed"),
-    "go": (lambda: f"GOTOOLCHAIN=local CGO_ENABLED=0 {programs.fetch('go-nocgo=1.26') / 'go'} test ./...", "--- FAIL"),
+    "go": (lambda: f"{GO_SETTINGS} {programs.fetch('go-nocgo=1.26') / 'go'} test ./...", "--- FAIL"),
 }
 ON_EVERY_CHANGE = {("ClaudeCode", "pytest"), ("Codex", "unittest"), ("GeminiCLI", "unittest")}
 
@@ -135,7 +136,12 @@ async def test_an_agent_that_runs_the_same_failing_tests_again_and_again_is_stop
     for name, text in FAILING_TESTS.items():
         (run.project / name).write_text(text)
     command, verdict = RUNNERS[runner]
-    provider = ScriptedProvider({PROMPT: turns(agent, *[await asyncio.to_thread(command)] * 12)})
+    line = await asyncio.to_thread(command)
+    if runner == "go":
+        # Its first build may take longer than the 30 s that Codex waits for a command.
+        home = {"HOME": str(run.folder)}
+        await asyncio.to_thread(subprocess.run, line, shell=True, cwd=run.project, env=home, capture_output=True)
+    provider = ScriptedProvider({PROMPT: turns(agent, *[line] * 12)})
 
     await run.to_its_end(agent.command, provider, spec(agent, maxRepeats=2))
 
