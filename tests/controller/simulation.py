@@ -164,6 +164,12 @@ class Simulation:
     def status(self, name="run"):
         return self.api.objects[RUNS][name].get("status", {})
 
+    def entry(self, name="run"):
+        return next(entry for entry in self.operator.world.entries.values() if entry.name == name)
+
+    def facts(self, name="run"):
+        return self.operator.world.facts(self.entry(name), self.api.now)
+
     def events(self):
         """Those posted since the last call, as (type, reason, message)."""
         backlog = self.announcer._backlog

@@ -1,21 +1,28 @@
 """Edits of a live run's budget, and holds."""
 
+import dataclasses
 import json
 from datetime import timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from curfew.api.codes import Reason
 from curfew.api.wire.orders import BUDGET_ANNOTATION, HOLD_ANNOTATION
 from curfew.api.wire.state import Cause, Tallies
+from curfew.controller import edits
+from curfew.controller.pod.annotations import GATE, AskedLimits
+from curfew.controller.steps import JudgeEdit
 from curfew.kube import PODS, POLICIES, QUOTAS, RUNS, TEMPLATES
 from tests.controller.fake_api import START, stamp
 from tests.controller.simulation import Operator, simulation
 from tests.support.client import has
 from tests.support.manifests import manifest
 from tests.support.teams import policy, quota, run_from, template_of
+
+PENDING = {"status": "Unknown", "reason": "Pending", "message": "the edit has not reached the gateway yet"}
 
 
 def edit(sim, name="run", **budget):
@@ -43,13 +50,13 @@ def test_a_raise_is_shown_once_the_gateway_has_it_and_moves_the_deadline(sim):
     sim.events()
     sim.api.change(RUNS, "run", {"spec": {"budget": {"costUSD": 7.5, "timeout": "30m"}}})
     sim.settle()
-    assert (condition(sim, "BudgetInForce")["status"], sim.status()["budget"]["costUSD"]) == ("Unknown", 5)
+    assert has(condition(sim, "BudgetInForce"), **PENDING) and sim.status()["budget"]["costUSD"] == 5
 
     pod.obey()
     sim.restart_operator()
     sim.settle(after=1000)
     assert has(sim.status()["budget"], costUSD=7.5, timeout="30m", maxTimeout="1h")
-    assert (condition(sim, "BudgetInForce")["status"], sim.status()["phase"]) == ("True", "Running")
+    assert has(condition(sim, "BudgetInForce"), status="True", reason="InForce") and sim.status()["phase"] == "Running"
     assert ("Normal", "BudgetChanged", "budget.costUSD is now $7.50; it was $5.00") in sim.events()
     sim.until_woken()
     assert has(sim.status(), reason="DeadlineExceeded", message="the run's timeout of 30m (budget.timeout) is over")
@@ -58,8 +65,11 @@ def test_a_raise_is_shown_once_the_gateway_has_it_and_moves_the_deadline(sim):
 @pytest.mark.parametrize(
     ("budget", "why"),
     [
-        ({"costUSD": 11, "tokens": 50}, "$11.00 is over the maximum of $10.00 set by AgentRunPolicy team"),
-        ({"timeout": "11m"}, "over the run's maxTimeout of 10m"),
+        (
+            {"costUSD": 11, "tokens": 50},
+            "spec.budget.costUSD: $11.00 is over the maximum of $10.00 set by AgentRunPolicy team",
+        ),
+        ({"timeout": "11m"}, "spec.budget.timeout: 11m is over the run's maxTimeout of 10m"),
         ({"timeout": "1m"}, "longer than the wrapUp of 1m"),
         ({"tokens": 101}, "does not fit in AgentRunQuota team: it has 100 tokens left"),
     ],
@@ -81,6 +91,41 @@ def test_lowering_needs_no_policys_consent_and_removing_a_limit_leaves_it(sim):
     sim.api.add(POLICIES, policy(max={"budget": {"costUSD": 10}}))
     assert edit(sim, costUSD=20, tokens=None, toolCalls=5)["status"] == "True"
     assert has(sim.status()["budget"], costUSD=20, tokens=100, toolCalls=5)
+    assert edit(sim, toolCalls=6)["status"] == "True", "the dollars over the policy's maximum are not raised"
+
+
+def test_the_pod_notes_each_spec_that_was_accepted_even_one_that_changes_no_limit(sim):
+    sim.running(budget={"costUSD": 5, "tokens": 100})
+    for change in {"costUSD": 6}, {"tokens": None, "timeout": None}:
+        assert edit(sim, **change)["status"] == "True"
+        assert sim.facts().pod.notes.budget.accepted == sim.facts().run.asked
+    assert has(sim.status()["budget"], costUSD=6, tokens=100, timeout="10m")
+
+
+def test_an_edit_is_pending_and_unjudged_until_its_pod_can_take_it(sim):
+    sim.running("root")
+    sim.running("run", "root")
+    sim.api.change(RUNS, "run", {"spec": {"budget": {"costUSD": 6}}})
+    sim.operator.watch(RUNS)
+    facts = sim.facts()
+    assert edits.next_step(facts) == JudgeEdit()
+    assert edits.with_edits(facts.run.status, facts).condition("BudgetInForce").reason == "Pending"
+    for change in (
+        {"pod_is_locked": True},
+        {"pod": replace(facts.pod, limits=None)},
+        {"pod": replace(facts.pod, gates=(GATE,))},
+        {"parent": replace(facts.parent, limits=None)},
+    ):
+        assert edits.next_step(dataclasses.replace(facts, **change)) is None, change
+
+
+@pytest.mark.parametrize(("generation", "asked"), [(1, AskedLimits(tokens=5)), (2, AskedLimits())])
+def test_a_spec_that_is_new_or_asks_for_nothing_is_no_edit_though_the_annotation_is_lost(sim, generation, asked):
+    pod = sim.running()
+    sim.api.change(PODS, pod.name, {"metadata": {"annotations": {BUDGET_ANNOTATION: None}}})
+    sim.settle()
+    run = replace(sim.facts().run, generation=generation, asked=asked)
+    assert edits.next_step(dataclasses.replace(sim.facts(), run=run)) is None
 
 
 @pytest.mark.parametrize(
@@ -118,8 +163,9 @@ def test_a_childs_raise_comes_out_of_its_parents_remainder(sim):
     assert edit(sim, "a", toolCalls=7)["status"] == edit(sim, "a", toolCalls=1)["status"] == "True"
     assert parent.reserved_for_children == 10, "it may have spent them before it was lowered"
     assert "would outlast the parent run" in edit(sim, "a", timeout="20m")["message"]
-    assert "while the run has children" in edit(sim, tokens=5)["message"]
-    assert edit(sim, tokens=None, timeout="30m")["status"] == edit(sim, "a", timeout="21m")["status"] == "True"
+    why = "spec.budget: a new limit cannot be added while the run has children, which would not obey it"
+    assert edit(sim, tokens=5)["message"] == f"the edit changed nothing: {why}"
+    assert edit(sim, tokens=None, timeout="30m")["status"] == edit(sim, "a", timeout="30m")["status"] == "True"
 
 
 STEP = st.tuples(st.sampled_from(["edit", "obey", "runs", "pods", "listen", "step", "step", "step"]), st.integers(0, 9))

@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from curfew.api.wire.state import Totals
+from curfew.controller.quotas import decide
 from curfew.kube import CLUSTER_QUOTAS, NAMESPACES, PODS, QUOTAS, RUNS, TEMPLATES
 from tests.controller.quotas.kit import DAY, admitted, ask, count, dollars, obey, spend, status, submit
 from tests.controller.simulation import Operator
@@ -116,3 +117,30 @@ def test_a_run_that_was_lost_before_is_assumed_by_the_new_quota_too(sim):
     sim.api.add(QUOTAS, quota(limits=dollars(10)))
     sim.settle()
     assert (count(sim), status(sim)["fullest"]["assumed"]) == ((5, 0), "$4.00")
+
+
+def test_so_is_a_lost_child_of_a_run_that_has_ended(sim):
+    sim.running(budget={"costUSD": 5})
+    sim.running("child", "run", budget={"costUSD": 2}).end(final_report=False)
+    sim.settle()
+    spend(sim, "run", 1)
+    sim.api.add(QUOTAS, quota(limits=dollars(10)))
+    sim.settle()
+    assert (count(sim), status(sim)["fullest"]["assumed"]) == ((3, 0), "$2.00")
+
+
+def test_a_live_run_counts_in_the_day_that_it_started(sim):
+    sim.running(budget={"costUSD": 5, "timeout": "100h"})
+    sim.settle(after=DAY)
+    sim.api.add(QUOTAS, quota(limits=dollars(10)))
+    sim.settle()
+    assert (count(sim), status(sim)["running"]) == ((0, 0), 1)
+
+
+def test_it_adopts_no_more_runs_than_its_status_can_hold(sim, monkeypatch):
+    monkeypatch.setattr(decide, "MAX_RESERVATIONS", 1)
+    for name in "ab":
+        sim.running(name, budget={"costUSD": 5})
+    sim.api.add(QUOTAS, quota(limits=dollars(10)))
+    sim.settle()
+    assert status(sim)["running"] == 1

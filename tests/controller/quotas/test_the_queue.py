@@ -112,7 +112,7 @@ def test_a_round_looks_at_no_more_runs_for_a_longer_queue_with_blocked_runs_at_i
             submit(sim, f"run-{number}", 5 + number / 100 if number < last - 2 else 1)
         sim.settle()
         with patch.object(Balance, "lack", autospec=True, side_effect=Balance.lack) as lack:
-            decide_quotas(sim.operator.world, sim.api.now)
+            decide_quotas(sim.operator.world, sim.api.now, recount=True)
         looks.append(lack.call_count)
     assert (looks, status(sim)["queued"]) == ([1, 1], 60)
 

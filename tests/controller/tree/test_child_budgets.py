@@ -1,6 +1,9 @@
 import json
+from dataclasses import replace
 from decimal import Decimal
 from uuid import uuid4
+
+from msgspec import structs
 
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import encode
@@ -9,6 +12,7 @@ from curfew.api.wire.state import Totals
 from curfew.controller.pod.annotations import ChildBudgets
 from curfew.controller.tree import child_budgets
 from curfew.kube import PODS, RUNS
+from curfew.rules.run.trees import TOO_DEEP
 
 
 def calls(count):
@@ -23,14 +27,62 @@ def spent(pod):
     return books(pod).get("spent", {}).get("toolCalls", 0)
 
 
+def said(sim):
+    return sim.status("child")["reason"], sim.status("child")["message"]
+
+
 def test_a_child_starts_only_on_its_parents_grant(sim):
     root = sim.running("root", **calls(5))
     sim.create("child", "root", **calls(3))
     sim.settle()
-    assert sim.status("child")["reason"] == "WaitingForGrant" and not sim.pod("child").can_start
+    assert said(sim) == ("WaitingForGrant", "the parent root has not yet granted this run's budget")
+    assert not sim.pod("child").can_start
     root.obey()
     sim.settle()
     assert sim.pod("child").can_start
+
+
+def test_a_child_waits_for_room_that_may_come_back_and_is_rejected_for_what_is_spent(sim):
+    root = sim.running("root", **calls(5))
+    sim.running("sibling", "root", **calls(3))
+    sim.create("child", "root", **calls(3))
+    sim.settle()
+    root.obey()
+    sim.settle()
+    assert said(sim) == ("WaitingForGrant", "3 of the parent's budget.toolCalls is needed, and is reserved for others")
+    for _ in range(2):
+        root.call()
+    sim.pod("sibling").call()
+    sim.pod("sibling").end()
+    sim.settle()
+    root.obey()
+    sim.settle()
+    assert said(sim)[0] == "Rejected" and "can never fit" in said(sim)[1]
+
+
+def test_a_child_says_what_its_parent_still_lacks(sim):
+    sim.create("child", "root")
+    sim.settle()
+    assert said(sim) == ("WaitingForParent", "the parent root does not exist yet")
+    sim.create("root", "nobody")
+    sim.settle(after=60)
+    assert said(sim) == ("WaitingForParent", "the parent root has no pod yet")
+
+
+def test_a_cycle_is_named_once_round_and_a_tree_has_only_so_many_levels(sim):
+    sim.running("root")
+    sim.running("child", "root")
+    child = sim.facts("child")
+
+    def ending(*lineage):
+        return child_budgets.ending_from_above(replace(child, parent=structs.replace(child.parent, lineage=lineage)))
+
+    assert ending("root", "child", "root", "child") == (
+        "Rejected",
+        "spec.parentRef: makes a cycle: child -> root -> child",
+    )
+    assert (ending(*"1234567"), ending(*"12345678")) == (None, ("Rejected", TOO_DEEP))
+    assert ending(*"12121212") is None, "a cycle above is rejected where it is"
 
 
 def test_under_a_parent_with_no_counted_limit_a_child_needs_no_verdict_and_is_still_counted(sim):

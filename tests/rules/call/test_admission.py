@@ -8,12 +8,15 @@ import pytest
 from curfew.api.codes import Kind, Outcome, Reason
 from curfew.api.wire.amounts import Amount, Ceilings
 from curfew.api.wire.ledger import BudgetChanged, RunHeld, RunResumed
+from curfew.api.wire.plan import ToolPlan
 from curfew.api.wire.state import Cause
 from curfew.rules.bills.reservation import Demand, Rate, Tariff
 from curfew.rules.call import admission
 from curfew.rules.call.admission import CallRequest, Refusal, Wait
 from curfew.rules.call.evidence import Evidence
 from curfew.rules.call.lifecycle import COMPLETED, Ending, State
+from curfew.rules.call.loops import Waiting
+from curfew.rules.run import run_state
 from curfew.rules.run.entries import Caused, Charges, Closing, Finishing, Returned, Turned
 from curfew.rules.run.exhaustion import next_turn
 from curfew.rules.run.meter import Bill
@@ -74,6 +77,8 @@ def test_a_call_that_has_repeated_too_often_is_refused():
         run.write(Returned(fingerprint="st", result="same"))
     refusal = run.verdict(tool_call("t"))
     assert refusal.reason is Reason.LOOPING and "repeated once" in refusal.message
+    run.write(Returned(fingerprint="st", result="same", waiting=Waiting.PAUSES))
+    assert isinstance(run.verdict(tool_call("t")), Charges)
 
 
 def test_a_call_that_is_only_observed_is_charged_whatever_is_left():
@@ -177,6 +182,43 @@ def test_a_run_counts_as_wrapped_up_until_an_ordinary_tool_is_admitted_again():
     run = Driver()
     run.end(run.open("work"), Ending(Outcome.TIMED_OUT, Reason.WRAP_UP, "late"), Evidence(State.CUT_SENT))
     run.answer(run.open("save", allow_during_wrap_up=True))
+    run.answer(run.open("save again", allow_during_wrap_up=True))
     assert run.run_state.state("pod").wrapped_up_calls == 1
     run.open("more")
     assert run.run_state.state("pod").wrapped_up_calls == 0
+
+
+def test_what_is_kept_for_the_last_turn_is_neither_left_nor_free_unless_this_turn_needs_it():
+    def rooms(tokens, request):
+        run, offered = Driver(tokens=tokens, onExhausted="Finish"), []
+        run.write(Turned(turn=Amount(tokens=500)))
+        run.send(model_call(100))
+        request.price = lambda *both: offered.extend(room.tokens for room in both) or Bill()
+        run.verdict(request)
+        return offered
+
+    assert rooms(2000, turn(1000, 500)) == [1500, 1400]
+    assert rooms(1999, turn(1000, 500)) == [1999, 1899]
+    assert rooms(1499, turn(1000, 500)) == [1499, 1399]
+    assert rooms(2000, model_call(1)) == [2000, 1900]
+
+
+def test_only_so_many_models_are_remembered_for_costing_more_than_they_reserved(monkeypatch):
+    monkeypatch.setattr(run_state, "MAX_OVERSPENDERS", 1)
+    run, dearer = Driver(), Evidence(State.SUCCEEDED, bill=lambda: Bill(input_tokens=2))
+    for model in "ab":
+        run.end(run.send(model_call(1, model=model)), COMPLETED, dearer)
+    assert run.run_state.overspenders == {"p/a"}
+
+
+def test_what_is_spent_brings_the_finish_nearer():
+    run = Driver(costUSD=3, onExhausted="Finish")
+    run.write(Turned(turn=Amount(tokens=1, cost_usd=Decimal(1))))
+    assert run.open("paid", cost_per_call_usd=Decimal(1))
+    assert run.verdict(tool_call("t", cost_per_call_usd=Decimal("0.01"))).exhausts
+
+
+def test_a_command_over_its_entrys_max_calls_is_told_which_entry():
+    request = tool_call("Bash")
+    request.command_entries = [ToolPlan(name="Bash(git push *)", max_calls=0)]
+    assert Driver().verdict(request).message == "the maxCalls of Bash(git push *) is 0 and 0 is used"

@@ -11,6 +11,11 @@ def test_the_earliest_clock_fires():
     assert Clocks.start(895, timeout=30, idle_timeout=10, run_deadline=900).next() == (900, Clock.RUN)
 
 
+def test_of_clocks_that_are_due_together_the_wider_one_fires():
+    assert Clocks.start(0, timeout=30, idle_timeout=30, run_deadline=30).next() == (30, Clock.RUN)
+    assert Clocks.start(0, timeout=30, idle_timeout=30, run_deadline=900).next() == (30, Clock.TOTAL)
+
+
 def test_the_idle_clock_starts_over_when_the_last_wait_ends_and_waits_are_no_gap():
     clocks = Clocks.start(0, timeout=600, idle_timeout=10, run_deadline=900)
     clocks.pause(4)
@@ -20,14 +25,16 @@ def test_the_idle_clock_starts_over_when_the_last_wait_ends_and_waits_are_no_gap
     clocks.resume(200)
     assert clocks.next() == (210, Clock.IDLE)
     assert clocks.longest_gap == 4
+    clocks.progress(207)
+    assert clocks.longest_gap == 7
 
 
 def test_a_servers_start_is_charged_to_the_run_alone():
     clocks = Clocks.start(0, timeout=30, idle_timeout=10, run_deadline=100)
-    left = clocks.freeze(0)
+    left = clocks.freeze(2)
     assert clocks.next() == (100, Clock.RUN)
     clocks.thaw(60, left)
-    assert (clocks.next(), clocks.time_left(60)) == ((70, Clock.IDLE), 30)
+    assert (clocks.next(), clocks.time_left(60), clocks.timeout) == ((70, Clock.IDLE), 28, 30)
 
 
 @given(st.lists(st.tuples(st.sampled_from(["progress", "pause", "resume"]), st.floats(0, 20))))

@@ -5,15 +5,17 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import replace
 
 from curfew.api.codes import Clock, Outcome, Reason, Semantics
 from curfew.api.wire.amounts import Amount
 from curfew.api.wire.base import encode
 from curfew.api.wire.ledger import RunEnded
+from curfew.api.wire.plan import ToolPlan
 from curfew.api.wire.state import AgentReport, Cause, Grant, RunWarning, Verdict
 from curfew.rules.call.endings import ended_line
 from curfew.rules.call.evidence import MAX_PHASES, Evidence
-from curfew.rules.call.explanation import explain, timeout_sentence
+from curfew.rules.call.explanation import advice_for, explain, timeout_sentence
 from curfew.rules.call.lifecycle import COMPLETED, Claim, Ending, State
 from curfew.rules.run import tallies
 from curfew.rules.run.causes import deadline_message, hold_message, idle_message, stop_message
@@ -32,6 +34,7 @@ from curfew.rules.run.entries import (
     Warned,
 )
 from curfew.rules.run.meter import Bill
+from curfew.rules.run.run_state import summary
 from tests.rules.driver import NOW, TIMED_OUT, Driver, model_call, tool_call
 from tests.support.client import has
 
@@ -130,6 +133,14 @@ def test_the_state_lists_unresolved_calls_with_the_most_doubtful_first(run):
     assert has(state, report={"achieved": True, "summary": "s"}, warnings=[{"reason": "R", "message": "m"}])
 
 
+def test_long_names_are_clipped_for_the_status_and_the_metrics(run):
+    line = run.cut(run.open("t" * 200))
+    listed = summary(replace(line, method="m" * 200, url="u" * 200))
+    assert (listed.method, listed.tool, listed.url) == ("m" * 61 + "...", "t" * 125 + "...", "u" * 157 + "...")
+    assert summary(replace(line, tool=None)).tool is None
+    assert run.run_state.state("pod").tallies.durations[0].name == listed.tool
+
+
 def test_a_cancellation_is_owed_until_it_is_old_or_answered_or_the_run_is_closed(run):
     lines = []
     for seconds in 0, 1, 2, 11:
@@ -144,6 +155,14 @@ def test_a_cancellation_is_owed_until_it_is_old_or_answered_or_the_run_is_closed
     assert owed == dict.fromkeys((2, 4), ("time is up", {"task": "t"}))
     run.write(Closed(time=NOW))
     assert run.run_state.owed == {}
+    run.settle(lines[3], Evidence(State.SUCCEEDED))
+    assert run.run_state.usage.late_results == 1
+
+
+def test_a_cut_without_words_is_remembered_without_any(run):
+    run.end(run.open("t"), Ending(Outcome.CANCELLED), Evidence(State.CUT_SENT))
+    known = run.run_state
+    assert (known.owed[1].reason, known.cut[1].explanation, known.tally.cancellations) == ("", "", {})
 
 
 def test_endings_are_tallied_in_bounded_space(run, monkeypatch):
@@ -202,6 +221,23 @@ def test_a_model_call_is_explained_without_a_word_of_tools(run):
     line = run.end(run.send(model_call(1)), Ending(Outcome.UPSTREAM_LOST, Reason.UNMETERED, "gone"), evidence)
     assert explain(line, evidence, None, run_is_over=False) == "Curfew: call 1 (m) failed: gone."
     assert explain(line, evidence, None, run_is_over=True).endswith("gone. The run takes no more model calls.")
+
+
+def test_a_request_is_explained_by_its_method_and_url(run):
+    line = replace(run.cut(run.open("t")), method="POST", tool=None, url="https://a.test/x")
+    assert f"(POST https://a.test/x) timed out: time is up. {UNKNOWN}" in explain(
+        line, Evidence(), None, run_is_over=True
+    )
+
+
+def test_advice_for_an_agents_own_tools_names_what_still_runs():
+    plain, limited = ToolPlan(name="Bash"), ToolPlan(name="Bash(git push *)", max_calls=0)
+    saving = [ToolPlan(name=name, allow_during_wrap_up=True) for name in ("Write", "Edit")]
+    assert advice_for([plain, limited], [plain]) == {}
+    assert advice_for([plain, limited, *saving], [plain, limited]) == {
+        Reason.WRAP_UP: "These still run: Write, Edit. Save your work, and finish with what you have.",
+        Reason.MAX_CALLS_REACHED: "No part of the line ran. Do not try what that limit covers in another way.",
+    }
 
 
 def test_a_timeout_names_its_clock_and_who_set_it():

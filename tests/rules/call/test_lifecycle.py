@@ -11,12 +11,12 @@ from curfew.api.wire.ledger import CallSettled
 from curfew.gateway.call import Call
 from curfew.gateway.call.deadline import Deadline
 from curfew.gateway.faults import Fault, Unreachable
+from curfew.rules.call import lifecycle
 from curfew.rules.call.lifecycle import (
     LISTENING,
     OPEN,
     RECORD,
     TOOL_ERROR,
-    TRANSITIONS,
     Ending,
     Event,
     State,
@@ -111,8 +111,9 @@ async def test_every_sequence_of_events_keeps_promises_3_to_5(semantics):
 
 
 def test_nothing_leads_back_whatever_is_reported():
+    assert lifecycle.after(State.UNSENT, Event.SENT) is State.SENT
     for state, event in product(State, Event):
-        after = TRANSITIONS[state].get(event, state)
+        after = lifecycle.after(state, event)
         assert after not in OPEN or state in OPEN
         assert after is state or state in OPEN + LISTENING
         assert after not in OPEN or event in (Event.SENT, Event.PROGRESS)

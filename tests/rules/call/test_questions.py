@@ -6,18 +6,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from curfew.api.codes import Reason
-from curfew.api.wire.answers import MAX_SHOWN_BYTES
-from curfew.api.wire.ledger import CallResolved, RunHeld
+from curfew.api.codes import Kind, Reason
+from curfew.api.wire.answers import MAX_SHOWN_BYTES, WaitingCall
+from curfew.api.wire.ledger import CallAnswered, CallResolved, CallStarted, CallWaiting, RunHeld
 from curfew.api.wire.plan import ApprovalPlan
-from curfew.rules.call.admission import Ask, Wait
+from curfew.rules.call.admission import Ask, Refusal, Wait
 from curfew.rules.call.endings import identity
 from curfew.rules.call.evidence import Evidence
 from curfew.rules.call.lifecycle import State
-from curfew.rules.call.questions import CannotBeShown, read_json, shown, strictest
+from curfew.rules.call.questions import CannotBeShown, Question, read_json, shown, strictest
 from curfew.rules.fence.shown_requests import describe
+from curfew.rules.run import run_state
+from curfew.rules.run.entries import Asked, Charges, Opened
 from curfew.rules.spec.limits import Rejection
-from tests.rules.driver import Driver, tool_call
+from tests.rules.driver import NOW, Driver, tool_call
 from tests.support.manifests import plan
 
 ANY = ApprovalPlan()
@@ -74,6 +76,36 @@ def test_a_held_run_still_asks_but_not_in_vain_and_a_yes_does_not_end_the_hold()
     assert run.verdict(tool_call("pay", approval=ANY, max_calls=0)).reason is Reason.MAX_CALLS_REACHED
     request.is_approved = True
     assert run.verdict(request) == Wait(is_held=True)
+
+
+def test_a_call_that_needs_approval_gets_its_question_or_is_refused():
+    plain, asking, garbled = tool_call("t"), *(tool_call("t", approval=ApprovalPlan(timeout=5)) for _ in range(2))
+    for request in plain, asking:
+        request.show(lambda: {"to": "b"})
+    garbled.show(lambda: read_json(b"{"))
+    assert (plain.question, asking.question) == (None, Question('{"to":"b"}', 5))
+    why = "it needs a person's approval, and cannot be shown: it is not valid JSON"
+    assert Driver().verdict(garbled) == Refusal(Reason.CANNOT_BE_SHOWN, why)
+
+
+def test_a_call_waits_in_the_state_until_it_is_answered_or_opened_and_is_in_flight_once(monkeypatch):
+    monkeypatch.setattr(run_state, "MAX_LISTED_APPROVALS", 1)
+    run, asked = Driver(), []
+    calls = [{"call": number, "kind": Kind.TOOL, "server": "s", "method": "m"} for number in (1, 2)]
+    for call in calls:
+        run.write(CallWaiting(**run.stamp(), **call))
+        asked.append(WaitingCall(id="id", call=call["call"], server="s", method="m", since=NOW, deadline=NOW))
+        run.write(Asked(waiting=asked[-1]))
+
+    def waits():
+        state = run.run_state.state("pod")
+        return state.pending_approval_count, state.pending_approvals, state.usage.in_flight, state.seq
+
+    assert waits() == (2, asked[:1], 2, 2)
+    run.write(CallAnswered(**run.stamp(), **calls[0], approved=True))
+    assert waits() == (1, asked[1:], 2, 3)
+    run.write(Opened(line=CallStarted(**run.stamp(), **calls[1]), charges=Charges()))
+    assert waits() == (0, [], 2, 4)
 
 
 def test_a_persons_word_gives_way_only_to_news_that_the_write_happened():

@@ -27,6 +27,7 @@ def test_a_period_runs_from_midnight_to_midnight(moment, period, zone, start, ho
         start,
         start + timedelta(hours=hours),
     )
+    assert period_around(start, Period(period), zone)[0].tzinfo is UTC
 
 
 @given(

@@ -52,6 +52,7 @@ def granted(run_state, claims, spent=None):
 def test_a_grant_is_counted_once_however_often_its_claim_is_seen():
     run_state, claims = RunState(), {"a": Amount(tool_calls=60)}
     assert granted(run_state, claims) == granted(run_state, claims) == {"a"}
+    assert run_state.shares.grants["a"] == Grant(verdict=Verdict.GRANTED)
     assert granted(run_state, claims | {"b": Amount(tool_calls=40), "c": Amount(tool_calls=1)}) == {"a", "b"}
     assert run_state.committed.tool_calls == 100
 

@@ -9,15 +9,26 @@ from hypothesis import strategies as st
 
 from curfew.api.codes import Outcome, Reason, Semantics, SideEffect
 from curfew.api.wire.base import encode
+from curfew.api.wire.ledger import RunStarted
 from curfew.api.wire.state import AgentReport, Cause, read_termination_message, termination_message
 from curfew.gateway import journal
 from curfew.rules.call.evidence import Evidence
 from curfew.rules.call.lifecycle import Ending, State
 from curfew.rules.run import run_state as run_state_module
 from curfew.rules.run.causes import stop_message
-from curfew.rules.run.entries import Caused, Entry, Reported
+from curfew.rules.run.entries import (
+    Bypassed,
+    Caused,
+    Entry,
+    OutputGiven,
+    Reported,
+    Streaming,
+    ToldOfEarlierRuns,
+    ToolAskedFor,
+)
+from curfew.rules.run.meter import Bill, CutBill
 from curfew.rules.run.run_state import RunState
-from tests.rules.driver import NOW, TIMED_OUT, Driver
+from tests.rules.driver import NOW, TIMED_OUT, Driver, model_call
 
 STEPS = st.lists(
     st.tuples(st.sampled_from(["open", "open", "answer", "cut", "unsent", "late", "stopped"]), st.integers(0, 5)),
@@ -112,3 +123,19 @@ def test_a_termination_messages_first_line_stands_alone_wherever_the_kubelet_cut
     assert all(
         call in state.unresolved_calls and call.side_effect is SideEffect.UNKNOWN for call in read.unresolved_calls
     )
+
+
+def test_what_a_restarted_gateway_must_know_of_its_agent_is_kept():
+    run, if_cut = Driver(), CutBill(input=Bill(), output_rate=Decimal(1), content_bytes=3, choices=1)
+    known = run.run_state
+    run.write(RunStarted(**run.stamp()))
+    run.send(model_call(1))
+    for entry in Streaming(call=1, if_cut=if_cut), ToolAskedFor(id="1", name="Bash"), ToldOfEarlierRuns(), Bypassed():
+        run.write(entry)
+    assert (known.seq, known.open[1].if_cut, known.models.tool_names) == (2, if_cut, {"1": "Bash"})
+    assert known.was_told_of_earlier_runs and known.usage.incomplete
+
+    run.write(OutputGiven(output="said", is_last_message=True))
+    assert not known.is_output_reported
+    run.write(OutputGiven(output="reported"))
+    assert (known.state("pod").output, known.is_output_reported, known.state("pod").edit) == ("reported", True, 0)

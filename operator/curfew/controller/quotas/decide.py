@@ -1,7 +1,7 @@
 """One round: adopt runs, settle with those that have ended, begin new periods, take raises, and admit who is next."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import takewhile
@@ -38,7 +38,7 @@ class Round:
     unsurveyed: dict[str, list[Quota]] = field(default_factory=dict)
 
 
-def decide_quotas(world: World, now: datetime, *, recount: bool = True) -> Round:
+def decide_quotas(world: World, now: datetime, *, recount: bool) -> Round:
     """Without `recount`, a quota is left as it is unless a run waits for it."""
     known, lines, decided = world.quotas, world.quotas.lines, Round(unseen_quotas=set(world.quotas.unseen))
     asking = {run.uid: run for uid in known.asking if (run := world.entries[uid].run) and not run.is_over}
@@ -101,8 +101,9 @@ def _adopt(balance: Balance, run: RunView) -> None:
 
 def _line(lines: Lines, ids: Ids, begun: dict[str, WaitingRun]) -> Iterator[WaitingRun]:
     """It ends at the oldest run whose quotas are not known yet, since that may belong before the rest."""
-    unsorted = lines.in_line.get(())
-    older = takewhile(lambda claim: not unsorted or claim < unsorted[0], lines.in_line[ids])
+    older: Iterable[WaitingRun] = lines.in_line[ids]
+    if unsorted := lines.in_line.get(()):
+        older = takewhile(lambda claim: claim < unsorted[0], older)  # pragma: no mutate, since no two claims are equal
     return (claim for claim in older if claim.uid not in begun)
 
 

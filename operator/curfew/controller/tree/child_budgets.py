@@ -80,7 +80,7 @@ def write(parent: Facts) -> WritePod | None:
             if child.final_cost:
                 assumed += child.final_cost.assumed_of(claims[uid])
                 spent += child.final_cost.against(claims.pop(uid))
-            elif edits := _changes_its_claim(child, edited.get(uid)):
+            elif edits := _changes_its_claim(child, edited.get(uid, 0)):
                 claims[uid], edited[uid] = _edited_claim(child, edits, parent), edits.generation
         elif not child.is_pending:
             claims.pop(uid, None)
@@ -143,10 +143,10 @@ def _ceilings(run: Facts) -> Ceilings:
     return run.limits.ceilings
 
 
-def _changes_its_claim(child: ChildFacts, last_edit: int | None) -> Edits | None:
+def _changes_its_claim(child: ChildFacts, last_edit: int) -> Edits | None:
     """A view of the child that is behind must not take back what it has since been granted."""
     edits = child.edits
-    return edits if edits and (edits.pending or last_edit) and edits.generation >= (last_edit or 0) else None
+    return edits if edits and (edits.pending or last_edit) and edits.generation >= last_edit else None
 
 
 def _edited_claim(child: ChildFacts, edits: Edits, parent: Facts) -> Amount:

@@ -184,9 +184,8 @@ def _must_go_alone(request: CallRequest, plan: Plan, run_state: RunState) -> boo
 
 def _tool_refusal(request: CallRequest, run_state: RunState) -> Refusal | None:
     repeatable = request.semantics is not Semantics.NON_IDEMPOTENT
-    if objection := run_state.guard.objection(
-        request.server, request.tool, request.fingerprint or "", repeatable=repeatable
-    ):
+    fingerprint = request.fingerprint or ""  # pragma: no mutate, since any text that is no call's would do
+    if objection := run_state.guard.objection(request.server, request.tool, fingerprint, repeatable=repeatable):
         return Refusal(Reason.RETRY_BLOCKED, objection)
     for name, most in request.max_calls.items():
         used = run_state.calls_by_tool.get(f"{request.server}/{name}", 0)

@@ -38,7 +38,7 @@ def ended_line(
         work=evidence.work,
         side_effect=evidence.side_effect(writes=charges.writes),
         duration_ms=round(duration * 1000, 1),
-        phases=evidence.phases(round(duration * 1000)) if evidence.phase_starts else [],
+        phases=evidence.phases(round(duration * 1000)),
         progress_count=evidence.progress_count,
         longest_gap_ms=round(longest_gap * 1000),
         task_id=evidence.task_id,

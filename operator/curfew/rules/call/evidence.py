@@ -59,8 +59,7 @@ class Evidence:
         return self.phase_starts[-1][0] if self.phase_starts else None
 
     def phases(self, end_ms: int) -> list[CallPhase]:
-        ends = [start for _, start in self.phase_starts[1:]] + [end_ms]
+        ends = iter([start for _, start in self.phase_starts[1:]] + [end_ms])
         return [
-            CallPhase(name=name, start_ms=start, duration_ms=end - start)
-            for (name, start), end in zip(self.phase_starts, ends, strict=False)
+            CallPhase(name=name, start_ms=start, duration_ms=next(ends) - start) for name, start in self.phase_starts
         ]

@@ -31,7 +31,8 @@ _NEXT_STEPS = {
 
 def timeout_sentence(request: CallRequest, clock: Clock) -> tuple[Reason, str]:
     if clock is Clock.IDLE:
-        limit = duration_text(request.idle_timeout or 0)
+        assert request.idle_timeout
+        limit = duration_text(request.idle_timeout)
         return Reason.IDLE_TIMEOUT, f"no progress came within the idle timeout of {limit}"
     source = ", which the agent asked for," if request.timeout_is_agents else ""
     return Reason.TOTAL_TIMEOUT, f"the total timeout of {duration_text(request.timeout)}{source} is over"

@@ -59,7 +59,7 @@ class Guard(Wire, kw_only=True):
         return None
 
     def retry_of(self, fingerprint: str | None) -> int | None:
-        last = next(reversed(self.cut.get(fingerprint or "", {})), None)
+        last = next(reversed(self.cut[fingerprint])) if fingerprint in self.cut else None
         return None if last in self.inherited else last
 
     def inherit(self, writes: list[CutWrite]) -> None:
@@ -108,7 +108,6 @@ class Guard(Wire, kw_only=True):
             return
         self.flying.pop(fingerprint, None)
         if was_cut:
-            self.cut.setdefault(fingerprint, {})[line.call] = line.side_effect
             if verify_with:
                 self.unverified[line.call] = Doubt(
                     server=line.server, tool=line.tool, verify_with=verify_with, fingerprint=fingerprint, seq=line.seq
@@ -118,7 +117,7 @@ class Guard(Wire, kw_only=True):
             self._verify(opened.line)
 
     def settled(self, fingerprint: str, call: int, effect: SideEffect) -> None:
-        self.cut[fingerprint][call] = effect
+        self.cut.setdefault(fingerprint, {})[call] = effect
         if effect is SideEffect.NONE and call in self.unverified:
             del self.unverified[call]
             # It changed nothing, so if it used up a pass, that comes back.
@@ -142,6 +141,7 @@ class Guard(Wire, kw_only=True):
 
     def _verify(self, check: CallStarted) -> None:
         for call, doubt in list(self.unverified.items()):
-            if (doubt.server, doubt.verify_with) == (check.server, check.tool) and check.seq > doubt.seq:
+            is_later = check.seq > doubt.seq  # pragma: no mutate, since no two lines have one number
+            if is_later and (doubt.server, doubt.verify_with) == (check.server, check.tool):
                 del self.unverified[call]
                 self.passes.add(doubt.fingerprint)

@@ -1,5 +1,6 @@
 """When a quota's day, week and month begin and end."""
 
+from calendar import monthrange
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -18,7 +19,7 @@ def period_around(moment: datetime, period: Period, time_zone: str) -> tuple[dat
             following = first + timedelta(days=7)
         case Period.MONTH:
             first = today.replace(day=1)
-            following = (first + timedelta(days=31)).replace(day=1)
+            following = first + timedelta(days=monthrange(first.year, first.month)[1])
     return _midnight(first, zone), _midnight(following, zone)
 
 

@@ -8,7 +8,7 @@ from curfew.api.wire.state import Cause
 
 def stop_message(annotation: str) -> str:
     """A stop's message is the annotation's value, made fit for a log line."""
-    text = printable(annotation[: MAX_STOP_TEXT_BYTES + 1].strip())
+    text = printable(annotation.strip()[: MAX_STOP_TEXT_BYTES + 1])  # pragma: no mutate, since any excess is clipped
     return clip(text, MAX_STOP_TEXT_BYTES) or "no reason was given"
 
 
