@@ -97,7 +97,8 @@ def test_lowering_needs_no_policys_consent_and_removing_a_limit_leaves_it(sim):
 def test_the_pod_notes_each_spec_that_was_accepted_even_one_that_changes_no_limit(sim):
     sim.running(budget={"costUSD": 5, "tokens": 100})
     for change in {"costUSD": 6}, {"tokens": None, "timeout": None}:
-        assert edit(sim, **change)["status"] == "True"
+        sim.api.change(RUNS, "run", {"spec": {"budget": change}})
+        assert sim.settle().count("JudgeEdit") == 1 and edit(sim)["status"] == "True"
         assert sim.facts().pod.notes.budget.accepted == sim.facts().run.asked
     assert has(sim.status()["budget"], costUSD=6, tokens=100, timeout="10m")
 
