@@ -128,3 +128,15 @@ def test_a_status_is_proof_only_if_it_is_known_to_be():
     client_errors = {400, 401, 402, 403, 404, 405, 406, 407, 410, 411, 412, 413, 414, 415, 416, 417, 421, 422, 423}
     assert proofs(Kind.TOOL) == {301, 307, 308, *client_errors, 425, 426, 428, 429, 431, 451, 501, 505, 511}
     assert set(range(300, 600)) - proofs(Kind.MODEL) == {408, 502, 504, 520, 524}
+
+
+async def test_a_command_that_was_kept_from_starting_has_no_late_result_though_its_agent_reports_one():
+    driver, request = Driver(), tool_call("Bash")
+    driver.plan = msgspec.structs.replace(driver.plan, deadline=datetime.now(UTC) + timedelta(days=1))
+    call = Call(request, driver, Deadline(driver.plan, lambda: 0, list), None, list, lambda _: None)
+    call.admit(driver.verdict(request))
+    call.sending()
+    call.cut(TIMED_OUT)
+    call.report(Event.TURNED_AWAY, TIMED_OUT)
+    call.answered(TOOL_ERROR)
+    assert (call.ending.work, call.ending.late_result) == (Work.NOT_STARTED, False)

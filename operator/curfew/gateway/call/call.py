@@ -185,7 +185,9 @@ class Call:
         if self.ending is None:
             self._end(ending)
         else:
-            self._settle(late_result=ending.outcome in (Outcome.COMPLETED, Outcome.TOOL_ERROR))
+            # An agent's hook reports a result even of a command that was kept from starting.
+            has_begun = self.evidence.state is not lifecycle.State.NOT_STARTED
+            self._settle(late_result=has_begun and ending.outcome in (Outcome.COMPLETED, Outcome.TOOL_ERROR))
 
     def rehandle(self, handle: dict[str, object]) -> None:
         """Journal how a restarted gateway must now cancel this call."""
