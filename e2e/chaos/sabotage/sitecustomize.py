@@ -77,9 +77,9 @@ def wrap_up_lets_tools_in():
     from curfew.gateway.call.call import Call
     from curfew.gateway.call.deadline import Deadline
 
-    cutoff = Call._cutoff.fget
+    cutoff = Call.cutoff.fget
     Deadline.is_wrapping_up = False
-    Call._cutoff = property(lambda call: cutoff(call) if cutoff(call) > call._now() else call._deadline.instant)
+    Call.cutoff = property(lambda call: cutoff(call) if cutoff(call) > call._now() else call._deadline.instant)
 
 
 @gateway
