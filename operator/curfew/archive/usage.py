@@ -49,7 +49,7 @@ def usage(session: Session, question: UsageQuestion) -> UsageTable:
         MAX_ROWS + 1
     )
     sums: dict[tuple[str, ...], Sequence[float]] = {}
-    with _grouping_by_hash(session):
+    with _by_hash(session):
         for day, start, end in _days(session, scope, time_zone(question.time_zone)):
             for row in session.connection().execute(query, _bounds(session, start, end)):
                 amounts, found = row[: len(AMOUNTS)], dict(zip(names, row[len(AMOUNTS) :], strict=True), day=day)
@@ -75,14 +75,14 @@ def _bounds(session: Session, start: int, end: int) -> dict[str, int]:
 
 
 @contextmanager
-def _grouping_by_hash(session: Session) -> Iterator[None]:
-    """PostgreSQL takes a day's charges for far fewer than they are, and would sort them."""
-    if session.get_bind().dialect.name != "postgresql":
-        yield
-        return
-    session.execute(text("SET LOCAL enable_sort = off"))
+def _by_hash(session: Session) -> Iterator[None]:
+    """PostgreSQL takes a day's charges for far fewer than they are. It would sort them, or read them for each run."""
+    settings = ("enable_sort", "enable_nestloop") if session.get_bind().dialect.name == "postgresql" else ()
+    for setting in settings:
+        session.execute(text(f"SET LOCAL {setting} = off"))
     yield
-    session.execute(text("SET LOCAL enable_sort = DEFAULT"))
+    for setting in settings:
+        session.execute(text(f"SET LOCAL {setting} = DEFAULT"))
 
 
 def _sums(by: list[str]) -> tuple[Select[Any], list[str]]:
