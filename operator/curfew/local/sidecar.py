@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import aiohttp
 import msgspec
 
 from curfew.api.wire.orders import GROUP_FILE_SUFFIX, MAX_GATEWAY_RESTARTS, Orders
@@ -154,6 +153,8 @@ class Sidecar:
         )
 
     async def _watch(self, state_key: str) -> None:
+        import aiohttp  # Slow to import, so that is done while the gateway starts.
+
         url = f"http://{_address(self._sockets['state'])}/state"
         async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(), headers={KEY_HEADER: state_key}) as session:
             while not (self.state and self.state.final):
