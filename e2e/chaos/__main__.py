@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from e2e.chaos import approvals, chains, quotas
+from e2e.chaos import approvals, chains, fence, quotas
 from e2e.chaos.breaks import BREAKS
 from e2e.chaos.campaign import SABOTAGE, campaign, sabotaged_campaign
 from e2e.chaos.evidence import FAULTS, Evidence, fired, unfired
@@ -82,8 +82,18 @@ def check_broken_approvals() -> list[str]:
     return _uncaught(found, approvals.UNAPPROVED)
 
 
+def check_broken_fence() -> list[str]:
+    found = fence.check_fence(1, 1, PYTHONPATH=str(SABOTAGE), CHAOS_BREAK_FENCE="1")
+    return _uncaught(found, fence.LEAKED, fence.REPEATED, fence.UNTRUE)
+
+
 # What is played on a cluster of its own.
-_APART = {"quotas": check_broken_quotas, "chains": check_broken_chains, "approvals": check_broken_approvals}
+_APART = {
+    "quotas": check_broken_quotas,
+    "chains": check_broken_chains,
+    "approvals": check_broken_approvals,
+    "fence": check_broken_fence,
+}
 
 
 def _uncaught(found: list[str], *expected: str) -> list[str]:
@@ -117,6 +127,9 @@ def main() -> None:
     parser.add_argument("--chains", type=int, default=4, help="how many runs are resumed again and again; 0 skips them")
     parser.add_argument("--asking", type=int, default=2, help="how many runs wait for approvals; 0 skips them")
     parser.add_argument(
+        "--fenced", type=int, default=2, help="how many runs send requests through a fence; 0 skips them"
+    )
+    parser.add_argument(
         "--break",
         dest="which",
         metavar="WHICH",
@@ -135,6 +148,8 @@ def main() -> None:
         failures += chains.check_chains(args.seed, args.chains)
     if args.asking and not args.which:
         failures += approvals.check_approvals(args.seed, args.asking)
+    if args.fenced and not args.which:
+        failures += fence.check_fence(args.seed, args.fenced)
     if failures:
         sys.exit("\n".join(["", *failures]))
     print("\nThe checker caught each break." if args.which else "\nEvery promise held.")

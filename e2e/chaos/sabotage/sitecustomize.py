@@ -348,6 +348,17 @@ def break_approvals():
     instead_of(people, "Approval")(lambda approval, **fields: approval(**fields | {"is_approved": True}))
 
 
+def break_fence():
+    """A path may climb out of its prefix, and a request that has been sent still counts as unsent."""
+    from curfew.gateway.call.call import Call
+    from curfew.rules.fence import entries, urls
+
+    entries.climbs = urls.climbs = lambda _: False
+    Call.sending = lambda call: call.ending is None
+
+
+if "gateway" in sys.orig_argv and "CHAOS_BREAK_FENCE" in os.environ:
+    break_fence()
 if "operator" in sys.orig_argv and "CHAOS_BREAK_APPROVALS" in os.environ:
     break_approvals()
 if "operator" in sys.orig_argv and "CHAOS_BREAK_CHAINS" in os.environ:
