@@ -49,6 +49,7 @@ class Member:
     calls: int
     # Stopped or deleted, so that it may lose its place, or pay its whole hold.
     is_cut: bool = False
+    has_spent_while_suspended: bool = False
     beats: list[float] = field(default_factory=list)
     bill: Decimal = Decimal(0)
 
@@ -79,6 +80,9 @@ def check_quotas(seed: int, runs: int, **variables: str) -> list[str]:
     print(*(f"{count:8}  {fault}" for fault, count in faults.items()), sep="\n")
     failures = [failure for cap in caps for failure in _judge(cap, statuses[cap.name], members)]
     failures += _judge_queue(caps, statuses, members, waiting)
+    failures += [
+        f"A run spent under a suspended quota: {one.name}." for one in members if one.has_spent_while_suspended
+    ]
     failures += [f"This fault never fired: {fault}." for fault in _FAULTS if not faults[fault]]
     failures += ["No money came back for another run."] * (len(started) <= fitting)
     return failures + ["An operator logged a traceback."] * (not is_clean)
@@ -170,6 +174,31 @@ def _to_a_run(phase: str, act: Callable[[Stage, Object], object], *, cuts: bool 
     return fault
 
 
+def _suspend(stage: Stage, dice: random.Random, members: dict[str, Member]) -> bool:
+    """The cluster's quota, over an operator's death. It counts from when every status has said so."""
+
+    def order(suspend: bool) -> None:
+        patch = json.dumps({"spec": {"suspend": suspend}})
+        stage.namespace.kubectl("patch", "clusteragentrunquota", "all", "--type=merge", "--patch", patch)
+
+    def is_in_force() -> bool:
+        statuses = [run["status"] for phase in ("Pending", "Running") for run in _runs(stage, phase)]
+        told = [status for status in statuses if status.get("message", "").endswith("is suspended")]
+        return bool(told) and all(status in told for status in statuses if "podName" in status)
+
+    order(True)
+    if has_fired := stage.wait(is_in_force, 120):
+        stage.sleep(1)  # for calls that were already on their way
+        before = len(stage.servers.visits)
+        kill_an_operator(stage, dice)
+        stage.cluster.operator.wait_ready()
+        stage.sleep(dice.uniform(2, 4))
+        for visit in stage.servers.visits[before:]:
+            members[visit.call.partition(".")[0]].has_spent_while_suspended = True
+    order(False)
+    return has_fired
+
+
 def _delete(stage: Stage, run: Object) -> None:
     stage.namespace.delete("agentruns", run["metadata"]["name"])
 
@@ -184,6 +213,7 @@ def _relabel(stage: Stage, run: Object) -> None:
 
 _KILL, _RELABEL, _DELETE_QUEUED = "kill one of two operators", "relabel a queued run", "delete a queued run"
 _FAULTS: dict[str, Callable[..., bool]] = {
+    "suspend a quota, and kill an operator": _suspend,
     "delete a live run": _to_a_run("Running", _delete),
     _KILL: kill_an_operator,
     "relabel a live run": _to_a_run("Running", _relabel, cuts=False),
