@@ -11,10 +11,12 @@ from curfew.kube import (
     CLUSTER_QUOTAS,
     CLUSTER_TEMPLATES,
     NAMESPACES,
+    NETWORK_POLICIES,
     PODS,
     POLICIES,
     QUOTAS,
     RUNS,
+    SERVICES,
     TEMPLATES,
     ApiError,
 )
@@ -43,7 +45,8 @@ def merged(target, patch):
 class FakeApi:
     def __init__(self):
         self.now = START
-        self.objects = {one: {} for one in (RUNS, PODS, CLAIMS, POLICIES, TEMPLATES, QUOTAS, *CLUSTER_WIDE)}
+        namespaced = RUNS, PODS, CLAIMS, POLICIES, TEMPLATES, QUOTAS, SERVICES, NETWORK_POLICIES
+        self.objects = {one: {} for one in (*namespaced, *CLUSTER_WIDE)}
         # Every version, as (object, whether it is gone).
         self.history = {resource: [] for resource in self.objects}
         self.pod_refusal = None

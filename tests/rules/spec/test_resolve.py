@@ -18,7 +18,8 @@ from curfew.api.resources.policy import PolicySpec
 from curfew.api.resources.status import RunStatus
 from curfew.cli import check, main, run
 from curfew.cli.common import launching
-from curfew.kube import CLUSTER_TEMPLATES, POLICIES, QUOTAS, RUNS, TEMPLATES
+from curfew.controller.config import Relay
+from curfew.kube import CLUSTER_TEMPLATES, POLICIES, QUOTAS, RUNS, SERVICES, TEMPLATES
 from curfew.local.runner import Runner
 from curfew.rules.spec.limits import Policies
 from tests.controller.fake_api import START
@@ -45,7 +46,11 @@ def accepted(plan, budget):
 
 
 def in_a_cluster(documents):
-    with simulation() as sim:
+    with simulation() as sim, NamedTemporaryFile() as key:
+        relay = Relay(namespace="team", service="relay", labels={}, keyFile=key.name)
+        sim.config = sim.config.model_copy(update={"relay": relay})
+        sim.restart_operator()
+        sim.api.add(SERVICES, {"metadata": {"name": "relay"}, "spec": {"clusterIP": "127.0.0.2"}})
         for document in documents:
             sim.api.add(RESOURCES[document["kind"]], document)
         sim.settle()
@@ -128,13 +133,18 @@ PARTS = some_of(
     toolServers=[[CRM], [ASKING], [CRM, team("helper")], [{"name": "files", "stdio": {"command": ["serve"]}}]],
     modelProviders=[[PROVIDER], [{"name": "llm", "api": "Anthropic", "models": ["claude-*"]}]],
     agent_field=[{}, {"preset": "ClaudeCode"}],
+    network=[{}, {"allow": [{"url": "https://pypi.org"}, {"url": "https://git.example.com/a/*", "timeout": "2m"}]}],
+    workspace=[{}],
 )
 POLICY_SPECS = st.fixed_dictionaries(
     {},
     optional={
         "default": st.fixed_dictionaries({"budget": BUDGETS}),
         "max": st.fixed_dictionaries({"budget": some_of(**{name: [large] for name, (_, large) in SIZES.items()})}),
-        "allow": some_of(models=[["gpt-*"]], ownPrices=[False], toolServerURLs=[["http://crm"]]),
+        "allow": some_of(
+            models=[["gpt-*"]], ownPrices=[False], toolServerURLs=[["http://crm"]], networkURLs=[["https://pypi.org"]]
+        ),
+        "requireNetworkFence": st.booleans(),
     },
 )
 QUOTA_SPECS = some_of(
