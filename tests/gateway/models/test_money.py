@@ -171,8 +171,8 @@ async def test_the_bill_holds_through_a_storm_and_restarts(run, mock, budget, li
 
     # With no reservation left behind, a call that needs all that remains is admitted.
     await gateway.state_where(lambda state: not state["usage"]["inFlight"])
-    assert (await agent.ask("messages", cap=64_000)).status == 200
-    assert "outputCap" in await gateway.line(outputTokens=5)
+    assert (await agent.ask("messages", cap=64_000, how={"output": 77})).status == 200
+    assert "outputCap" in await gateway.line(outcome="Completed", outputTokens=77)
 
     while "cause" not in await gateway.state():
         await wave(delay=0.05)
