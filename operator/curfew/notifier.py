@@ -19,6 +19,7 @@ from curfew.proxies import proxy_for
 from curfew.rules.notices.backlog import Backlog
 from curfew.rules.notices.notice import Notice
 from curfew.rules.notices.occasions import Changes
+from curfew.timeouts import wait_at_most
 
 _TIMEOUT = aiohttp.ClientTimeout(total=15, sock_connect=5)
 # These refuse the one message. Any other failure may pass, or be mended at the other end.
@@ -91,8 +92,7 @@ class Notifier:
 
     async def unsent_after(self, seconds: float) -> int:
         """Waits that long at most."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._is_idle.wait(), seconds)
+        await wait_at_most(seconds, self._is_idle.wait())
         return len(self._backlog)
 
     async def _send(self, session: aiohttp.ClientSession, notice: Notice) -> None:

@@ -18,6 +18,7 @@ from curfew import tunnels
 from curfew.api.wire.tickets import PING, PUBLIC_ONLY_HEADER, Ticket, read_ticket
 from curfew.rules.fence.urls import place_of
 from curfew.serving import allow_open_files
+from curfew.timeouts import wait_at_most, within
 from curfew.tunnels import Barred, NoRoute
 
 log = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ async def _handle(key_file: Path, by_address: Counter[str], near: socket.socket)
 async def _tunnel(key_file: Path, near: socket.socket) -> None:
     """Raises NoRoute and OSError."""
     send = asyncio.get_running_loop().sock_sendall
-    request, *lines = await asyncio.wait_for(tunnels.read_head(near), _TICKET_TIMEOUT)
+    request, *lines = await within(_TICKET_TIMEOUT, tunnels.read_head(near))
     headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
     ticket = _ticket(headers.get("proxy-authorization", ""), key_file)
     method, target, *_ = f"{request} ".split(" ")
@@ -78,8 +79,7 @@ async def _tunnel(key_file: Path, near: socket.socket) -> None:
             kept = (line for line in lines if not line.lower().startswith(("proxy-", "connection:")))
             head = f"{method} {url.raw_path_qs} HTTP/1.1", *kept, "Connection: close", "", ""
             await send(far, "\r\n".join(head).encode("latin-1"))
-        with suppress(TimeoutError):
-            await asyncio.wait_for(tunnels.splice(near, far), (ticket.expires - datetime.now(UTC)).total_seconds())
+        await wait_at_most((ticket.expires - datetime.now(UTC)).total_seconds(), tunnels.splice(near, far))
     return None
 
 

@@ -6,6 +6,7 @@ import json
 
 import aiohttp
 
+from curfew.timeouts import within
 from tests.support.waiting import PATIENCE, until
 
 MODERN = "2026-07-28"
@@ -36,7 +37,7 @@ class Pending:
         self._task.cancel()
 
     async def _last(self):
-        await asyncio.wait_for(asyncio.shield(self._task), PATIENCE)
+        await within(PATIENCE, asyncio.shield(self._task))
         return self.messages[-1] if self.messages else None
 
     async def _read(self, sending):

@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from aiohttp import web
 
+from curfew.timeouts import within
 from tests.support.waiting import PATIENCE, until
 
 
@@ -97,7 +98,7 @@ class Puppet:
         self.habits["tools/call"] = lambda request: request.answer()
 
     async def next(self, method="tools/call"):
-        return await asyncio.wait_for(self._queue(method).get(), PATIENCE)
+        return await within(PATIENCE, self._queue(method).get())
 
     def all(self, method):
         return [stream for stream in self.heard if stream.method == method]

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 from itertools import islice
@@ -22,6 +21,7 @@ from curfew.reports.history import Histories
 from curfew.reports.reader import LedgerReader
 from curfew.reports.wording import count_text, shown
 from curfew.serving import exit_request
+from curfew.timeouts import wait_at_most, within
 
 _PRUNING_INTERVAL = timedelta(minutes=10)
 _LAST_WRITE_SECONDS = 5
@@ -41,7 +41,7 @@ async def keep_archive(
         async def present() -> Present:
             troubles = [*filter(None, [inbox.trouble]), *(text for one in collectors for text in one.troubles.values())]
             try:
-                return Present(troubles, await asyncio.wait_for(_quotas(kube, scopes), _QUOTAS_SECONDS))
+                return Present(troubles, await within(_QUOTAS_SECONDS, _quotas(kube, scopes)))
             except (KubeError, TimeoutError) as error:
                 return Present([*troubles, f"cannot read the quotas: {str(error) or 'no answer in time'}"])
 
@@ -55,8 +55,7 @@ async def keep_archive(
             await ending.wait()
             for task in tasks:
                 task.cancel()
-    with suppress(TimeoutError):
-        await asyncio.wait_for(inbox.store_all(), _LAST_WRITE_SECONDS)
+    await wait_at_most(_LAST_WRITE_SECONDS, inbox.store_all())
 
 
 async def _quotas(kube: Kube, scopes: Sequence[str | None]) -> list[Json]:

@@ -1,6 +1,5 @@
 """Tells people of what the operator has written, through the chart's `notifications`."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
@@ -15,6 +14,7 @@ from curfew.rules.notices.notice import Notice, Topic
 from curfew.rules.notices.occasions import NamedRun, past_the_template, quota_changes, run_changes, suggested_raise
 from curfew.rules.quotas.count import Quota
 from curfew.rules.run.next_commands import RunCommands
+from curfew.timeouts import within
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Notices:
         if not (notice.topic is Topic.HELD and entry and entry.run and (raised := suggested_raise(entry.run.status))):
             return notice
         try:
-            is_past = await asyncio.wait_for(self._exceeds_template(entry.run, raised), _TEMPLATE_PATIENCE)
+            is_past = await within(_TEMPLATE_PATIENCE, self._exceeds_template(entry.run, raised))
         except (KubeError, TimeoutError, ValueError):
             # If the flag is needed, `curfew extend` says so.
             return notice

@@ -54,7 +54,7 @@ def stopping(facts: Facts, cause: Cause) -> RunStatus:
 def final(facts: Facts, cause: Cause, now: datetime) -> RunStatus:
     reason, message = cause.reason, _message(facts, cause)
     if reason is Reason.RUN_ENDED:
-        reason, message = Reason.GATEWAY_FAILED, "the gateway shut down or stopped answering while its agent ran"
+        reason, message = Reason.GATEWAY_FAILED, "the gateway shut down or stopped answering before the run was over"
     status = finished(_observed(facts), reason, message, now.replace(microsecond=0), doubt=_doubt(facts))
     return succession.concluded(status, facts, now)
 

@@ -13,6 +13,7 @@ from curfew.files import replace_file
 from curfew.gateway.call import Calls
 from curfew.rules.call.guard import with_resolutions
 from curfew.rules.run.entries import TookOver
+from curfew.timeouts import wait_at_most
 
 # So that a busy run does not wait for its disk all the time.
 _PAUSE = 0.1
@@ -80,8 +81,7 @@ class HandoverFile:
             if (current := self._current()) != self._written:
                 with suppress(OSError):
                     await asyncio.to_thread(self._write, current)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._is_ending.wait(), _PAUSE)
+            await wait_at_most(_PAUSE, self._is_ending.wait())
 
     def _write(self, handover: Handover) -> None:
         replace_file(self._path, handover, is_durable=True)

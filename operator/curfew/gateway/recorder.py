@@ -27,6 +27,7 @@ from curfew.rules.run.entries import (
     Progressed,
     Shares,
 )
+from curfew.timeouts import within
 
 # How long a change of mere usage is kept from watchers, so that a busy run wakes the controller once a second.
 _USAGE_DELAY = 1.0
@@ -91,7 +92,7 @@ class Recorder:
                     await self._changed.wait()
                 if self._urgent_version <= after < self.run_state.version:
                     self._urgent.clear()
-                    await asyncio.wait_for(self._urgent.wait(), _USAGE_DELAY)
+                    await within(_USAGE_DELAY, self._urgent.wait())
 
     def flush(self, timeout: float) -> None:
         self._writer.flush(timeout)

@@ -10,6 +10,7 @@ from yarl import URL
 
 from curfew import tunnels
 from curfew.api.wire.tickets import PING, PUBLIC_ONLY_HEADER
+from curfew.timeouts import within
 from curfew.tunnels import NoRoute
 
 # Some networks leave a new pod open for its first seconds.
@@ -75,5 +76,5 @@ class RelayLink:
 
 async def _try(url: URL) -> socket.socket | None:
     with suppress(NoRoute, TimeoutError):
-        return await asyncio.wait_for(tunnels.connect(url), _CONNECT_TIMEOUT)
+        return await within(_CONNECT_TIMEOUT, tunnels.connect(url))
     return None

@@ -1,7 +1,6 @@
 """The gateway's only port on the pod's address. It is read-only, and without the plan's key it answers only probes."""
 
 import asyncio
-from contextlib import suppress
 from hmac import compare_digest
 
 from aiohttp import web
@@ -11,6 +10,7 @@ from curfew.api.wire.plan import Plan
 from curfew.api.wire.state import KEY_HEADER, read_termination_message, termination_message
 from curfew.gateway.child_requests import ChildRequests
 from curfew.gateway.recorder import Recorder
+from curfew.timeouts import wait_at_most
 
 MAX_WAIT = 600.0
 _DRAIN_TIMEOUT = 0.3
@@ -33,8 +33,7 @@ class StatePort:
         if final_report and state.output not in (final_report.output, self._output_read):
             self._nothing_owed.clear()
             timeout = min(_OUTPUT_TIMEOUT, self._plan.grace_period / 2)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._nothing_owed.wait(), timeout)
+        await wait_at_most(timeout, self._nothing_owed.wait())
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method != "GET":

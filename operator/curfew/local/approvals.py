@@ -17,6 +17,7 @@ from curfew.local.terminal import ask, is_free, keyboard, tell
 from curfew.rules.run.actions import actions_in
 from curfew.rules.run.next_commands import RunCommands
 from curfew.rules.spec.limits import Rejection
+from curfew.timeouts import wait_at_most
 
 # How long an answer waits to be heard by a gateway that is starting again.
 _PATIENCE = 5.0
@@ -49,8 +50,7 @@ class LocalApprovals:
             elif action.call is not None:
                 self._resolutions[action.call] = Resolution(is_applied=answers.resolutions[action.call].is_applied)
         self._sidecar.order(Orders(answers=Answers(approvals=self._approvals, resolutions=self._resolutions)))
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._until_gone(*(action.id for action in actions)), _PATIENCE)
+        await wait_at_most(_PATIENCE, self._until_gone(*(action.id for action in actions)))
 
     async def keep_asking(self, kept: OpenRecord) -> None:
         commands, told = RunCommands(kept.record.reference[-1], None), set[str]()

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from curfew.local.environments import RunFailure
+from curfew.timeouts import within
 
 _EXIT_TIMEOUT = 6.0
 _GONE = "its parent process was ended from outside"
@@ -79,7 +80,7 @@ class Keeper:
             await asyncio.wait([self.exited], timeout=_EXIT_TIMEOUT)
         self._writer.close()
         try:
-            await asyncio.wait_for(self.process.wait(), _EXIT_TIMEOUT)
+            await within(_EXIT_TIMEOUT, self.process.wait())
         except TimeoutError:
             self.process.kill()
             await self.process.wait()

@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer, unused_port
 
 from curfew.kube import CLUSTER_QUOTAS, NAMESPACES, PODS, RUNS
+from curfew.timeouts import within
 from tests.controller.simulation import WATCHED, simulation
 from tests.support.manifests import CURFEW
 from tests.support.waiting import PATIENCE, until
@@ -131,17 +132,17 @@ async def test_a_pod_that_was_deleted_while_its_watch_was_broken_is_found_missin
 async def test_a_watch_that_fails_for_good_ends_the_process_so_that_it_is_restarted(running):
     api, process = running
     api.errors["pods"].put_nowait(500)
-    assert await asyncio.wait_for(process.wait(), PATIENCE) == 1
+    assert await within(PATIENCE, process.wait()) == 1
 
 
 async def test_a_start_on_an_api_server_that_does_not_yet_list_its_crds_ends_the_process(started):
     api, process = started
     api.lists_its_groups = False
-    assert await asyncio.wait_for(process.wait(), PATIENCE) == 1
+    assert await within(PATIENCE, process.wait()) == 1
     assert api.watching == {"pods"}
 
 
 async def test_sigterm_ends_it_cleanly(running):
     _, process = running
     process.send_signal(signal.SIGTERM)
-    assert await asyncio.wait_for(process.wait(), PATIENCE) == 0
+    assert await within(PATIENCE, process.wait()) == 0

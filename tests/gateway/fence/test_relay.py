@@ -4,15 +4,17 @@ import asyncio
 import signal
 import socket
 import subprocess
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from yarl import URL
 
+from curfew import tunnels
 from curfew.api.wire.tickets import TICKET_VARIABLE, Ticket
 from curfew.gateway import relay_link
 from curfew.gateway.relay_link import RelayLink
-from curfew.tunnels import Barred
+from curfew.tunnels import Barred, NoRoute
 from tests.support.manifests import BARE_ENV, CURFEW
 from tests.support.puppet import Puppet
 from tests.support.sites import EgressProxy, Site
@@ -112,6 +114,20 @@ async def test_the_fence_is_proven_only_if_one_port_answers_and_the_other_does_n
         doubt(relay.url, relay.probe), doubt(BLOCKED, BLOCKED), doubt(relay.url, BLOCKED, ticket(key=b"old"))
     )
     assert "enforces no NetworkPolicy" in is_open and "does not answer" in is_cut_off and "valid ticket" in has_old_key
+
+
+async def test_the_proof_gives_up_though_its_time_ends_just_as_a_connection_does(monkeypatch):
+    stalls = [0.5]
+
+    async def connect(url):
+        time.sleep(stalls.pop() if stalls else 0)
+        raise NoRoute("connection refused")
+
+    monkeypatch.setattr(tunnels, "connect", connect)
+    monkeypatch.setattr(relay_link, "PROOF_TIMEOUT", 0.4)
+
+    async with asyncio.timeout(10):
+        assert "does not answer" in await RelayLink(URL(BLOCKED), URL(BLOCKED), ticket()).doubt_of_the_fence()
 
 
 async def test_no_agent_starts_before_the_proof(fenced, start_relay):

@@ -11,6 +11,7 @@ from aiohttp import web
 from yarl import URL
 
 from curfew.gateway.fence.proxy import MAX_CONNECTIONS, MAX_OPENED
+from curfew.timeouts import within
 from tests.gateway.fence.conftest import TOKEN
 from tests.support.manifests import from_secret
 from tests.support.sites import Site
@@ -279,7 +280,7 @@ async def test_what_is_no_request_gets_nowhere_and_harms_nothing(fenced, site, d
     agent = await fenced(site.url, "http://localhost:1")
     reader, writer = await raw(agent, data)
 
-    [answer] = await asyncio.gather(asyncio.wait_for(reader.read(), 30), return_exceptions=True)
+    [answer] = await asyncio.gather(within(30, reader.read()), return_exceptions=True)
 
     writer.close()
     assert not isinstance(answer, TimeoutError) and await agent.ask(site.url) == (200, "hello")

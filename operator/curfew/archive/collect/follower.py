@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Self
@@ -12,6 +12,7 @@ from curfew.api.labels import GATEWAY_CONTAINER
 from curfew.api.wire.ledger import Record, RunEnded
 from curfew.kube import ApiError, Json, Kube, KubeError
 from curfew.reports.reader import LedgerReader
+from curfew.timeouts import wait_at_most
 
 _LEAST_PAUSE, _MOST_PAUSE = 0.25, 15.0
 _log = logging.getLogger(__name__)
@@ -73,8 +74,7 @@ class Follower:
                 if _MOST_PAUSE / 2 <= pause < _MOST_PAUSE:
                     _log.warning("%s/%s: cannot read the ledger, and will try on: %s", pod.namespace, pod.name, error)
             pause = _LEAST_PAUSE if self._seq > seq else min(pause * 2, _MOST_PAUSE)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), pause)
+            await wait_at_most(pause, self._changed.wait())
 
     async def _read_containers(self, pod: GatewayPod) -> None:
         if pod.restarts != self._restarts_read:

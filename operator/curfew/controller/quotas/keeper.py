@@ -5,7 +5,6 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
@@ -19,6 +18,7 @@ from curfew.kube import CLUSTER_QUOTAS, QUOTAS, RUNS, ApiError, Kube, KubeError,
 from curfew.kube.runs import namespace_labels
 from curfew.rules.quotas.count import Quota, QuotaId
 from curfew.rules.quotas.stored import id_of
+from curfew.timeouts import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +61,7 @@ class QuotaKeeper:
     async def run(self, failed: Callable[[], None]) -> None:
         ticked = 0.0
         while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._is_due.wait(), ticked + _TICK_SECONDS - time.monotonic())
+            await wait_at_most(ticked + _TICK_SECONDS - time.monotonic(), self._is_due.wait())
             self._is_due.clear()
             began = time.monotonic()
             if is_tick := began >= ticked + _TICK_SECONDS:

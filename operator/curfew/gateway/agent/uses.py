@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from contextlib import suppress
 
 import msgspec
 from msgspec import Raw
@@ -18,6 +17,7 @@ from curfew.rules.call.admission import CallRequest
 from curfew.rules.call.explanation import advice_for
 from curfew.rules.call.lifecycle import COMPLETED, TOOL_ERROR, Ending, Event
 from curfew.rules.call.tool_entries import command_entries, entry_for, with_commands
+from curfew.timeouts import wait_at_most
 
 # From SIGTERM to SIGKILL when the run ends: all must fit in the second that its close waits.
 _LAST_GRACE = 0.3
@@ -132,13 +132,12 @@ class Use:
         self.was_cut.set()
         if command := self.command:
             command.order_end(self.call.explanation, _LAST_GRACE if self._calls.closing.is_set() else GRACE)
-            self._calls.send_cancellation(_wait(command.ended))
+            self._calls.send_cancellation(_until(command.ended))
 
     async def _end_with_or_without_result(self) -> None:
-        await self.call.uncharged(_wait(self._has_returned, _RESULT_TIMEOUT))
+        await self.call.uncharged(wait_at_most(_RESULT_TIMEOUT, self._has_returned.wait()))
         self.returned(None, is_error=False)
 
 
-async def _wait(event: asyncio.Event, timeout: float | None = None) -> None:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), timeout)
+async def _until(event: asyncio.Event) -> None:
+    await event.wait()

@@ -28,6 +28,7 @@ from curfew.rules.call.lifecycle import COMPLETED, Event
 from curfew.rules.fence.entries import TUNNEL, Fence, Match, request_for
 from curfew.rules.fence.hosts import is_address
 from curfew.rules.fence.urls import Place, place_of
+from curfew.timeouts import within
 from curfew.tunnels import HEAD_TIMEOUT, MAX_HEAD_BYTES, NoRoute
 
 MAX_CONNECTIONS = 2048
@@ -56,7 +57,7 @@ class Proxy:
             await self._requests.close()
 
     async def _handle(self, near: socket.socket) -> None:
-        if await asyncio.wait_for(tunnels.peek(near, 1), HEAD_TIMEOUT) != TUNNEL[:1].encode():
+        if await within(HEAD_TIMEOUT, tunnels.peek(near, 1)) != TUNNEL[:1].encode():
             return await self._read_requests(near, partial(self._requests.handle, None))
         try:
             origin = _origin((await tunnels.read_head(near))[0])
@@ -105,7 +106,7 @@ class Proxy:
             return await _send(near, HTTPStatus.SERVICE_UNAVAILABLE, _TOO_MANY)
         await _send(near, HTTPStatus.OK)
         tls = None
-        if await asyncio.wait_for(tunnels.peek(near, 1), HEAD_TIMEOUT) != _TLS_RECORD:
+        if await within(HEAD_TIMEOUT, tunnels.peek(near, 1)) != _TLS_RECORD:
             origin = origin._replace(scheme="http")
         else:
             origin = origin._replace(scheme="https")

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 
 from curfew.api.codes import Outcome, Reason
 from curfew.api.text import clip
@@ -13,6 +12,7 @@ from curfew.gateway.mcp.jsonrpc import Fields, Message, members, read
 from curfew.gateway.mcp.upstreams.base import Addressing, HttpRefusal, Upstream, ask_about_task
 from curfew.gateway.mcp.verdicts import judge
 from curfew.rules.call.lifecycle import Ending, Event
+from curfew.timeouts import wait_at_most
 
 _FINAL = ("completed", "failed", "cancelled")
 _DEFAULT_POLL_INTERVAL = 1.0
@@ -48,8 +48,7 @@ class Task:
             if self._call.evidence.task_status in _FINAL and not self._route.era.task_holds_result:
                 await self._fetch_result()
                 return
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._look_now.wait(), self._interval)
+            await wait_at_most(self._interval, self._look_now.wait())
             self._look_now.clear()
             if not self.is_over and self._call.evidence.task_status not in _FINAL:
                 await self._poll()
